@@ -1,0 +1,24 @@
+from typing import Any, NewType
+
+Plan = NewType("Plan", object)
+
+# size, crop start, crop length, outputs, reversed, log2 of the chroma subsampling
+Axis = tuple[int, float, float, int, bool, int]
+# a weight for each plane, offset, scale, bias
+Channel = tuple[float, float, float, float, float, float]
+
+def plan(
+    x: Axis,
+    y: Axis,
+    transposed: bool,
+    bicubic: bool,
+    planes: int,
+    depth: int,
+    channels: tuple[Channel, ...],
+    out_type: int,
+    channel_stride: int,  # in elements; 0 interleaves the channels
+    portable: bool,
+    /,
+) -> Plan: ...
+def run(plan: Plan, out: Any, offset: int, /, *planes_and_strides: Any) -> None: ...
+def has_avx2() -> bool: ...

@@ -1,0 +1,92 @@
+/* The fused pixel kernel: planar samples in; a cropped, resized, turned, coloured picture out.
+ *
+ * Between stages a sample is a "level": an int16 that spans -16384..16383 at any bit depth,
+ * which leaves room for the overshoot of bicubic filters. */
+#ifndef FRAMEFEED_KERNEL_H
+#define FRAMEFEED_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    LEVEL_BITS = 15,
+    LEVEL_CENTRE = 1 << (LEVEL_BITS - 1),
+    WEIGHT_BITS = 14, /* the weights of one output sample sum to 1 << WEIGHT_BITS */
+    MATRIX_BITS = 13,
+    COLOUR_BITS = 5, /* fraction bits of an 8-bit colour before it is rounded */
+    STRIP = 8,       /* rows resized together, so that the horizontal pass is a vector too */
+    PAD = 32,        /* rows of levels are a whole number of these long */
+};
+
+typedef enum { OUT_UINT8, OUT_UINT16, OUT_FLOAT32 } OutType;
+
+/* One axis of the request, in samples of the stored picture's first plane. */
+typedef struct {
+    int size;
+    double start, length; /* the crop */
+    int outputs;
+    int reversed;
+    int chroma_shift;
+} Axis;
+
+/* Resampling weights along one axis of one plane. */
+typedef struct {
+    int outputs;
+    int first, count; /* the samples that are read */
+    int taps;         /* weights per output: even, padded with zeros */
+    int32_t *start;   /* each output's first sample, counted from `first` */
+    int32_t *used;    /* each output's weights before the padding */
+    int16_t *weights;
+} Filter;
+
+/* channel = matrix * levels + offset, then for wide types clamped to [0, 1] and scaled. */
+typedef struct {
+    int16_t fixed_matrix[3][3], fixed_offset[3];
+    float matrix[3][3], offset[3], scale[3], bias[3];
+} Colour;
+
+typedef struct {
+    OutType type;
+    int channels;
+    int interleaved;
+    ptrdiff_t channel_stride; /* in elements; planar output only */
+    Colour colour;
+} Output;
+
+/* The row operations, which exist once per instruction set and agree to the bit. */
+typedef struct {
+    void (*widen)(const uint8_t *row, int depth, int first, int count, int shift, int reversed,
+                  int16_t *levels);
+    void (*vertical)(const uint8_t *rows, ptrdiff_t stride, int depth, int count,
+                     const int16_t *weights, int taps, int16_t *levels);
+    void (*horizontal)(const int16_t *strip, ptrdiff_t strip_stride, const Filter *filter,
+                       int16_t *columns, int16_t *levels, ptrdiff_t stride, int transposed);
+    void (*store)(const int16_t *const levels[3], int count, const Output *output, void *out);
+} RowOps;
+
+typedef struct {
+    Axis x, y;
+    int planes, depth;
+    int transposed;
+    int resampled;
+    Filter across[2], down[2]; /* for the first plane and for the others */
+    Output output;
+    const RowOps *ops;
+} Plan;
+
+static inline int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
+
+const RowOps *portable_ops(void);
+const RowOps *avx2_ops(void); /* NULL where the processor has none */
+
+/* These return 0, or -1 when memory runs out. */
+int filter_build(Filter *filter, const Axis *axis, int shift, int bicubic, int even_starts);
+int plan_prepare(Plan *plan, int bicubic);
+int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
+             uint8_t *out);
+
+void filter_free(Filter *filter);
+void plan_free(Plan *plan);
+size_t element_size(OutType type);
+
+#endif

@@ -1,0 +1,115 @@
+/* Drives the row operations over one picture. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel.h"
+
+size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_UINT16 ? 2 : 4; }
+
+static int keeps_samples(const Axis *axis) {
+    return axis->length == axis->outputs && axis->start == floor(axis->start);
+}
+
+int plan_prepare(Plan *plan, int bicubic) {
+    plan->resampled = plan->transposed || !keeps_samples(&plan->x) || !keeps_samples(&plan->y);
+    for (int chroma = 0; plan->resampled && chroma <= (plan->planes > 1); chroma++) {
+        if (filter_build(&plan->across[chroma], &plan->x, chroma * plan->x.chroma_shift, bicubic, 1) ||
+            filter_build(&plan->down[chroma], &plan->y, chroma * plan->y.chroma_shift, bicubic, 0))
+            return -1;
+    }
+    return 0;
+}
+
+void plan_free(Plan *plan) {
+    for (int chroma = 0; chroma < 2; chroma++) {
+        filter_free(&plan->across[chroma]);
+        filter_free(&plan->down[chroma]);
+    }
+}
+
+/* Working memory of one run. Zeroed, so that padding and absent planes count for nothing. */
+typedef struct {
+    void *block;
+    int16_t *strip, *columns, *levels[3];
+    ptrdiff_t strip_stride, stride;
+} Scratch;
+
+static int scratch_init(Scratch *scratch, const Plan *plan) {
+    size_t strip = 0, columns = 0, rows = 1;
+    scratch->stride = round_up(plan->transposed ? plan->y.outputs : plan->x.outputs, PAD);
+    if (plan->resampled) {
+        int taps = plan->across[0].taps + plan->across[1].taps;
+        scratch->strip_stride = round_up(plan->across[0].count, PAD) | PAD; /* odd: spreads cache sets */
+        strip = (size_t)STRIP * scratch->strip_stride;
+        columns = (size_t)STRIP * round_up(plan->across[0].count + taps, PAD);
+        rows = plan->transposed ? round_up(plan->x.outputs, STRIP) : STRIP;
+    }
+    size_t levels = rows * scratch->stride;
+    scratch->block = calloc(strip + columns + 3 * levels + PAD, sizeof(int16_t));
+    if (!scratch->block) return -1;
+    scratch->strip = (int16_t *)(((uintptr_t)scratch->block + 63) & ~(uintptr_t)63);
+    scratch->columns = scratch->strip + strip;
+    for (int plane = 0; plane < 3; plane++)
+        scratch->levels[plane] = scratch->columns + columns + plane * levels;
+    return 0;
+}
+
+static void store_rows(const Plan *plan, const Scratch *scratch, int top, int rows, uint8_t *out) {
+    int width = plan->transposed ? plan->y.outputs : plan->x.outputs;
+    size_t row_bytes = width * element_size(plan->output.type) * (plan->output.interleaved ? 3 : 1);
+    for (int row = 0; row < rows; row++) {
+        ptrdiff_t at = row * scratch->stride;
+        const int16_t *levels[3] = {scratch->levels[0] + at, scratch->levels[1] + at,
+                                    scratch->levels[2] + at};
+        plan->ops->store(levels, width, &plan->output, out + (top + row) * row_bytes);
+    }
+}
+
+static void run_unscaled(const Plan *plan, const uint8_t *const planes[3],
+                         const ptrdiff_t strides[3], const Scratch *scratch, uint8_t *out) {
+    const uint8_t *widened[3] = {NULL, NULL, NULL};
+    for (int row = 0; row < plan->y.outputs; row++) {
+        int y = (int)plan->y.start + (plan->y.reversed ? plan->y.outputs - 1 - row : row);
+        for (int plane = 0; plane < plan->planes; plane++) {
+            const uint8_t *samples = planes[plane] + (plane ? y >> plan->y.chroma_shift : y) * strides[plane];
+            if (samples == widened[plane]) continue;
+            plan->ops->widen(samples, plan->depth, (int)plan->x.start, plan->x.outputs,
+                             plane ? plan->x.chroma_shift : 0, plan->x.reversed, scratch->levels[plane]);
+            widened[plane] = samples;
+        }
+        store_rows(plan, scratch, row, 1, out);
+    }
+}
+
+static void run_resampled(const Plan *plan, const uint8_t *const planes[3],
+                          const ptrdiff_t strides[3], const Scratch *scratch, uint8_t *out) {
+    for (int top = 0; top < plan->y.outputs; top += STRIP) {
+        int rows = plan->y.outputs - top < STRIP ? plan->y.outputs - top : STRIP;
+        for (int plane = 0; plane < plan->planes; plane++) {
+            const Filter *down = &plan->down[plane > 0], *across = &plan->across[plane > 0];
+            const uint8_t *corner = planes[plane] + down->first * strides[plane] +
+                                    across->first * (plan->depth > 8 ? 2 : 1);
+            for (int row = 0; row < rows; row++) {
+                ptrdiff_t y = top + row;
+                plan->ops->vertical(corner + down->start[y] * strides[plane], strides[plane],
+                                    plan->depth, across->count, down->weights + y * down->taps,
+                                    down->used[y], scratch->strip + row * scratch->strip_stride);
+            }
+            plan->ops->horizontal(scratch->strip, scratch->strip_stride, across, scratch->columns,
+                                  scratch->levels[plane] + (plan->transposed ? top : 0),
+                                  scratch->stride, plan->transposed);
+        }
+        if (!plan->transposed) store_rows(plan, scratch, top, rows, out);
+    }
+    if (plan->transposed) store_rows(plan, scratch, 0, plan->x.outputs, out);
+}
+
+int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
+             uint8_t *out) {
+    Scratch scratch = {0};
+    if (scratch_init(&scratch, plan)) return -1;
+    (plan->resampled ? run_resampled : run_unscaled)(plan, planes, strides, &scratch, out);
+    free(scratch.block);
+    return 0;
+}

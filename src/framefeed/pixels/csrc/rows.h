@@ -1,0 +1,159 @@
+/* The row operations in plain C, in loops that compilers vectorise. They define the results:
+ * portable.c uses them all, and avx2.c those that it has no faster form of. */
+#ifndef FRAMEFEED_ROWS_H
+#define FRAMEFEED_ROWS_H
+
+#include <string.h>
+
+#include "kernel.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE int16_t saturate(int32_t value) {
+    return (int16_t)(value < INT16_MIN ? INT16_MIN : value > INT16_MAX ? INT16_MAX : value);
+}
+
+INLINE int sample_at(const uint8_t *row, int wide, ptrdiff_t x) {
+    uint16_t sample;
+    if (!wide) return row[x];
+    memcpy(&sample, row + 2 * x, 2);
+    return sample;
+}
+
+INLINE int16_t level_at(const uint8_t *row, int depth, ptrdiff_t x) {
+    if (depth == 8) return (int16_t)((row[x] << (LEVEL_BITS - 8)) - LEVEL_CENTRE);
+    return saturate((int32_t)(((uint32_t)sample_at(row, 1, x) << (16 - depth)) >> 1) - LEVEL_CENTRE);
+}
+
+INLINE void widen_at_depth(const uint8_t *restrict row, int depth, ptrdiff_t first,
+                           ptrdiff_t count, int shift, int16_t *restrict levels) {
+    if (shift == 0) {
+        for (ptrdiff_t x = 0; x < count; x++) levels[x] = level_at(row, depth, first + x);
+    } else if (shift == 1) {
+        if (first & 1) {
+            *levels++ = level_at(row, depth, first++ >> 1);
+            count--;
+        }
+        ptrdiff_t half = first >> 1;
+        for (ptrdiff_t x = 0; x < count / 2; x++)
+            levels[2 * x] = levels[2 * x + 1] = level_at(row, depth, half + x);
+        if (count & 1) levels[count - 1] = level_at(row, depth, half + count / 2);
+    } else {
+        for (ptrdiff_t x = 0; x < count; x++) levels[x] = level_at(row, depth, (first + x) >> shift);
+    }
+}
+
+/* Samples to levels at their own size, with subsampled planes repeated. */
+static void plain_widen(const uint8_t *row, int depth, int first, int count, int shift,
+                        int reversed, int16_t *levels) {
+    if (depth == 8) widen_at_depth(row, 8, first, count, shift, levels);
+    else widen_at_depth(row, depth, first, count, shift, levels);
+    if (!reversed) return;
+    int16_t *restrict left = levels, *restrict right = levels + count - 1;
+    for (ptrdiff_t x = 0; x < count / 2; x++) {
+        int16_t level = left[x];
+        left[x] = right[-x];
+        right[-x] = level;
+    }
+}
+
+INLINE void vertical_at_width(const uint8_t *rows, ptrdiff_t stride, int wide, int depth, int count,
+                              const int16_t *weights, int taps, int16_t *restrict levels) {
+    enum { BLOCK = 256 };
+    int shift = WEIGHT_BITS + depth - LEVEL_BITS;
+    int32_t sums[BLOCK];
+    for (ptrdiff_t from = 0; from < count; from += BLOCK) {
+        ptrdiff_t length = count - from < BLOCK ? count - from : BLOCK;
+        for (ptrdiff_t x = 0; x < length; x++) sums[x] = 1 << (shift - 1);
+        for (int tap = 0; tap < taps; tap++) {
+            const uint8_t *row = rows + tap * stride;
+            int16_t weight = weights[tap];
+            for (ptrdiff_t x = 0; x < length; x++) sums[x] += weight * sample_at(row, wide, from + x);
+        }
+        for (ptrdiff_t x = 0; x < length; x++)
+            levels[from + x] = saturate((sums[x] >> shift) - LEVEL_CENTRE);
+    }
+}
+
+/* One row of levels as the weighted sum of `taps` rows of samples. */
+static void plain_vertical(const uint8_t *rows, ptrdiff_t stride, int depth, int count,
+                           const int16_t *weights, int taps, int16_t *levels) {
+    if (depth == 8) vertical_at_width(rows, stride, 0, 8, count, weights, taps, levels);
+    else vertical_at_width(rows, stride, 1, depth, count, weights, taps, levels);
+}
+
+/* Resizes STRIP rows at once. They are transposed first, which makes each tap a vector. */
+INLINE void plain_horizontal(const int16_t *restrict strip, ptrdiff_t strip_stride,
+                             const Filter *filter, int16_t *restrict columns,
+                             int16_t *restrict levels, ptrdiff_t stride, int transposed) {
+    for (ptrdiff_t x = 0; x < filter->count; x++)
+        for (int row = 0; row < STRIP; row++) columns[x * STRIP + row] = strip[row * strip_stride + x];
+    for (ptrdiff_t x = 0; x < filter->outputs; x++) {
+        const int16_t *weights = filter->weights + x * filter->taps;
+        const int16_t *column = columns + (ptrdiff_t)filter->start[x] * STRIP;
+        int32_t sums[STRIP];
+        int16_t results[STRIP];
+        for (int row = 0; row < STRIP; row++) sums[row] = 1 << (WEIGHT_BITS - 1);
+        for (int tap = 0; tap < filter->used[x]; tap++, column += STRIP)
+#pragma GCC unroll 1 /* unrolled, GCC vectorises across taps instead of rows */
+            for (int row = 0; row < STRIP; row++) sums[row] += weights[tap] * column[row];
+        for (int row = 0; row < STRIP; row++) results[row] = saturate(sums[row] >> WEIGHT_BITS);
+        if (transposed) memcpy(levels + x * stride, results, sizeof results);
+        else for (int row = 0; row < STRIP; row++) levels[row * stride + x] = results[row];
+    }
+}
+
+INLINE int16_t multiply_rounded(int16_t a, int16_t b) { return (int16_t)((((a * b) >> 14) + 1) >> 1); }
+
+INLINE uint8_t byte_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+    const int16_t *row = colour->fixed_matrix[channel];
+    int16_t sum = (int16_t)(multiply_rounded(a, row[0]) + multiply_rounded(b, row[1]) +
+                            multiply_rounded(c, row[2]) + colour->fixed_offset[channel]);
+    int16_t value = sum >> COLOUR_BITS;
+    return (uint8_t)(value < 0 ? 0 : value > 255 ? 255 : value);
+}
+
+INLINE float float_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+    const float *row = colour->matrix[channel];
+    float value = a * row[0] + b * row[1] + c * row[2] + colour->offset[channel];
+    value = value > 0 ? value : 0;
+    value = value < 1 ? value : 1;
+    return value * colour->scale[channel] + colour->bias[channel];
+}
+
+INLINE uint16_t word_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+    return (uint16_t)(int32_t)(float_colour(colour, channel, a, b, c) * 65535.0f + 0.5f);
+}
+
+#define DEFINE_STORE(name, type, convert)                                                       \
+    static void name(const int16_t *restrict a, const int16_t *restrict b,                      \
+                     const int16_t *restrict c, ptrdiff_t count, const Output *output,          \
+                     type *restrict out) {                                                      \
+        const Colour colour = output->colour;                                                   \
+        if (output->interleaved) {                                                              \
+            for (ptrdiff_t x = 0; x < count; x++)                                               \
+                for (int channel = 0; channel < 3; channel++)                                   \
+                    out[3 * x + channel] = convert(&colour, channel, a[x], b[x], c[x]);         \
+            return;                                                                             \
+        }                                                                                       \
+        for (int channel = 0; channel < output->channels; channel++) {                          \
+            type *plane = out + channel * output->channel_stride;                               \
+            for (ptrdiff_t x = 0; x < count; x++)                                               \
+                plane[x] = convert(&colour, channel, a[x], b[x], c[x]);                         \
+        }                                                                                       \
+    }
+
+DEFINE_STORE(store_bytes, uint8_t, byte_colour)
+DEFINE_STORE(store_words, uint16_t, word_colour)
+DEFINE_STORE(store_floats, float, float_colour)
+
+/* Levels to one row of the result. */
+static void plain_store(const int16_t *const levels[3], int count, const Output *output, void *out) {
+    switch (output->type) {
+    case OUT_UINT8: store_bytes(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_UINT16: store_words(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_FLOAT32: store_floats(levels[0], levels[1], levels[2], count, output, out); break;
+    }
+}
+
+#endif

@@ -1,0 +1,55 @@
+"""Which pixel formats the kernel reads itself, and what swscale turns the others into."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from av import VideoFormat, VideoFrame
+
+_PLANAR = re.compile(r"(?:yuv[aj]?(?P<sampling>4\d\d)p|(?P<gbr>gbra?p)|gray)(?:(?P<depth>\d+)le)?")
+_CHROMA_SHIFTS = {
+    "444": (0, 0),
+    "440": (0, 1),
+    "422": (1, 0),
+    "420": (1, 1),
+    "411": (2, 0),
+    "410": (2, 2),
+}
+# Rearranged without loss, so that hardware decoders' frames equal the software decoders'.
+_PLANAR_TWINS = {"nv12": "yuv420p", "nv21": "yuv420p", "p010le": "yuv420p10le"}
+
+
+class PlanarFormat(NamedTuple):
+    model: str  # "yuv", "gbr" or "gray"
+    depth: int
+    shift_x: int
+    shift_y: int
+
+
+@cache
+def planar_format(name: str) -> PlanarFormat | None:
+    """The description of a format that the kernel reads, or None for any other."""
+    match = _PLANAR.fullmatch(name)
+    if match is None or (depth := int(match["depth"] or 8)) > 16:
+        return None
+    if match["sampling"]:
+        return PlanarFormat("yuv", depth, *_CHROMA_SHIFTS[match["sampling"]])
+    return PlanarFormat("gbr" if match["gbr"] else "gray", depth, 0, 0)
+
+
+def to_planar(frame: VideoFrame) -> VideoFrame:
+    """The same picture in a format that the kernel reads. Alpha is dropped."""
+    return frame.reformat(format=_planar_substitute(frame.format.name), threads=1)
+
+
+@cache
+def _planar_substitute(name: str) -> str:
+    if name in _PLANAR_TWINS:
+        return _PLANAR_TWINS[name]
+    layout = VideoFormat(name)
+    suffix = "16le" if any(component.bits > 8 for component in layout.components) else ""
+    if layout.is_rgb or layout.has_palette or name.startswith("xyz"):
+        return "gbrp" + suffix
+    return ("gray" if len(layout.components) < 3 else "yuv444p") + suffix
