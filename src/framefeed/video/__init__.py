@@ -1,0 +1,6 @@
+"""One video: its index, the planner, and `VideoDecoder`."""
+
+from framefeed.video.decoder import VideoDecoder
+from framefeed.video.metadata import VideoMetadata
+
+__all__ = ["VideoDecoder", "VideoMetadata"]

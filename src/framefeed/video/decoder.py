@@ -1,0 +1,246 @@
+"""`VideoDecoder`: exact random access to one video."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from framefeed.backends import backend_name
+from framefeed.errors import OptionError
+from framefeed.pixels import Pixels, resolve_pixels
+from framefeed.sources import Source, SourceLike, as_source
+from framefeed.video import selection
+from framefeed.video.access_units import access_units
+from framefeed.video.clips import Clip, as_output, fill_clips, new_array
+from framefeed.video.index import VideoIndex
+from framefeed.video.indexing import build_index
+from framefeed.video.metadata import VideoMetadata, describe
+from framefeed.video.reader import FrameReader
+from framefeed.video.threads import default_threads
+
+
+class VideoDecoder:
+    """One video. Frame `i` is the `i`-th picture that a player shows, upright.
+
+        with VideoDecoder("clip.mp4") as video:
+            frames = video.get_frames_at([30, 0, 30], size=(224, 224))
+
+    Threads may share a decoder, and take turns. It survives `fork`, and it can be pickled unless
+    its source is a file object.
+
+    Args:
+        source: A path, URL, bytes-like object or binary file object.
+        stream_index: Which stream to read, counted among all; by default the one a player shows.
+        backend: Where frames are decoded.
+        threads: The cores that one large read may use. None is all that the process may have,
+            or one inside a worker process.
+
+    Raises:
+        SourceError: The source is missing or cannot be read.
+        VideoError: It is not a video.
+    """
+
+    def __init__(
+        self,
+        source: SourceLike,
+        *,
+        stream_index: int | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._open(as_source(source), None, stream_index, backend, threads)
+
+    @classmethod
+    def _from_index(
+        cls,
+        source: Source,
+        index: VideoIndex | None,
+        *,
+        stream_index: int | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> Self:
+        """A decoder that owns `source` and trusts `index`, if given, to describe it."""
+        decoder = cls.__new__(cls)
+        decoder._open(source, index, stream_index, backend, threads)
+        return decoder
+
+    def _open(
+        self,
+        source: Source,
+        index: VideoIndex | None,
+        stream_index: int | None,
+        backend: str | None,
+        threads: int | None,
+    ) -> None:
+        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
+            raise OptionError(f"{source.name}: threads={threads!r} must be 1 or more, or None.")
+        self._backend = backend_name(backend)
+        self._threads = threads
+        self._source = source
+        try:
+            index = build_index(source, stream_index) if index is None else index
+        except BaseException:
+            source.close()
+            raise
+        self._reader = FrameReader(source, index, self._backend, threads or default_threads())
+        self._closed = False
+
+    @property
+    def _index(self) -> VideoIndex:
+        return self._reader.index
+
+    @property
+    def name(self) -> str:
+        """The path, URL or description by which messages refer to the video."""
+        return self._source.name
+
+    @cached_property
+    def metadata(self) -> VideoMetadata:
+        return describe(self._index)
+
+    @cached_property
+    def timestamps(self) -> NDArray[np.float64]:
+        """When each frame starts, in seconds from the first frame. Read-only."""
+        ticks, base = self._index.ticks, self._index.info.time_base
+        seconds = (ticks - ticks[0]) * float(base.numerator) / base.denominator
+        seconds.flags.writeable = False
+        return np.asarray(seconds, dtype=np.float64)
+
+    @property
+    def keyframes(self) -> NDArray[np.int64]:
+        """The indices of the frames that decode on their own."""
+        return self._index.keyframes
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, key: SupportsIndex | slice | Sequence[int]) -> NDArray[Any]:
+        """One frame as uint8 RGB (H, W, 3), or several as (T, H, W, 3)."""
+        if isinstance(key, slice):
+            return self.get_frames_at(range(*key.indices(len(self))))
+        if isinstance(key, list | range) or getattr(key, "ndim", 0):
+            return self.get_frames_at(key)  # type: ignore[arg-type]
+        frame: NDArray[Any] = self.get_frames_at([key])[0]  # type: ignore[list-item]
+        return frame
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        pixels = self._pixels()
+        for index in range(len(self)):
+            frames = new_array(self.name, pixels, 1)
+            self._fill([Clip([index], pixels, frames)], read_on=True)
+            yield frames[0]
+
+    def get_frames_at(
+        self,
+        indices: Iterable[SupportsIndex],
+        *,
+        out: Any = None,
+        device: str | None = None,
+        **pixels: Any,
+    ) -> NDArray[Any]:
+        """The frames at `indices`, in that order. Negative indices count from the end.
+
+        Keyword Args:
+            crop: (top, left, height, width) in the upright picture; fractions need a `size`.
+            size: (height, width), or the length of the shorter side.
+            interpolation: "bilinear" (default) or "bicubic", both antialiased.
+            flip: Whether to mirror left to right.
+            color: "rgb" (default), "bgr" or "gray" (one channel).
+            dtype: "uint8" (default), "uint16", or "float32" in [0, 1].
+            mean, std: Normalise each channel; they imply float32.
+            layout: "THWC" (default), "TCHW" or "CTHW".
+            out: An array of the result's shape and type, to write into and return.
+            device: Where the result is left; by default in host memory.
+
+        Raises:
+            FrameNotFoundError: An index is out of range.
+            DamagedFrameError: A frame cannot be decoded correctly.
+        """
+        frames = selection.checked_indices(self.name, indices, len(self))
+        options = self._pixels(**pixels)
+        if device is not None and str(device) != "cpu":
+            raise OptionError(f"{self.name}: device={device!r} needs a hardware back end.")
+        given = None if out is None else as_output(self.name, out, options, len(frames))
+        if given is not None and given.flags.c_contiguous and given.flags.aligned:
+            result = given
+        else:
+            result = new_array(self.name, options, len(frames))
+        self._fill([Clip(frames, options, result)])
+        if given is not None and given is not result:
+            given[...] = result
+        return result if out is None else out
+
+    def indices_at(self, seconds: ArrayLike, *, tolerance: float | None = None) -> NDArray[np.int64]:
+        """The frame on screen at each time or, with `tolerance`, the one that starts nearest.
+
+        Raises:
+            FrameNotFoundError: A time is outside [0, duration), or no frame starts within
+                `tolerance` seconds of it.
+        """
+        duration = self.metadata.duration_seconds
+        return selection.indices_at(self.name, self.timestamps, duration, seconds, tolerance)
+
+    def get_frames_played_at(
+        self, seconds: ArrayLike, *, tolerance: float | None = None, **pixels: Any
+    ) -> NDArray[Any]:
+        """The frames that `indices_at` finds, with the options of `get_frames_at`."""
+        return self.get_frames_at(self.indices_at(seconds, tolerance=tolerance), **pixels)
+
+    def packets(self) -> Iterator[bytes]:
+        """The stream's access units in decode order, those that an edit list hides included.
+
+        H.264 and H.265 come as Annex B, with the parameter sets before each keyframe.
+        """
+        self._check_open()
+        return access_units(self._source.copy(), self._index)
+
+    def _pixels(self, **options: Any) -> Pixels:
+        """Check `**pixels` options against this video."""
+        return resolve_pixels(self.name, self._index.info.geometry, **options)
+
+    def _fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
+        """Fill several clips from one decode."""
+        self._check_open()
+        fill_clips(self._reader, clips, read_on=read_on)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise OptionError(f"{self.name}: the decoder is closed. Open the video again.")
+
+    def close(self) -> None:
+        """Release the file and the codec. A caller's file object stays open."""
+        self._closed = True
+        self._reader.close()
+        self._source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if not getattr(self, "_closed", True):
+            self.close()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        self._check_open()
+        source = self._source
+        return source.copy(), source.fingerprint, self._index, self._backend, self._threads
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        source, fingerprint, index, backend, threads = state
+        unchanged = source.fingerprint == fingerprint
+        self._open(source, index if unchanged else None, index.info.stream_index, backend, threads)
+
+    def __repr__(self) -> str:
+        about = self.metadata
+        return (
+            f"<VideoDecoder {self.name}: {about.num_frames} frames, {about.width}x{about.height}, "
+            f"{about.codec}, {about.duration_seconds:.2f} s>"
+        )

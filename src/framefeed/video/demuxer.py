@@ -1,0 +1,148 @@
+"""The one place where FFmpeg opens a container."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Self, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition, Stream
+from av.video.stream import VideoStream
+
+from framefeed.errors import NoVideoStreamError, VideoError
+from framefeed.limits import PICTURE_PIXELS
+from framefeed.sources import GuardedStream, Source
+
+# Formats that hold their own media. Playlists and scripts (HLS, DASH, concat) name other files.
+_FORMATS = (
+    "mov,matroska,avi,asf,flv,live_flv,mpegts,mpeg,ogg,mxf,nut,rm,dv,ivf,wtv,swf,gxf,dhav,"
+    "yuv4mpegpipe,h264,hevc,vvc,obu,av1,m4v,mpegvideo,h261,h263,vc1,dirac,dnxhd,mjpeg,mpjpeg,"
+    "gif,apng,png_pipe,jpeg_pipe,bmp_pipe,tiff_pipe,webp_pipe,ppm_pipe,pgm_pipe,gif_pipe,"
+    "wav,w64,mp3,flac,aac,ac3,eac3,aiff,caf"
+)
+_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"skip")
+_MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
+_NOT_A_FILM = Disposition.attached_pic | Disposition.timed_thumbnails
+_MAX_FAILED_READS = 64
+
+
+def looks_like_mp4(head: bytes) -> bool:
+    return head[4:8] in _MP4_BOXES
+
+
+class Demuxer:
+    """An open container. With `light`, formats that have a full header are not probed."""
+
+    def __init__(self, source: Source, *, light: bool = False) -> None:
+        self._name = source.name
+        self._stream = GuardedStream(source)
+        self.failed_reads = 0
+        head = source.read(0, 64)
+        options = {
+            "format_whitelist": _FORMATS,
+            "protocol_whitelist": "none",
+            "fflags": "-genpts",  # a made-up timestamp would pass for a stored one
+            "max_pixels": str(min(PICTURE_PIXELS.value, 2**31 - 1)),
+            "threads": "1",
+        }
+        self.light = light and (looks_like_mp4(head) or head.startswith(_MATROSKA_MAGIC))
+        if self.light:
+            options |= {"probesize": "32", "analyzeduration": "1", "skip_frame": "all"}
+        try:
+            self.container = cast(
+                InputContainer,
+                av.open(cast(Any, self._stream), "r", options=options, metadata_errors="ignore"),
+            )
+        except av.FFmpegError as error:
+            self._stream.check()
+            raise VideoError(f"{self._name}: {_why_unreadable(head, error)}") from None
+        self._stream.check()
+
+    @property
+    def format(self) -> str:
+        return self.container.format.name.partition(",")[0]
+
+    @property
+    def films(self) -> list[VideoStream]:
+        """The video streams that are not cover art or thumbnails."""
+        return [each for each in self.container.streams.video if not each.disposition & _NOT_A_FILM]
+
+    def video_stream(self, stream_index: int | None) -> VideoStream:
+        """The stream at an index among all streams, or the one that a player would show."""
+        streams = self.container.streams
+        if stream_index is None:
+            films = self.films
+            if not films:
+                kinds = ", ".join(sorted({each.type for each in streams})) or "nothing"
+                raise NoVideoStreamError(
+                    f"{self._name}: the file has no video stream; it holds {kinds}. "
+                    "Check that it is the file you meant."
+                )
+            best = streams.best("video")
+            return next((each for each in films if each is best), films[0])
+        for stream in streams.video:
+            if stream.index == stream_index:
+                return stream
+        raise NoVideoStreamError(
+            f"{self._name}: stream_index={stream_index} is not a video stream. The video streams "
+            f"are {[each.index for each in streams.video]}; leave it out to get the default one."
+        )
+
+    def packets(self, stream: Stream) -> Iterator[av.Packet[Any]]:
+        """The stream's packets from the current position, going on past unreadable spots."""
+        for other in self.container.streams:
+            other.discard = Discard.default if other is stream else Discard.all
+        failures = 0
+        while failures < _MAX_FAILED_READS:
+            try:
+                for packet in self.container.demux(stream):
+                    self._stream.check()
+                    if packet.size:
+                        failures = 0
+                        yield packet
+                return
+            except IndexError:  # PyAV, at the end of a file in which streams appeared late
+                return
+            except av.FFmpegError:
+                failures += 1
+                self.failed_reads += 1
+            finally:
+                self._stream.check()
+
+    def seek(self, stream: Stream, position: int, *, in_bytes: bool = False) -> bool:
+        """Go to about a tick or a byte offset, and say whether the demuxer agreed."""
+        try:
+            self.container.seek(position, stream=stream, unsupported_byte_offset=in_bytes)
+        except av.FFmpegError:
+            return False
+        finally:
+            self._stream.check()
+        return True
+
+    def close(self) -> None:
+        self.container.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _why_unreadable(head: bytes, error: av.FFmpegError) -> str:
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not head:
+        return "the file is empty. Download or copy it again."
+    if text.startswith((b"#extm3u", b"ffconcat")):
+        return "this is a playlist, whose entries are not followed. Open the videos that it lists."
+    if text.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the video. Run `git lfs pull`."
+    if text.startswith(b"<"):
+        return "this is a web page or XML, not a video. Download the video itself."
+    if looks_like_mp4(head):
+        return (
+            "the index of this MP4 (its moov box) is missing or damaged, as after an unfinished "
+            "download or recording. Fetch the file again."
+        )
+    return f"not a video in a format that can be read ({error.strerror}). Check the file."
