@@ -75,8 +75,9 @@ class _IdleContexts:
     def give(self, spec: CodecSpec, context: VideoCodecContext) -> None:
         with self._lock:
             self._idle.append((spec, context))
-            while len(self._idle) > self._MAX_COUNT or self._MAX_PIXELS < sum(
-                each.width * each.height for each, _ in self._idle
+            while (
+                len(self._idle) > self._MAX_COUNT
+                or sum(each.width * each.height for each, _ in self._idle) > self._MAX_PIXELS
             ):
                 del self._idle[0]
 

@@ -22,7 +22,9 @@ Row = tuple[float, float, float, float]
 
 
 @lru_cache(maxsize=256)
-def colour_rows(model: str, depth: int, matrix: int, full_range: bool, color: str) -> tuple[Row, ...]:
+def colour_rows(
+    model: str, depth: int, matrix: int, full_range: bool, color: str
+) -> tuple[Row, ...]:
     """For each output channel, three plane weights and an offset that give values in [0, 1].
 
     The weights apply to samples scaled to [-0.5, 0.5). `model` is "yuv", "gbr" or "gray".
@@ -44,6 +46,7 @@ def colour_rows(model: str, depth: int, matrix: int, full_range: bool, color: st
 
 
 def _mix(model: str, matrix: int, color: str) -> NDArray[np.float64]:
+    rgb: list[list[float]]
     if model == "gbr":
         red, blue = _BT601
         gray = [1 - red - blue, blue, red]

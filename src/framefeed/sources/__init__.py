@@ -10,7 +10,9 @@ from framefeed.sources.base import Source
 from framefeed.sources.local import BufferSource, FileObjectSource, FileSource
 from framefeed.sources.stream import GuardedStream
 
-SourceLike: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source"
+SourceLike: TypeAlias = (
+    "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source"
+)
 
 __all__ = ["BufferSource", "FileSource", "GuardedStream", "Source", "SourceLike", "as_source"]
 

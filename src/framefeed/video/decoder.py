@@ -123,7 +123,7 @@ class VideoDecoder:
         """One frame as uint8 RGB (H, W, 3), or several as (T, H, W, 3)."""
         if isinstance(key, slice):
             return self.get_frames_at(range(*key.indices(len(self))))
-        if isinstance(key, list | range) or getattr(key, "ndim", 0):
+        if isinstance(key, list | range) or getattr(key, "ndim", 0) > 0:
             return self.get_frames_at(key)  # type: ignore[arg-type]
         frame: NDArray[Any] = self.get_frames_at([key])[0]  # type: ignore[list-item]
         return frame
@@ -175,7 +175,9 @@ class VideoDecoder:
             given[...] = result
         return result if out is None else out
 
-    def indices_at(self, seconds: ArrayLike, *, tolerance: float | None = None) -> NDArray[np.int64]:
+    def indices_at(
+        self, seconds: ArrayLike, *, tolerance: float | None = None
+    ) -> NDArray[np.int64]:
         """The frame on screen at each time or, with `tolerance`, the one that starts nearest.
 
         Raises:

@@ -90,5 +90,6 @@ class VideoIndex:
         """Roughly the memory that the index holds."""
         values = [getattr(self, name) for name in self.__slots__]
         tables = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
-        extras = sum(len(entry[-1]) for entry in (*self.info.headers, *self.info.side_data))
-        return 2048 + tables + extras + len(self.info.spec.extradata)
+        headers = sum(len(content) for _, content in self.info.headers)
+        side_data = sum(len(content) for _, _, content in self.info.side_data)
+        return 2048 + tables + headers + side_data + len(self.info.spec.extradata)

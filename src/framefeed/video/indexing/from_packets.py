@@ -53,7 +53,9 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         width=scan.spec.width or scan.picture.width,
         height=scan.spec.height or scan.picture.height,
         pixel_format=scan.spec.pixel_format or scan.picture.pixel_format,
-        reorder_depth=min(order.reorder_depth(packet_frames[packet_frames >= 0]), order.MAX_REORDER),
+        reorder_depth=min(
+            order.reorder_depth(packet_frames[packet_frames >= 0]), order.MAX_REORDER
+        ),
         interchangeable=scan.syntax.self_contained and not (scan.headers or scan.side_data),
     )
     info = StreamInfo(
@@ -90,7 +92,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
 def _possible_starts(scan: Scan) -> NDArray[np.bool_]:
     flags = scan.rows["flags"]
     if scan.spec.codec in _ALWAYS_CUMULATIVE:
-        return np.arange(len(flags)) == 0
+        return np.asarray(np.arange(len(flags)) == 0)
     if scan.intra_only:
         return np.ones(len(flags), dtype=np.bool_)
     if not scan.syntax.understood:

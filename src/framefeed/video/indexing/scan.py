@@ -6,7 +6,7 @@ import zlib
 from array import array
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Final
 
 import av
 import numpy as np
@@ -35,7 +35,7 @@ ROW = np.dtype(
         for column in ("position", "offset", "size", "pts", "dts", "duration", "flags", "checksum")
     ]
 )
-_LASTING_SIDE_DATA = ("new_extradata", "palette")
+_LASTING_SIDE_DATA: Final = ("new_extradata", "palette")
 _MAX_PAYLOAD_GAP = 32  # bytes of framing between a packet's position and its payload
 _MATROSKA_PROJECTION = b"\x76\x70"  # the element that can turn a picture
 _MAX_MATROSKA_HEADER = 1 << 16
@@ -126,7 +126,7 @@ class _Scanner:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
         for kind in _LASTING_SIDE_DATA:
             if packet.has_sidedata(kind):
-                self._note_side_data(number, kind, bytes(packet.get_sidedata(kind)))  # type: ignore[arg-type]
+                self._note_side_data(number, kind, bytes(packet.get_sidedata(kind)))
         flags = self._inspect(number, data)
         if self._picture is None:
             if number == 0 and flags & ENTRY and self._cannot_be_turned(position):

@@ -1,0 +1,7 @@
+"""Formats to samples and back."""
+
+from framefeed.datasets.base import Dataset
+from framefeed.datasets.opening import open_dataset
+from framefeed.datasets.sample import Sample
+
+__all__ = ["Dataset", "Sample", "open_dataset"]
