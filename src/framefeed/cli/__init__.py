@@ -1,0 +1,5 @@
+"""The `framefeed` command line."""
+
+from framefeed.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,57 @@
+"""Gathers the commands, and turns their errors into one message and an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from framefeed.cli import commands
+from framefeed.cli.output import printable
+from framefeed.errors import FramefeedError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command line and exit: with 1 if the command failed, 2 if it was misspelt."""
+    try:
+        build_app()(arguments, prog_name="framefeed")
+    except (FramefeedError, OSError) as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        sys.exit(1)
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they can print local variables, such as a key
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        examples = "\n".join(f"  {line}" for line in module.EXAMPLES)
+        # A paragraph that starts with \b is not rewrapped.
+        app.command(found.name, epilog=f"\b\nExamples:\n{examples}")(getattr(module, found.name))
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"framefeed {version('framefeed')}")
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Videos in, exact training batches out."""

@@ -1,0 +1,61 @@
+"""`framefeed probe`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from framefeed import tools
+from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows
+
+EXAMPLES = ["framefeed probe clip.mp4", "framefeed probe film.mkv --stream-index 1 --json"]
+
+_OPENING = {
+    "header": "reads only the header",
+    "packets": "reads every packet, and decodes almost none",
+    "decode": "decodes the whole video, to learn the order of its frames",
+}
+
+
+def probe(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A video.")],
+    stream_index: Annotated[
+        int | None,
+        typer.Option(help="Which stream, counted among all. By default the one a player shows."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say what a video is and what reading it will cost."""
+    report = tools.probe(file, stream_index=stream_index)
+    if as_json:
+        print_json(report)
+    else:
+        print_rows(_rows(report))
+
+
+def _rows(report: tools.ProbeReport) -> Iterator[tuple[str, str]]:
+    about = report.metadata
+    turned = f", stored turned by {about.rotation} degrees" if about.rotation else ""
+    variable = " on average (variable)" if report.variable_rate else ""
+    yield "file", f"{report.name} ({format_bytes(report.size_bytes)})"
+    yield "container", f"{about.container}, {'with' if about.has_audio else 'no'} audio"
+    yield "video", f"stream {about.stream_index}, {about.codec}, {about.pixel_format}"
+    yield "picture", f"{about.width}x{about.height}{turned}"
+    yield "frames", f"{about.num_frames:,} in {about.duration_seconds:.2f} s"
+    yield "rate", f"{about.average_fps:.4g} fps{variable}, {report.bit_rate / 1000:,.0f} kbit/s"
+    yield (
+        "keyframes",
+        f"{report.num_keyframes:,}, every {report.mean_keyframe_spacing:.1f} frames on average "
+        f"and {report.max_keyframe_spacing:,} at most",
+    )
+    yield "opening", _OPENING[report.indexed_from]
+    yield "skippable", f"{report.skippable_share:.0%} of packets, unless their frame is wanted"
+    yield (
+        "random frame",
+        f"decodes about {report.packets_per_random_frame:.1f} packets, "
+        f"{report.max_packets_per_frame:,} at worst",
+    )
+    for note in report.notes:
+        yield "note", note

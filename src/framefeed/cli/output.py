@@ -1,0 +1,85 @@
+"""What commands share: data on standard output, progress on standard error."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from framefeed.tools.progress import Progress, no_progress
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+
+def print_json(report: Any) -> None:
+    """Print a report made of dataclasses, mappings, lists, paths and NumPy values."""
+    print(json.dumps(report, indent=2, default=_plain))
+
+
+def print_rows(rows: Iterable[tuple[str, object]]) -> None:
+    """Print names and values as two columns."""
+    rows = list(rows)
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, value in rows:
+        print(printable(f"{name:<{width}}  {value}"))
+
+
+def printable(text: str) -> str:
+    """Text that the output can encode, even if it holds a file name that is not Unicode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A `progress` callback that draws on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def advance(stage: str, done: float, total: float | None) -> None:
+        if stage not in tasks:
+            tasks[stage] = display.add_task(stage, total=total)
+        display.update(tasks[stage], completed=done, total=total)
+
+    with display:
+        yield advance
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} has no JSON form")

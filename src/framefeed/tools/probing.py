@@ -1,0 +1,109 @@
+"""`probe`: what a video is and what reading it will cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from framefeed.sources import Source, SourceLike
+from framefeed.video import VideoDecoder, VideoMetadata, planner
+from framefeed.video.feeds import open_feed
+from framefeed.video.index import VideoIndex
+from framefeed.video.syntax import syntax_for
+from framefeed.video.syntax.base import DISPOSABLE, HAS_HEADERS
+
+# Enough for a fair estimate, and few enough that a long film is probed at once.
+_PACKETS_INSPECTED = 1000
+_FRAMES_PLANNED = 2000
+_COSTLY_PACKETS = 30
+_CLOCK_SLACK = 0.0015  # seconds; Matroska rounds times to milliseconds
+
+
+@dataclass(frozen=True)
+class ProbeReport:
+    """What `probe` found."""
+
+    name: str
+    size_bytes: int
+    metadata: VideoMetadata
+    bit_rate: float
+    """Of the video stream, in bits per second."""
+    variable_rate: bool
+    num_keyframes: int
+    mean_keyframe_spacing: float
+    """In frames, as is the maximum."""
+    max_keyframe_spacing: int
+    indexed_from: str
+    """What opening has to read: "header", "packets" or, slowest, "decode"."""
+    skippable_share: float
+    """The share of packets that no other depends on, and that are decoded only when wanted."""
+    packets_per_random_frame: float
+    """An estimate of the packets decoded, on average, to get one frame after a seek."""
+    max_packets_per_frame: int
+    """The most packets that lie between a frame and its keyframe, both included."""
+    notes: tuple[str, ...]
+    """What is wrong with the video, or makes it slow to sample."""
+
+
+def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport:
+    """Describe a video and the cost of reading it. It is not checked for damaged frames.
+
+    Raises:
+        SourceError: The source is missing or cannot be read.
+        VideoError: It is not a video.
+    """
+    with VideoDecoder(source, stream_index=stream_index) as video:
+        index, about = video._index, video.metadata
+        group_edges = np.union1d(index.entry_frames, [0, len(video)])
+        spacing = np.diff(group_edges)
+        spans = _spans(index, group_edges[1:] - 1)
+        sampled = np.random.default_rng(0).permutation(len(video))[:_FRAMES_PLANNED]
+        typical = _spans(index, sampled)
+        skippable = _skippable_share(video._source, index)
+        per_frame = 1 + (float(np.mean(typical)) - 1) * (1 - skippable)
+        intervals = np.diff(video.timestamps)
+        bits = 8 * int(index.sizes.sum(dtype=np.int64))
+        return ProbeReport(
+            name=video.name,
+            size_bytes=video._source.size,
+            metadata=about,
+            bit_rate=bits / about.duration_seconds if about.duration_seconds else 0.0,
+            variable_rate=bool(len(intervals) and np.ptp(intervals) > _CLOCK_SLACK),
+            num_keyframes=len(video.keyframes),
+            mean_keyframe_spacing=float(spacing.mean()),
+            max_keyframe_spacing=int(spacing.max()),
+            indexed_from=index.info.evidence.name.lower(),
+            skippable_share=skippable,
+            packets_per_random_frame=per_frame,
+            max_packets_per_frame=max(spans + typical),
+            notes=tuple(_notes(about, per_frame)),
+        )
+
+
+def _spans(index: VideoIndex, frames: np.ndarray) -> list[int]:
+    """The packets from each frame's entry to its own."""
+    return [planner.cost(planner.plan(index, [frame])) for frame in frames.tolist()]
+
+
+def _skippable_share(source: Source, index: VideoIndex) -> float:
+    if not index.info.skippable:
+        return 0.0
+    syntax = syntax_for(index.info.spec.codec, index.info.spec.extradata)
+    count, disposable = min(len(index.sizes), _PACKETS_INSPECTED), 0
+    with closing(open_feed(source, index)) as feed:
+        for data, start, end in feed.read(0, count):
+            traits = syntax.inspect(data, start, end) if end > start else 0
+            if traits & HAS_HEADERS:
+                syntax.absorb_headers(data[start:end])
+            disposable += bool(traits & DISPOSABLE)
+    return disposable / count
+
+
+def _notes(about: VideoMetadata, packets_per_frame: float) -> Iterator[str]:
+    if about.truncated:
+        yield "The file ends early, so some of its frames are missing."
+    if packets_per_frame > _COSTLY_PACKETS:
+        yield "Keyframes are far apart. Encoding with closer ones makes random clips cheaper."
