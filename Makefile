@@ -1,0 +1,39 @@
+# Every target sets up what it needs in .venv. PYTHON chooses the interpreter that makes it.
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_INPUTS := pyproject.toml setup.py $(shell find src -name '*.[ch]')
+
+.PHONY: help demo test lint bench
+
+help:
+	@echo "make demo     stream training batches from a small generated dataset"
+	@echo "make test     run the tests; ARGS='tests/video -x' goes to pytest"
+	@echo "make lint     check style and types"
+	@echo "make bench    compare with other libraries; VIDEOS=folder uses your own videos"
+
+demo: .venv/.installed
+	$(BIN)/framefeed demo
+
+test: .venv/.installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench:
+	benchmarks/run.sh $(VIDEOS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "framefeed needs Python 3.11 or later. Try: make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.installed-dev: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.installed
