@@ -20,7 +20,7 @@ def access_units(source: Source, index: VideoIndex) -> Iterator[bytes]:
     entries = set(index.entries.tolist())
     records = {at: record for at, kind, record in index.info.side_data if kind == "new_extradata"}
     with closing(open_feed(source, index)) as feed:
-        for number, (data, start, end) in enumerate(feed.read(0, len(index.sizes))):
+        for number, (data, start, end) in enumerate(feed.read(range(len(index.sizes)))):
             packet = data[start:end]
             if number in records:
                 syntax.configure(records[number])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from av import VideoFrame
 
@@ -112,7 +112,7 @@ class Cursor:
     def _prime(self, channel: PacketChannel) -> None:
         """Show the decoder the first keyframe, where older codecs keep stream-wide settings."""
         first = int(self._index.entries[0])
-        for data, at, end in self._feed.read(first, first + 1):
+        for data, at, end in self._feed.read([first]):
             try:
                 if end > at:
                     channel.send(data[at:end], first, keep=False, side_data=self._side_data(first))
@@ -125,13 +125,30 @@ class Cursor:
 
     def _send_up_to(self, stop: int) -> None:
         first = self._next
-        if first < stop:
-            frames = self._index.packet_frames[first:stop].tolist()
-            for frame, payload in zip(frames, self._feed.read(first, stop), strict=True):
-                if self.cancelled:
-                    raise InterruptedError
-                self._send(self._next, frame, payload)
-                self._next += 1
+        if first >= stop:
+            return
+        frames = self._index.packet_frames[first:stop].tolist()
+        numbers: Sequence[int] = range(first, stop)
+        if self._skip and len(self._index.disposable) and not self._side_data_at:
+            disposable = self._index.disposable[first:stop].tolist()
+            numbers = [
+                number
+                for number, frame, spare in zip(numbers, frames, disposable, strict=True)
+                if not spare or self._keeps(frame)
+            ]
+        for number, payload in zip(numbers, self._feed.read(numbers), strict=True):
+            if self.cancelled:
+                raise InterruptedError
+            self._send(number, frames[number - first], payload)
+        self._next = stop
+
+    def _keeps(self, frame: int) -> bool:
+        """Whether a frame is of use. If not, it counts as gone by."""
+        if frame in self._waiting or (self._read_on and frame > self._last):
+            return True
+        if frame >= self._floor:
+            self._floor = frame + 1
+        return False
 
     def _send(self, number: int, frame: int, payload: Payload) -> None:
         buffer, at, end = payload
@@ -149,14 +166,11 @@ class Cursor:
         if number == self._start or traits & HAS_HEADERS:
             data = self._with_headers(number, traits, data)
 
-        keep = frame in self._waiting or (self._read_on and frame > self._last)
+        keep = self._keeps(frame)
+        if not keep and traits & DISPOSABLE and self._skip and not side_data:
+            return
         # Pictures shown before the run's entry lack their references, and nothing needs them.
         expected = frame >= self._first_frame
-        if not keep:
-            if frame >= self._floor:
-                self._floor = frame + 1
-            if traits & DISPOSABLE and self._skip and not side_data:
-                return
         assert self._channel is not None
         try:
             pictures = self._channel.send(data, number, keep=keep, side_data=side_data)

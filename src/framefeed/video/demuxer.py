@@ -48,7 +48,8 @@ class Demuxer:
         }
         self.light = light and (looks_like_mp4(head) or head.startswith(_MATROSKA_MAGIC))
         if self.light:
-            options |= {"probesize": "32", "analyzeduration": "1", "skip_frame": "all"}
+            # With no codec allowed, FFmpeg cannot decode a picture just to describe the stream.
+            options |= {"probesize": "32", "analyzeduration": "1", "codec_whitelist": "none"}
         try:
             self.container = cast(
                 InputContainer,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import av
@@ -25,8 +25,8 @@ _CHEAPER_THAN_SEEKING = 32  # packets
 
 
 class Feed(Protocol):
-    def read(self, start: int, stop: int) -> Iterator[Payload]:
-        """The packets numbered from `start` up to `stop`."""
+    def read(self, numbers: Sequence[int]) -> Iterator[Payload]:
+        """The packets with these ascending numbers."""
 
     def close(self) -> None: ...
 
@@ -42,10 +42,10 @@ class RangeFeed:
         self._source = source
         self._index = index
 
-    def read(self, start: int, stop: int) -> Iterator[Payload]:
+    def read(self, numbers: Sequence[int]) -> Iterator[Payload]:
         gap = self._source.merge_gap
-        for first in range(start, stop, _TABLE_ROWS_AT_ONCE):
-            rows = slice(first, min(stop, first + _TABLE_ROWS_AT_ONCE))
+        for first in range(0, len(numbers), _TABLE_ROWS_AT_ONCE):
+            rows = np.array(numbers[first : first + _TABLE_ROWS_AT_ONCE])
             offsets, sizes = self._index.offsets[rows].tolist(), self._index.sizes[rows].tolist()
             row = 0
             while row < len(offsets):
@@ -78,8 +78,8 @@ class DemuxedFeed:
         self._next = 0
         self._current = b""  # the packet before `_next`
 
-    def read(self, start: int, stop: int) -> Iterator[Payload]:
-        for number in range(start, stop):
+    def read(self, numbers: Sequence[int]) -> Iterator[Payload]:
+        for number in numbers:
             if not self._index.sizes[number]:
                 yield _LOST
                 continue

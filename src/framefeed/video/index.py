@@ -72,6 +72,9 @@ class VideoIndex:
     checksums: NDArray[np.uint32] = field(default_factory=lambda: np.empty(0, np.uint32))
     seek_ticks: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
 
+    # By packet, and empty unless every packet was seen: a read need not fetch these unasked.
+    disposable: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
+
     def __len__(self) -> int:
         return len(self.frame_packets)
 

@@ -13,7 +13,14 @@ from framefeed.video.indexing.learn import learn_order
 from framefeed.video.indexing.order import NO_TIME
 from framefeed.video.indexing.picture import upright_geometry
 from framefeed.video.indexing.scan import CORRUPT, HIDDEN, KEY, Scan, scan_packets
-from framefeed.video.syntax.base import BIDIRECTIONAL, ENTRY, IRREGULAR, MALFORMED, NO_PICTURE
+from framefeed.video.syntax.base import (
+    BIDIRECTIONAL,
+    DISPOSABLE,
+    ENTRY,
+    IRREGULAR,
+    MALFORMED,
+    NO_PICTURE,
+)
 from framefeed.video.syntax.nal import NalSyntax
 
 # These store no presentation times; what FFmpeg reports for them is a guess.
@@ -86,6 +93,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         entry_frames=entry_frames,
         checksums=rows["checksum"][by_demuxer].astype(np.uint32),
         seek_ticks=np.where(rows["dts"] == NO_TIME, rows["pts"], rows["dts"])[by_demuxer].copy(),
+        disposable=flags & (DISPOSABLE | CORRUPT) == DISPOSABLE,
     )
 
 

@@ -225,5 +225,6 @@ def _offsets(tables: dict[bytes, memoryview], sizes: Int64s) -> Int64s:
     per_chunk = runs[:, 1].repeat(repeats)
     _require(per_chunk.sum() == len(sizes))
     before = sizes.cumsum() - sizes
-    chunk_bases: Int64s = chunks - before[per_chunk.cumsum() - per_chunk]
-    return chunk_bases.repeat(per_chunk) + before
+    chunk_bases = chunks - before[per_chunk.cumsum() - per_chunk]
+    offsets: Int64s = chunk_bases.repeat(per_chunk) + before
+    return offsets

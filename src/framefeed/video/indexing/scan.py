@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from array import array
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ ROW = np.dtype(
 )
 _LASTING_SIDE_DATA: Final = ("new_extradata", "palette")
 _MAX_PAYLOAD_GAP = 32  # bytes of framing between a packet's position and its payload
-_MATROSKA_PROJECTION = b"\x76\x70"  # the element that can turn a picture
+# The element that can turn a picture: its id, its size and the id of a child or a checksum.
+_MATROSKA_PROJECTION = re.compile(rb"\x76\x70.{1,8}(\x76[\x71-\x75]|\xbf\x84)", re.DOTALL)
 _MAX_MATROSKA_HEADER = 1 << 16
 
 
@@ -175,7 +177,7 @@ class _Scanner:
         return (
             first_position is not None
             and first_position <= _MAX_MATROSKA_HEADER
-            and _MATROSKA_PROJECTION not in self._source.read(0, first_position)
+            and not _MATROSKA_PROJECTION.search(self._source.read(0, first_position))
         )
 
     def _decode_first_picture(self, packet: av.Packet[Any] | None) -> None:
