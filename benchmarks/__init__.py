@@ -1,0 +1,1 @@
+"""framefeed beside its peers. `run.sh` sets them up; `workloads/` says how to add a workload."""
