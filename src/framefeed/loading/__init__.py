@@ -1,0 +1,33 @@
+"""Datasets to batches: order, samplers, transforms and workers."""
+
+from framefeed.loading.batch import Batch
+from framefeed.loading.loader import Loader
+from framefeed.loading.pool import WorkerError
+from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames, Window
+from framefeed.loading.transforms import (
+    CenterCrop,
+    Normalize,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Resize,
+    ThreeCrop,
+)
+
+__all__ = [
+    "Batch",
+    "CenterCrop",
+    "EvenClips",
+    "Loader",
+    "Normalize",
+    "RandomClip",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "Resize",
+    "Segments",
+    "ThreeCrop",
+    "UniformFrames",
+    "Window",
+    "WorkerError",
+]

@@ -1,0 +1,178 @@
+"""`Batch`, and how items are put together to make one."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from framefeed.errors import BackendError, OptionError
+from framefeed.loading.audio import stack_padded
+from framefeed.loading.reader import Arrays, Item, Name
+
+_PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
+_NUMERIC = (*_PER_VIDEO, "labels", "sample_indices", "is_repeat")
+
+
+@dataclass(eq=False, repr=False)
+class Batch:
+    """The samples of one step. Its arrays stay valid while they, or any view of them, are held.
+
+    What belongs to a video (`frames` to `audio_lengths`) is a dict by name if the samples name
+    their videos, and has a list in place of the first axis under `collate="list"`.
+    """
+
+    frames: Any
+    """(B, ...) in the loader's layout, or (B, views, ...)."""
+    frame_indices: Any
+    """int64 (B, T) or (B, views, T), counted in the whole video."""
+    timestamps: Any
+    """The same frames' seconds from the video's first frame."""
+    is_padding: Any
+    """Which of those frames stand in for ones that the sample lacks."""
+    audio: Any
+    """float32 (B, channels, samples) or (B, views, channels, samples); None unless asked for."""
+    audio_lengths: Any
+    """How many of each clip's audio samples come before the silence that evens them out."""
+    labels: Any
+    """An array if the labels are numbers or arrays of one shape, and otherwise a list."""
+    keys: list[str | None]
+    sample_indices: Any
+    is_repeat: Any
+    """Which samples were added so that every rank takes the same steps."""
+    fields: list[dict[str, Any]]
+    annotations: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def to_torch(self, device: Any = None) -> Batch:
+        """This batch with tensors for arrays. They share its memory unless `device` is another."""
+        moved = {name: to_tensors(getattr(self, name), device) for name in _NUMERIC}
+        return replace(self, **moved)
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)}: frames {_describe(self.frames)}>"
+
+
+def import_torch() -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise BackendError("Tensors need PyTorch. Install framefeed[torch].") from error
+    return torch
+
+
+def check_device(device: Any) -> None:
+    torch = import_torch()
+    try:
+        torch.empty(0, device=device)
+    except Exception as error:
+        raise BackendError(f"device={device!r} cannot be used: {error}") from error
+
+
+def to_tensors(value: Any, device: Any = None) -> Any:
+    """`value` with a tensor for each array in it."""
+    if isinstance(value, dict):
+        return {name: to_tensors(each, device) for name, each in value.items()}
+    if isinstance(value, list):
+        return [to_tensors(each, device) for each in value]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        if str(device).startswith("mps") and value.dtype == np.float64:  # it has no such type
+            value = value.astype(np.float32)
+        value = import_torch().from_numpy(value)
+    return value.to(device) if device is not None and hasattr(value, "data_ptr") else value
+
+
+def unnamed(by_name: dict[Name, Any]) -> Any:
+    """A single video's value without the dict around it; None if there is none."""
+    return by_name.get(None, by_name or None)
+
+
+def check_alike(items: Sequence[Item], *, stack: bool) -> None:
+    """Refuse items that cannot share a batch."""
+
+    def form(item: Item) -> Any:
+        if not stack:
+            return item.frames.keys()
+        return {
+            name: (frames.shape, frames.dtype, item.frame_indices[name].shape)
+            for name, frames in item.frames.items()
+        }, {name: sound.shape[:-1] for name, sound in item.audio.items()}
+
+    def describe(item: Item) -> str:
+        sound = f" and audio {_describe(unnamed(item.audio))}" if item.audio else ""
+        name = item.sample_index if item.key is None else repr(item.key)
+        return f"sample {name} has frames {_describe(unnamed(item.frames))}{sound}"
+
+    for item in items[1:]:
+        if form(item) != form(items[0]):
+            advice = "Give every sample the same video names"
+            if item.frames.keys() == items[0].frames.keys():
+                advice = (
+                    "Make them alike with a sampler, a Resize or crop of fixed size and one "
+                    'number of audio channels, or pass collate="list"'
+                )
+            raise OptionError(
+                f"These cannot share a batch: {describe(items[0])}, but {describe(item)}. {advice}."
+            )
+
+
+def collate(
+    items: Sequence[Item], is_repeat: Sequence[bool], *, stack: bool, frames: Arrays | None = None
+) -> Batch:
+    """Make a batch of items that are alike. `frames` are theirs, if they lie stacked already."""
+
+    def column(attribute: str) -> Any:
+        if attribute == "frames" and frames is not None:
+            return unnamed(frames)
+        join: Callable[[Any], Any] = stack_padded if attribute == "audio" else np.array
+        rows = [getattr(item, attribute) for item in items]
+        if not rows:
+            return None if attribute.startswith("audio") else np.empty(0) if stack else []
+        lists = {name: [row[name] for row in rows] for name in rows[0]}
+        return unnamed({name: join(each) if stack else each for name, each in lists.items()})
+
+    return Batch(
+        **{attribute: column(attribute) for attribute in _PER_VIDEO},
+        labels=_labels([item.label for item in items]),
+        keys=[item.key for item in items],
+        sample_indices=np.array([item.sample_index for item in items], np.int64),
+        is_repeat=np.array(is_repeat, bool),
+        fields=[item.fields for item in items],
+        annotations=[item.annotations for item in items],
+    )
+
+
+def emptied(batch: Batch) -> Batch:
+    """A batch of no samples, with the shapes and types of this one."""
+
+    def empty(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: empty(each) for name, each in value.items()}
+        if isinstance(value, np.ndarray):
+            return np.empty((0, *value.shape[1:]), value.dtype)
+        return None if value is None else []
+
+    return Batch(**{name: empty(value) for name, value in vars(batch).items()})
+
+
+def _labels(labels: list[Any]) -> Any:
+    if all(isinstance(label, numbers.Number | np.bool_) for label in labels):
+        return np.array(labels, None if labels else np.int64)
+    if all(hasattr(label, "__array__") for label in labels):
+        arrays = [np.asarray(label) for label in labels]
+        if len({array.shape for array in arrays}) == 1:
+            return np.array(arrays)
+    return labels
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_describe(each)}" for name, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_describe, value[:3])) + ", ..." * (len(value) > 3) + "]"
+    return f"{value.dtype} {tuple(value.shape)}"

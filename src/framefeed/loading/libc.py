@@ -1,0 +1,110 @@
+"""System calls that never wait, made without giving up the GIL.
+
+Beside a busy Python thread, taking the GIL back costs 5 ms each time, which is more than a clip.
+And unlike `mmap.mmap`, a mapping made here holds no descriptor, so any number can be kept.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_uint, c_void_p
+from typing import Any
+
+_libc = ctypes.PyDLL(None, use_errno=True)  # type: ignore[arg-type]
+_PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
+_MADV_REMOVE = 9
+_IS_LINUX = sys.platform == "linux"
+
+
+def _bind(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
+    function = _libc[name]
+    function.restype, function.argtypes = result, arguments
+
+    def call(*values: Any) -> int:
+        returned: int = function(*values)
+        if returned == -1:
+            code = ctypes.get_errno()
+            raise OSError(code, f"{name}: {os.strerror(code)}")
+        return returned
+
+    return call
+
+
+_mmap = _bind("mmap", c_ssize_t, c_void_p, c_size_t, c_int, c_int, c_int, c_int64)
+_madvise = _bind("madvise", c_int, c_void_p, c_size_t, c_int)
+_read = _bind("read", c_ssize_t, c_int, c_void_p, c_size_t)
+_write = _bind("write", c_ssize_t, c_int, c_char_p, c_size_t)
+_pread = _bind("pread", c_ssize_t, c_int, c_void_p, c_size_t, c_int64)
+_pwrite = _bind("pwrite", c_ssize_t, c_int, c_char_p, c_size_t, c_int64)
+unmap = _bind("munmap", c_int, c_void_p, c_size_t)
+truncate = _bind("ftruncate", c_int, c_int, c_int64)
+if _IS_LINUX:
+    _fallocate = _bind("fallocate", c_int, c_int, c_int, c_int64, c_int64)
+
+
+def nameless_file() -> int:
+    """A sparse file that goes when its last user does, and takes no room in /dev/shm."""
+    if hasattr(_libc, "memfd_create"):
+        return _bind("memfd_create", c_int, c_char_p, c_uint)(b"framefeed", 1)  # MFD_CLOEXEC
+    with tempfile.TemporaryFile(prefix="framefeed") as file:
+        return os.dup(file.fileno())
+
+
+def map_shared(descriptor: int, offset: int, size: int) -> int:
+    """The address of a new mapping."""
+    return _mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, offset)
+
+
+def free_range(descriptor: int, offset: int, size: int) -> None:
+    """Give part of a file back to the system, where that can be done before the file goes."""
+    if _IS_LINUX:
+        with contextlib.suppress(OSError):
+            _fallocate(descriptor, _PUNCH_HOLE, offset, size)
+
+
+def free_mapped(address: int, size: int) -> None:
+    """`free_range` for the part of a file behind a mapping."""
+    if _IS_LINUX:
+        with contextlib.suppress(OSError):
+            _madvise(address, size, _MADV_REMOVE)
+
+
+def read_ready(descriptor: int, size: int) -> bytes:
+    """What a non-blocking pipe holds now."""
+    buffer = ctypes.create_string_buffer(size)
+    try:
+        count = _read(descriptor, buffer, size)
+    except BlockingIOError:
+        return b""
+    return buffer.raw[:count]
+
+
+def write_ready(descriptor: int, data: bytes) -> int:
+    """Write what a non-blocking pipe has room for, and return how much that was."""
+    try:
+        return _write(descriptor, data, len(data))
+    except BlockingIOError:
+        return 0
+
+
+def read_at(descriptor: int, offset: int, size: int) -> bytearray:
+    data, done = bytearray(size), 0
+    while done < size:
+        rest = ctypes.byref(ctypes.c_char.from_buffer(data, done))
+        count = _pread(descriptor, rest, min(size - done, 1 << 30), offset + done)
+        if not count:
+            raise EOFError("A message between the loader and a worker is cut short.")
+        done += count
+    return data
+
+
+def write_at(descriptor: int, offset: int, data: bytes) -> None:
+    while data:
+        count = _pwrite(descriptor, data, min(len(data), 1 << 30), offset)
+        data, offset = data[count:], offset + count

@@ -1,0 +1,269 @@
+"""`Loader`: a dataset as epochs of batches."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any, Self
+
+from numpy.typing import DTypeLike
+
+from framefeed.datasets import Sample
+from framefeed.errors import FramefeedError, OptionTypeError
+from framefeed.loading.audio import AudioLike
+from framefeed.loading.batch import Batch, check_device, emptied
+from framefeed.loading.checks import one_of, positive, whole
+from framefeed.loading.feeds import Delivery, Prefetcher, read_here
+from framefeed.loading.job import Job, Skipped
+from framefeed.loading.order import Order, Place
+from framefeed.loading.pool import Pool, WorkerError
+from framefeed.loading.processes import start_methods
+from framefeed.loading.ranks import default_workers, find_rank
+from framefeed.loading.reader import INDEX_CACHE_BYTES, SampleReader
+from framefeed.loading.samplers import SamplerLike
+from framefeed.loading.sharing import Grouper
+from framefeed.loading.state import load_state, save_state
+from framefeed.loading.transforms import TransformLike
+
+_STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
+
+
+class Loader:
+    """Batches of clips, which depend only on the seed, the epoch and the dataset.
+
+        with Loader(dataset, RandomClip(16), transform=[RandomResizedCrop(224)]) as loader:
+            for batch in loader:
+                train(batch.frames, batch.labels)
+
+    Each loop runs one epoch, and a loop that is left early is continued by the next.
+
+    Args:
+        dataset: Any sequence of `Sample`s.
+        sampler: Chooses each sample's frames. None takes its whole `frame_range`.
+        transform: Transforms, then any functions of `(clip, rng)`.
+        workers: The number of processes; 0 reads in the caller, and None is this rank's share of
+            the cores, up to 16.
+        layout, color, dtype: As in `VideoDecoder.get_frames_at`.
+        audio: True, or a dict of `sample_rate` and `channels`, adds each clip's sound.
+        device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
+        drop_last: Leave out a last step that would not fill every rank's batch.
+        rank, world_size: By default from `torch.distributed`, or from RANK and WORLD_SIZE.
+        collate: "stack", or "list" where shapes differ.
+        on_error: What an unreadable sample does: "raise", "skip" (the batch is shorter, perhaps
+            empty) or "replace" (another is drawn).
+        timeout: After this many seconds without any result the workers count as stalled.
+        prefetch: How many batches are read ahead; by default enough to keep the workers busy.
+        start_method: "fork" or "spawn"; by default a fork where that is safe.
+        index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
+    """
+
+    def __init__(
+        self,
+        dataset: Sequence[Sample],
+        sampler: SamplerLike = None,
+        *,
+        transform: TransformLike | Sequence[TransformLike] | None = (),
+        batch_size: int = 1,
+        workers: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        layout: str = "THWC",
+        color: str = "rgb",
+        dtype: DTypeLike | None = None,
+        audio: AudioLike = False,
+        backend: str | None = None,
+        device: Any = None,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        collate: str = "stack",
+        on_error: str = "raise",
+        timeout: float | None = 300.0,
+        prefetch: int | None = None,
+        start_method: str | None = None,
+        index_cache_bytes: int = INDEX_CACHE_BYTES,
+    ) -> None:
+        check_dataset(dataset)
+        reader = SampleReader(
+            sampler,
+            transform,
+            layout=layout,
+            color=color,
+            dtype=dtype,
+            audio=audio,
+            backend=backend,
+            index_cache_bytes=index_cache_bytes,
+        )
+        self._job = Job(dataset, reader, one_of("on_error", on_error, ("raise", "skip", "replace")))
+        self._order = Order(
+            len(dataset),
+            whole("seed", seed, None),
+            bool(shuffle),
+            whole("batch_size", batch_size),
+            bool(drop_last),
+            *find_rank(rank, world_size),
+        )
+        self._workers = default_workers() if workers is None else whole("workers", workers, 0)
+        self._stack = one_of("collate", collate, ("stack", "list")) == "stack"
+        self._timeout = None if timeout is None else positive("timeout", timeout)
+        self._prefetch = None if prefetch is None else whole("prefetch", prefetch, 0)
+        self._start_method = one_of("start_method", start_method, (None, "fork", "spawn"))
+        self._device = device
+        if device is not None:
+            check_device(device)
+        self._place = Place(0, 0)
+        self._just_loaded = False
+        self._prefetcher: Prefetcher | None = None
+        self._empty: Batch | None = None
+        self._skipped: dict[int, Skipped] = {}
+        self._stats: dict[str, float] = dict.fromkeys(("batches", "samples", "skipped"), 0)
+        self._stats |= {f"{stage}_seconds": 0.0 for stage in _STAGES}
+
+    @property
+    def dataset(self) -> Sequence[Sample]:
+        return self._job.dataset
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or the next if a loop has just run to its end."""
+        return self._place.epoch
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The `sample_index`, `key` and `error` of each sample skipped or replaced so far."""
+        return list(self._skipped.values())
+
+    @property
+    def stats(self) -> dict[str, float]:
+        """Totals over the delivered batches.
+
+        `wait_seconds` is how long the caller waited for them. The other times say where the work
+        went, summed over the workers.
+        """
+        return dict(self._stats)
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, which are the same on every rank."""
+        return self._order.steps_left(0)
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._is_spent():
+            self._place = Place(self.epoch + 1, 0)
+        self._just_loaded = False
+        while self._order.steps_left(self._place.position):
+            yield self._next_batch()
+        self._place = Place(self.epoch + 1, 0)
+        self._just_loaded = False
+
+    def _is_spent(self) -> bool:
+        """Whether a loop was left after its last batch. A resumed run still has that to end."""
+        position = self._place.position
+        return position > 0 and not self._order.steps_left(position) and not self._just_loaded
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of an epoch. Naming the one under way keeps the place in it."""
+        if whole("epoch", epoch, 0) != self.epoch or self._is_spent():
+            self._place = Place(int(epoch), 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The progress so far, as small JSON. Ranks that are in step have equal states."""
+        return save_state(self._order, self._place)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved state, with its seed, under any world size and batch size.
+
+        Raises:
+            DatasetError: The state is of a dataset with another length.
+        """
+        self._order, self._place = load_state(state, self._order)
+        self._just_loaded = True
+
+    def _next_batch(self) -> Batch:
+        started = perf_counter()
+        batch, after, skipped, seconds = self._read()
+        if not len(batch):
+            batch = self._empty_batch(batch)
+        elif self._empty is None:
+            self._empty = emptied(batch)
+        if self._device is not None:
+            batch = batch.to_torch(self._device)
+        self._skipped |= {each.sample_index: each for each in skipped}
+        self._stats["batches"] += 1
+        self._stats["samples"] += len(batch)
+        self._stats["skipped"] += len(skipped)
+        for stage, spent in {**seconds, "wait": perf_counter() - started}.items():
+            self._stats[f"{stage}_seconds"] += spent
+        self._place, self._just_loaded = after, False
+        return batch
+
+    def _read(self) -> Delivery:
+        if not self._workers:
+            return read_here(self._job, self._order.step(self._place), stack=self._stack)
+        try:
+            if self._prefetcher is None or self._prefetcher.pool.pid != os.getpid():
+                self._prefetcher = self._start()
+            return self._prefetcher.read(self._order, self._place)
+        except BaseException:  # Ctrl-C too may have come between any two lines of bookkeeping
+            self.close()
+            raise
+
+    def _start(self) -> Prefetcher:
+        backend = self._job.reader.backend
+        methods = [self._start_method] if self._start_method else start_methods(backend)
+        for method in methods:
+            try:
+                pool = Pool(self._job, self._workers, method, self._timeout)
+                break
+            except WorkerError:
+                if method == methods[-1]:
+                    raise
+        self._stop = weakref.finalize(self, pool.close)
+        grouper = Grouper(self.dataset)
+        return Prefetcher(
+            pool, grouper, workers=self._workers, prefetch=self._prefetch, stack=self._stack
+        )
+
+    def _empty_batch(self, shapeless: Batch) -> Batch:
+        """A step whose samples were all skipped still counts, and has the usual shapes."""
+        if self._empty is None:
+            step = self._order.step(self._place)
+            first = step._replace(draws=step.draws[:1])
+            try:
+                other = read_here(replace(self._job, on_error="replace"), first, stack=self._stack)
+                self._empty = emptied(other.batch)
+            except FramefeedError:
+                self._empty = shapeless
+        return emptied(self._empty)
+
+    def close(self) -> None:
+        """End the workers. Batches stay valid, and another loop would start new workers."""
+        if self._prefetcher is not None:
+            self._prefetcher = None
+            self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_prefetcher": None, "_stop": None}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Loader: {self._order.length:,} samples in {len(self):,} steps, epoch {self.epoch}, "
+            f"{self._workers} workers>"
+        )
+
+
+def check_dataset(dataset: Any) -> None:
+    is_sequence = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+    if not is_sequence or isinstance(dataset, str | bytes):
+        raise OptionTypeError(
+            f"The dataset must be a sequence of Samples, not {dataset!r:.200}. open_dataset() "
+            "makes one from a path."
+        )

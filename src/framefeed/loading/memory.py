@@ -1,0 +1,124 @@
+"""The memory that workers write batches into.
+
+It is one nameless sparse file, cut into regions so large that any batch fits. Only the pages that
+are written exist, so nobody needs a batch's size beforehand, and nothing is left to clean up.
+"""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.errors import LimitError
+from framefeed.loading import libc
+
+REGION_BYTES = 1 << 36
+_MAX_MAPPINGS = 512
+
+
+class Mapping:
+    """Part of a file, mapped for as long as this object lives."""
+
+    def __init__(self, descriptor: int, offset: int, size: int) -> None:
+        self.address, self.size = libc.map_shared(descriptor, offset, size), size
+        weakref.finalize(self, libc.unmap, self.address, size).atexit = False  # type: ignore[misc]
+
+
+class _Lease:
+    """The base of every array, view and tensor of one use of a mapping."""
+
+    def __init__(self, mapping: Mapping, size: int) -> None:
+        self.mapping = mapping
+        self.__array_interface__: dict[str, Any] = {
+            "version": 3,
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (mapping.address, False),
+        }
+
+
+class Regions:
+    """One process's view of the file. Mappings are kept, or their pages would fault in again."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._mappings: dict[int, Mapping] = {}
+
+    def view(self, region: int, size: int) -> NDArray[np.uint8]:
+        return np.asarray(self._lease(region, size))
+
+    def _lease(self, region: int, size: int) -> _Lease:
+        if size > REGION_BYTES:
+            raise LimitError(
+                f"A batch of {size:,} bytes is above the limit of {REGION_BYTES:,}. Use a smaller "
+                "batch_size, fewer frames or a Resize."
+            )
+        mapping = self._mappings.pop(region, None)
+        if mapping is None or mapping.size < size:
+            mapping = Mapping(self.descriptor, region * REGION_BYTES, size)
+        self._mappings[region] = mapping
+        if len(self._mappings) > _MAX_MAPPINGS:
+            del self._mappings[next(iter(self._mappings))]
+        return _Lease(mapping, size)
+
+
+class Arena(Regions):
+    """The caller's side: it hands regions out, and takes them back when nobody holds them."""
+
+    def __init__(self) -> None:
+        super().__init__(libc.nameless_file())
+        self._pid = os.getpid()
+        self._count = 0
+        self._lent: set[int] = set()
+        self._warm: deque[int] = deque()  # free, and still has its pages
+        self._cold: list[int] = []
+        self._closed = False
+
+    def take(self) -> int:
+        if self._warm or self._cold:
+            return (self._warm or self._cold).pop()
+        self._count += 1
+        libc.truncate(self.descriptor, self._count * REGION_BYTES)
+        return self._count - 1
+
+    def give_back(self, region: int) -> None:
+        self._warm.append(region)
+
+    def lend(self, region: int, size: int) -> NDArray[np.uint8]:
+        """A view of a taken region, which is given back when all that was made from it is gone."""
+        lease = self._lease(region, size)
+        self._lent.add(region)
+        finalizer = weakref.finalize(lease, self._returned, region, lease.mapping)
+        finalizer.atexit = False  # type: ignore[misc]
+        return np.asarray(lease)
+
+    def _returned(self, region: int, mapping: Mapping) -> None:
+        # Any thread may get here, at any moment, and so may a forked copy of this process.
+        self._lent.discard(region)
+        if not self._closed:
+            self.give_back(region)
+        elif self._pid == os.getpid():
+            libc.free_mapped(mapping.address, mapping.size)
+
+    def trim(self, spare: int) -> None:
+        """Release the pages of all free regions but `spare`."""
+        while len(self._warm) > spare:
+            self._cold.append(self._warm.popleft())
+            self._free(self._cold[-1])
+
+    def _free(self, region: int) -> None:
+        self._mappings.pop(region, None)
+        libc.free_range(self.descriptor, region * REGION_BYTES, REGION_BYTES)
+
+    def close(self) -> None:
+        """Release all but what the caller still holds. The workers must have ended."""
+        self._closed = True
+        for region in set(range(self._count)) - self._lent:
+            self._free(region)
+        self._mappings.clear()
+        os.close(self.descriptor)

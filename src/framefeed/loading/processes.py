@@ -1,0 +1,101 @@
+"""Starts and ends worker processes, without ever running the caller's script again."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+
+from framefeed.loading import worker
+from framefeed.loading.job import Job
+from framefeed.loading.wire import Wire
+
+_BOOT = (
+    "import json, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "sys.path[:], arguments = json.loads(sys.argv[1]); "
+    "from framefeed.loading.worker import run_spawned; run_spawned(*arguments)"
+)
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def start_methods(backend: str) -> list[str]:
+    """The ways to start workers, the best first.
+
+    A fork is immediate and shares the dataset, but it copies locks that other threads hold, and
+    devices do not survive it. In doubt it is only the last resort, for what cannot be pickled.
+    """
+    if sys.platform != "linux" or backend != "CPU":
+        return ["spawn"]
+    cuda = sys.modules.get("torch.cuda")
+    if threading.active_count() > 1 or (cuda is not None and cuda.is_initialized()):
+        return ["spawn", "fork"]
+    return ["fork"]
+
+
+class Process:
+    def __init__(self, pid: int, handle: subprocess.Popen[bytes] | None = None) -> None:
+        self.pid = pid
+        self._handle = handle
+        self._status: int | None = None
+
+    @classmethod
+    def fork(cls, wire: Wire, number: int, job: Job) -> Process:
+        for stream in (sys.stdout, sys.stderr):  # or the child would print it again
+            with contextlib.suppress(Exception):
+                stream.flush()
+        parent = os.getpid()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
+            pid = os.fork()
+        if pid:
+            return cls(pid)
+        try:
+            gc.freeze()  # collecting would copy the caller's pages and finalise its objects
+            signal.set_wakeup_fd(-1)
+            for each in signal.valid_signals():  # such as a handler that saves a checkpoint
+                if callable(signal.getsignal(each)):
+                    signal.signal(
+                        each, signal.SIG_DFL if each == signal.SIGTERM else signal.SIG_IGN
+                    )
+            worker.run(wire, number, parent, lambda: job)
+        finally:
+            os._exit(1)
+
+    @classmethod
+    def spawn(cls, wire: Wire, number: int, job_length: int) -> Process:
+        arguments = [list(map(str, sys.path)), [wire, number, os.getpid(), job_length]]
+        handle = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, json.dumps(arguments)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=wire,
+            env={**_ONE_THREAD, **os.environ},
+        )
+        return cls(handle.pid, handle)
+
+    def ending(self, *, wait: bool = False) -> str | None:
+        """How the process ended, or None while it runs."""
+        if self._handle is not None:
+            self._status = self._handle.wait() if wait else self._handle.poll()
+        elif self._status is None:
+            try:
+                pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+                self._status = os.waitstatus_to_exitcode(status) if pid else None
+            except ChildProcessError:  # the caller's own code has collected it
+                self._status = 0
+        if self._status is None:
+            return None
+        if self._status >= 0:
+            return f"exited with status {self._status}"
+        if self._status == -signal.SIGKILL:
+            return "was killed by signal 9 (SIGKILL), as happens when memory runs out,"
+        return f"was killed by signal {-self._status} ({signal.strsignal(-self._status)})"
+
+    def kill(self) -> None:
+        if self.ending() is None:
+            os.kill(self.pid, signal.SIGKILL)

@@ -1,0 +1,221 @@
+"""Samplers: which frames of a sample make a clip."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
+
+from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
+from framefeed.loading.checks import positive, whole
+from framefeed.video import selection
+
+Indices: TypeAlias = NDArray[np.int64]
+_TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
+
+
+class Span(NamedTuple):
+    """The frames that a sampler may choose from."""
+
+    name: str
+    timestamps: NDArray[np.float64]
+    end_seconds: float  # when the last of them leaves the screen
+    anchor: int | None  # counted from the first of them
+
+
+class Sampler(ABC):
+    @abstractmethod
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        """Indices into the span, shaped (T,) or (views, T). Those outside it mean padding."""
+
+
+SamplerLike: TypeAlias = Sampler | Callable[[NDArray[np.float64], Generator], ArrayLike] | None
+
+
+@dataclass
+class _Clips(Sampler):
+    n: int
+    stride: int = 1
+    _: KW_ONLY
+    fps: float | None = None
+    views: int | None = None
+
+    def __post_init__(self) -> None:
+        self.n, self.stride = whole("n", self.n), whole("stride", self.stride)
+        if self.views is not None:
+            self.views = whole("views", self.views)
+        if self.fps is not None:
+            self.fps = positive("fps", self.fps)
+            if self.stride != 1:
+                raise OptionError(f"{self!r}: stride and fps both set the spacing. Give one.")
+
+    @abstractmethod
+    def _starts(self, last: int, rng: Generator) -> Indices:
+        """The first frame of each view, from 0 to `last`."""
+
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        times = span.timestamps
+        if self.fps is None:
+            steps = np.arange(0, self.n * self.stride, self.stride)
+            last = len(times) - 1 - int(steps[-1])
+            clips = self._starts(max(last, 0), rng)[:, None] + steps
+        else:
+            offsets = np.arange(self.n) / self.fps + _TIME_SLACK
+            last = int(times.searchsorted(span.end_seconds - offsets[-1])) - 1
+            wanted = times[self._starts(max(last, 0), rng)][:, None] + offsets
+            clips = times.searchsorted(wanted, side="right") - 1
+            clips[:, 1:] += wanted[:, 1:] >= span.end_seconds
+        return clips[0] if self.views is None else clips
+
+
+class RandomClip(_Clips):
+    """`n` frames from a uniformly random start.
+
+    Args:
+        stride: Take every `stride`-th frame.
+        fps: Instead, take the frame on screen every `1 / fps` seconds.
+        views: Draw this many clips, on an axis of their own.
+    """
+
+    def _starts(self, last: int, rng: Generator) -> Indices:
+        # Scaling one draw keeps cameras with different frame rates at the same moment.
+        return (rng.random(self.views or 1) * (last + 1)).astype(np.int64)
+
+
+class EvenClips(_Clips):
+    """The middle clip or, with `views`, clips spread evenly from the first to the last.
+
+    The arguments are those of `RandomClip`.
+    """
+
+    def _starts(self, last: int, rng: Generator) -> Indices:
+        return _spread(last, self.views) if self.views and self.views > 1 else np.array([last // 2])
+
+
+@dataclass
+class UniformFrames(Sampler):
+    """`n` frames spread evenly from the first to the last.
+
+    With `fps`, their number is the duration times `fps`, rounded, and at most `n`.
+    """
+
+    n: int | None = None
+    _: KW_ONLY
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.n is None and self.fps is None:
+            raise OptionError("UniformFrames needs a number of frames. Give n, fps or both.")
+        self.n = None if self.n is None else whole("n", self.n)
+        self.fps = None if self.fps is None else positive("fps", self.fps)
+
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        counts = [] if self.n is None else [self.n]
+        if self.fps is not None:
+            counts.append(max(round((span.end_seconds - span.timestamps[0]) * self.fps), 1))
+        return _spread(len(span.timestamps) - 1, min(counts))
+
+
+@dataclass
+class Segments(Sampler):
+    """One frame from each of `n` equal parts: a random one, or the middle."""
+
+    n: int
+    _: KW_ONLY
+    random: bool = True
+
+    def __post_init__(self) -> None:
+        self.n = whole("n", self.n)
+
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        count = len(span.timestamps)
+        if count <= self.n:
+            return np.arange(self.n)
+        if not self.random:
+            return np.arange(1, 2 * self.n, 2) * count // (2 * self.n)
+        edges = np.arange(self.n + 1) * count // self.n
+        return edges[:-1] + (rng.random(self.n) * np.diff(edges)).astype(np.int64)
+
+
+@dataclass
+class Window(Sampler):
+    """The frames that start these many seconds from the sample's `anchor`.
+
+    A time outside the sample's range gives its first or last frame, as padding. Inside it, a
+    frame must start within `tolerance` seconds.
+    """
+
+    offsets_seconds: Sequence[float]
+    _: KW_ONLY
+    tolerance: float = 1e-4
+
+    def __post_init__(self) -> None:
+        try:
+            offsets = np.asarray(self.offsets_seconds, dtype=np.float64)
+        except (TypeError, ValueError):
+            offsets = np.empty(0)
+        if offsets.ndim != 1 or not offsets.size or not np.isfinite(offsets).all():
+            raise OptionError(f"{self!r}: offsets_seconds must be a list of one or more numbers.")
+        if not self.tolerance >= 0:
+            raise OptionError(f"{self!r}: tolerance must be 0 seconds or more.")
+        self.offsets_seconds = offsets.tolist()
+
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        times = span.timestamps
+        if span.anchor is None or not 0 <= span.anchor < len(times):
+            raise FrameNotFoundError(
+                f"{span.name}: Window needs an anchor among the sample's frames. Give the sample "
+                "one, counted in the whole video and within its frame_range."
+            )
+        wanted = times[span.anchor] + np.asarray(self.offsets_seconds)
+        clamped = wanted.clip(times[0], times[-1])
+        found = selection.indices_at(span.name, times, span.end_seconds, clamped, self.tolerance)
+        found[wanted < times[0] - self.tolerance - 1e-9] = -1
+        found[wanted > times[-1] + self.tolerance + 1e-9] = len(times)
+        return found
+
+
+class _Everything(Sampler):
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        return np.arange(len(span.timestamps))
+
+
+@dataclass
+class _Function(Sampler):
+    function: Callable[..., Any]
+
+    def _choose(self, span: Span, rng: Generator) -> Indices:
+        given = self.function(span.timestamps, rng)
+        try:
+            chosen = np.asarray(given)
+        except ValueError:  # ragged
+            chosen = np.empty(0)
+        if chosen.ndim not in (1, 2) or not chosen.size or chosen.dtype.kind not in "iu":
+            raise OptionTypeError(
+                f"{span.name}: the sampler returned {given!r:.200}. It must return whole frame "
+                "indices, shaped (T,) or (views, T)."
+            )
+        valid = selection.checked_indices(span.name, chosen.ravel(), len(span.timestamps))
+        return np.array(valid, np.int64).reshape(chosen.shape)
+
+
+def as_sampler(sampler: Any) -> Sampler:
+    if sampler is None:
+        return _Everything()
+    if isinstance(sampler, Sampler):
+        return sampler
+    if callable(sampler) and not isinstance(sampler, type):
+        return _Function(sampler)
+    raise OptionTypeError(
+        f"sampler={sampler!r} must be a sampler such as RandomClip(16), a function of "
+        "(timestamps, rng), or None."
+    )
+
+
+def _spread(last: int, count: int) -> Indices:
+    return np.linspace(0, last, count).round().astype(np.int64)
