@@ -36,6 +36,11 @@ class Expected:
         wrong = (own > _MAX_DIFFERENCE) | (own > 2 * nearest + _NOISE)
         return f"returns {wrong.sum()} wrong frames of {len(wrong)}" if wrong.any() else None
 
+    def require(self, contender: str, frames: Any) -> None:
+        """Stop the benchmark if the frames are wrong."""
+        if objection := self.objection(frames):
+            raise SystemExit(f"{contender} {objection}, so its time would mean nothing.")
+
 
 def _thin(frames: np.ndarray) -> np.ndarray:
     step = max(frames.shape[1] // 64, 1)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import io
 from bisect import bisect_right
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 import av
@@ -50,9 +49,12 @@ class _Stream:
             [packet for packet in self._packets[first : last + 1] if packet.pts in needed]
             for first, last in lasts.items()
         ]
-        if not times <= self._decode(groups):
-            raise RuntimeError(f"the floor does not yield all of the frames {indices}")
-        return partial(self._decode, groups)
+
+        def decode() -> None:
+            if not times <= self._decode(groups):
+                raise RuntimeError(f"the floor does not yield all of the frames {indices}")
+
+        return decode
 
     def _decode(self, groups: Iterable[list[av.Packet]]) -> set[int]:
         times = set()

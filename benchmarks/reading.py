@@ -43,7 +43,7 @@ def compare_reads(
     contenders = {OURS: make_jobs(partial(open_ours, backend=bench.backend), requests)}
     notes: list[str] = []
     contenders |= finalists(requests, heat, notes, make_jobs)
-    if not bench.backend or bench.backend.lower() == "cpu":
+    if bench.on_cpu:
         contenders[FLOOR] = floor_jobs(requests)
     return against_fastest(name, task, race(contenders, bench.rounds), target, notes)
 
@@ -82,17 +82,18 @@ def finalists(
     notes: list[str],
     make_jobs: Callable[[Opener, list[Request]], list[Job]] = _jobs,
 ) -> dict[str, list[Job]]:
-    """The jobs of the fastest configurations that agree with framefeed on every request.
+    """The jobs of the fastest configurations that agree with framefeed, fastest first.
 
     Adds to `notes` why a configuration that fails, or is fast but wrong, is left out.
     """
-    entrants = {}
+    entrants, failures = {}, {}
     for name, opener in rivals.configurations(requests[0]).items():
         try:
             opener(requests[0])([0])  # also pays for whatever it sets up once
             entrants[name] = make_jobs(opener, requests)
         except Exception as error:  # its message may hold paths of this machine
-            notes.append(f"{name} cannot read this input ({type(error).__name__})")
+            failures.setdefault(type(error).__name__, []).append(name)
+    notes += [f"{kind} from {'; '.join(names)}" for kind, names in failures.items()]
     times = race({name: jobs[:heat] for name, jobs in entrants.items()}, rounds=1)
 
     expected = cache(lambda number: Expected(requests[number]))

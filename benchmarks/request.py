@@ -45,3 +45,15 @@ def random_crop(recipe: Recipe, rng: np.random.Generator) -> tuple[int, int, int
     width = min(height * rng.uniform(3 / 4, 4 / 3), recipe.width)
     top, left = rng.uniform(0, (recipe.height - height, recipe.width - width))
     return tuple(int(value) // 2 * 2 for value in (top, left, height, width))
+
+
+def scaled_for_crop(request: Request) -> tuple[list[int], tuple[slice, ...]]:
+    """For a scaler that cannot crop: the size to give the whole picture, and the part to keep."""
+    whole = request.recipe.height, request.recipe.width
+    crop = request.crop or (0, 0, *whole)
+    sides, window = [], []
+    for side, start, length, wanted in zip(whole, crop[:2], crop[2:], request.size, strict=True):
+        sides.append(round(side * wanted / length))
+        first = min(round(start * wanted / length), sides[-1] - wanted)
+        window.append(slice(first, first + wanted))
+    return sides, tuple(window)

@@ -15,12 +15,15 @@ Clock = Callable[[], float]
 
 
 def race(
-    contenders: Mapping[str, Sequence[Job]], rounds: int, clock: Clock = time.process_time
+    contenders: Mapping[str, Sequence[Job]],
+    rounds: int,
+    clock: Clock = time.process_time,
+    before: Job = lambda: None,
 ) -> dict[str, float]:
     """Each contender's mean milliseconds per job, where each job counts with its best round.
 
     All contenders do their n-th job before any does the next, and take turns to go first.
-    The default clock is the CPU time of all threads of this process.
+    The default clock is the CPU time of all threads of this process. `before` is not timed.
     """
     names = list(contenders)
     best = np.full((len(contenders[names[0]]), len(names)), np.inf)
@@ -29,6 +32,7 @@ def race(
     for turn in range(rounds):
         for job, times in enumerate(best):
             for column in np.roll(np.arange(len(names)), turn + job):
+                before()
                 start = clock()
                 contenders[names[column]][job]()
                 times[column] = min(times[column], clock() - start)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import decord
 
-from benchmarks.request import Opener, Read, Request
+from benchmarks.request import Opener, Read, Request, scaled_for_crop
 from benchmarks.rivals.resizing import interpolate
 
 NAME = "decord"
@@ -34,13 +34,6 @@ def _open(request: Request) -> Read:
 
 
 def _open_resizing(request: Request) -> Read:
-    """It cannot crop, so scale the picture until the crop has the wanted size, and slice."""
-    whole = request.recipe.height, request.recipe.width
-    crop = request.crop or (0, 0, *whole)
-    sides, window = [], []
-    for side, start, length, wanted in zip(whole, crop[:2], crop[2:], request.size, strict=True):
-        sides.append(round(side * wanted / length))
-        first = min(round(start * wanted / length), sides[-1] - wanted)
-        window.append(slice(first, first + wanted))
+    sides, window = scaled_for_crop(request)
     reader = _reader(request, *sides)
     return lambda indices: reader.get_batch(indices)[:, *window]

@@ -30,6 +30,10 @@ class Bench:
     rounds: int
     backend: str | None
 
+    @property
+    def on_cpu(self) -> bool:
+        return (self.backend or "cpu").lower() == "cpu"
+
 
 Workload = Callable[[Bench], Iterator[Result]]
 _WORKLOADS: dict[str, Workload] = {}

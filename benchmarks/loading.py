@@ -1,0 +1,137 @@
+"""Races `Loader` against `DataLoader` with the fastest rival, in wall time."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import psutil
+import torch
+
+import framefeed as ff
+from benchmarks import rivals
+from benchmarks.agreement import Expected
+from benchmarks.floor import floor_jobs
+from benchmarks.inputs import Recipe
+from benchmarks.reading import FLOOR, against_fastest, finalists
+from benchmarks.request import Opener, Request, serve
+from benchmarks.results import Result
+from benchmarks.timing import OURS, race
+from benchmarks.workloads import Bench
+
+WORKERS = 2
+_BATCH_SIZE = 4
+_SHORT_SIDE, _CROP = 256, 224
+_IDLE_SECONDS = 0.015  # of CPU time in a tenth of a second
+
+
+def open_loader(bench: Bench, dataset: Sequence[ff.Sample], workers: int = WORKERS) -> ff.Loader:
+    """Random clips. The crop is the centre's, so that rivals can be asked for the same pixels."""
+    return ff.Loader(
+        dataset,
+        ff.RandomClip(16, stride=4),
+        transform=[ff.Resize(_SHORT_SIDE), ff.CenterCrop(_CROP)],
+        batch_size=_BATCH_SIZE,
+        workers=workers,
+        backend=bench.backend,
+    )
+
+
+def run_first_epoch(loader: ff.Loader) -> None:
+    """Going back to it also makes whatever was prefetched for the second epoch useless."""
+    loader.set_epoch(0)
+    _consume(loader)
+
+
+def wait_for_idle_workers() -> None:
+    """Let workers finish prefetching, which would take the cores from the next contender."""
+    before = -1.0
+    while (used := _cpu_seconds_of_children()) - before > _IDLE_SECONDS:
+        before = used
+        time.sleep(0.1)
+
+
+def compare_loaders(
+    bench: Bench,
+    name: str,
+    task: str,
+    dataset: Sequence[ff.Sample],
+    videos: Sequence[tuple[Path | bytes, Recipe]],
+    *,
+    target: float,
+) -> Result:
+    """Both sides deliver the same clips in the same order, from warm workers with empty queues.
+
+    `Loader` reads `dataset`; for its n-th sample the rival and the floor read `videos[n]`.
+    """
+    with open_loader(bench, dataset) as ours:
+        requests = _record_requests(ours, videos)
+        wait_for_idle_workers()
+        notes: list[str] = []
+        heat = requests[:_BATCH_SIZE]
+        rival = next(iter(finalists(heat, len(heat), notes)))
+        theirs = torch.utils.data.DataLoader(
+            _Clips(rivals.configurations(heat[0])[rival], requests),
+            batch_size=_BATCH_SIZE,
+            num_workers=WORKERS,
+            persistent_workers=True,
+            multiprocessing_context="fork",
+        )
+        _check_first_batch("DataLoader", next(iter(theirs)), requests)
+        epochs = {OURS: [partial(run_first_epoch, ours)], rival: [partial(_consume, theirs)]}
+        per_epoch = race(epochs, bench.rounds, time.perf_counter, wait_for_idle_workers)
+    per_clip = {contender: total / len(requests) for contender, total in per_epoch.items()}
+    if bench.on_cpu:
+        per_clip[FLOOR] = race({FLOOR: floor_jobs(requests)}, rounds=1)[FLOOR] / WORKERS
+    return against_fastest(name, task, per_clip, target, notes)
+
+
+class _Clips(torch.utils.data.Dataset):
+    def __init__(self, opener: Opener, requests: list[Request]) -> None:
+        self._opener, self._requests = opener, requests
+
+    def __len__(self) -> int:
+        return len(self._requests)
+
+    def __getitem__(self, number: int) -> torch.Tensor:
+        return torch.as_tensor(serve(self._opener, self._requests[number]))
+
+
+def _record_requests(
+    loader: ff.Loader, videos: Sequence[tuple[Path | bytes, Recipe]]
+) -> list[Request]:
+    requests: list[Request] = []
+    for number, batch in enumerate(loader):
+        for sample, indices in zip(batch.sample_indices, batch.frame_indices, strict=True):
+            source, recipe = videos[sample]
+            crop = _centre(recipe)
+            requests.append(Request(source, recipe, indices.tolist(), crop, (_CROP, _CROP)))
+        if number == 0:
+            _check_first_batch("Loader", batch.frames, requests)
+    return requests
+
+
+def _check_first_batch(contender: str, clips: Iterable[object], requests: list[Request]) -> None:
+    for clip, request in zip(clips, requests, strict=False):
+        Expected(request).require(contender, clip)
+
+
+def _centre(recipe: Recipe) -> tuple[int, int, int, int]:
+    side = round(_CROP * recipe.height / _SHORT_SIDE)
+    return (recipe.height - side) // 2, (recipe.width - side) // 2, side, side
+
+
+def _consume(batches: Iterable[object]) -> None:
+    for _ in batches:
+        pass
+
+
+def _cpu_seconds_of_children() -> float:
+    total = 0.0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:2])
+    return total
