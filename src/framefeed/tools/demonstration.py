@@ -7,16 +7,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from framefeed.datasets import open_dataset
 from framefeed.errors import OptionError
+from framefeed.loading import Batch, Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.tools.contact_sheet import Strip, draw_sheet
 from framefeed.tools.demo_videos import write_demo_videos
 from framefeed.tools.progress import Progress, no_progress
-
-if TYPE_CHECKING:
-    from framefeed.loading import Batch, Loader
 
 
 @dataclass(frozen=True)
@@ -43,14 +40,12 @@ def demo(
 ) -> DemoReport:
     """Make a dataset in `out/videos`, time `batches` batches of it, and draw `out/batch.png`.
 
-    The videos are drawings, which decode faster than camera footage.
+    The videos are drawings, so the rate on camera footage will differ.
 
     Args:
         workers: As for `Loader`.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
-    from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
-
     if batches < 1:
         raise OptionError(f"batches={batches!r} must be 1 or more.")
     folder, picture = Path(out, "videos"), Path(out, "batch.png")

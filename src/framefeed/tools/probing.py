@@ -94,7 +94,7 @@ def _skippable_share(source: Source, index: VideoIndex) -> float:
     syntax = syntax_for(index.info.spec.codec, index.info.spec.extradata)
     count, disposable = min(len(index.sizes), _PACKETS_INSPECTED), 0
     with closing(open_feed(source, index)) as feed:
-        for data, start, end in feed.read(0, count):
+        for data, start, end in feed.read(range(count)):
             traits = syntax.inspect(data, start, end) if end > start else 0
             if traits & HAS_HEADERS:
                 syntax.absorb_headers(data[start:end])

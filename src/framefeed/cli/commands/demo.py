@@ -39,6 +39,6 @@ def demo(
             ("dataset", f"{report.dataset}: {report.num_videos} drawn videos of {classes}"),
             ("batch", f"uint8 {report.batch_shape}: clips, frames, height, width, RGB"),
             ("speed", f"{speed} ({report.num_clips:,} clips in {report.seconds:.2f} s)"),
-            ("picture", report.picture),
+            ("picture", f"{report.picture}: one batch, randomly cropped and flipped"),
         ]
     )

@@ -1,0 +1,95 @@
+"""`probe`, as a function and as a command."""
+
+import json
+import os
+
+import av
+import numpy as np
+import pytest
+
+import framefeed as ff
+from framefeed.tools import probe
+from tests.support import CORPUS, CORPUS_DIR, barcode_video, corpus_files
+from tests.support.commands import error_message, run_command
+
+NO_B_FRAMES = {"x264-params": "keyint=10:bframes=0:scenecut=0"}
+
+
+def test_the_costs_of_a_known_pattern():
+    report = probe(barcode_video(25, options=NO_B_FRAMES))  # groups of 10, 10 and 5
+
+    assert (report.num_keyframes, report.max_keyframe_spacing) == (3, 10)
+    assert report.mean_keyframe_spacing == pytest.approx(25 / 3)
+    assert (report.skippable_share, report.max_packets_per_frame) == (0, 10)
+    assert report.packets_per_random_frame == pytest.approx((55 + 55 + 15) / 25)
+    assert (report.indexed_from, report.variable_rate, report.notes) == ("header", False, ())
+
+
+@pytest.mark.parametrize("file", ["h264_single_keyframe.mp4", "hevc_cra_rasl.mp4", "av1.mp4"])
+def test_the_estimate_is_near_what_reading_really_decodes(file, sent_packets):
+    path, counts = CORPUS[file].path, []
+    for index in range(1, 60):  # a read of frame 0 looks ahead, expecting a loop
+        with ff.VideoDecoder(path, threads=1) as video:
+            sent_packets.clear()
+            video[index]
+            counts.append(len(sent_packets))
+
+    report = probe(path)
+
+    assert report.packets_per_random_frame == pytest.approx(np.mean(counts), rel=0.2)
+    assert max(counts) <= report.max_packets_per_frame
+
+
+@pytest.mark.parametrize("record", corpus_files("frames", "damaged"), ids=str)
+def test_every_readable_file_is_described(record):
+    report = probe(record.path)
+
+    assert report.size_bytes == record.path.stat().st_size
+    assert 1 <= report.packets_per_random_frame <= report.max_packets_per_frame
+    assert report.variable_rate == (
+        record.file in ("variable_rate.mp4", "duplicate_timestamps.mkv")
+    )
+    assert any("ends early" in note for note in report.notes) == (record.file == "truncated.mp4")
+
+
+def test_the_bit_rate_counts_only_the_video():
+    path = CORPUS["h264_all_intra.mov"].path
+    with av.open(str(path)) as container:
+        size = sum(packet.size for packet in container.demux(video=0))
+
+    assert probe(path).bit_rate == pytest.approx(8 * size / 2.4)
+
+
+def test_rare_keyframes_are_pointed_out():
+    (note,) = probe(barcode_video(150, gop=150, size=(48, 64))).notes
+
+    assert "Keyframes are far apart" in note
+
+
+def test_the_command_prints_a_table(video_path):
+    done = run_command("probe", video_path)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    for fact in ["barcodes.mp4", "h264", "256x144", "60 in 2.40 s", "25 fps", "every 12.0 frames"]:
+        assert fact in done.stdout
+
+
+def test_the_command_prints_json():
+    done = run_command("probe", CORPUS["two_video_streams.mkv"].path, "--stream-index", 1, "--json")
+
+    report = json.loads(done.stdout)
+    assert (report["metadata"]["num_frames"], report["metadata"]["width"]) == (30, 128)
+    assert report["max_keyframe_spacing"] == 15
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(video_path, tmp_path):
+    (tmp_path / "é.mp4").symlink_to(video_path)
+
+    done = run_command("probe", tmp_path / "é.mp4", env={**os.environ, "PYTHONIOENCODING": "ascii"})
+
+    assert r"\xe9.mp4" in done.stdout
+
+
+@pytest.mark.parametrize("file", ["missing.mp4", "web_page.mp4", "audio_only.mp4"])
+def test_failure_is_one_line_that_names_the_file(file):
+    assert file in error_message(run_command("probe", CORPUS_DIR / file, "--json"))
