@@ -13,8 +13,8 @@ from framefeed.errors import BackendError, OptionError
 from framefeed.loading.audio import stack_padded
 from framefeed.loading.reader import Arrays, Item, Name
 
-_PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
-_NUMERIC = (*_PER_VIDEO, "labels", "sample_indices", "is_repeat")
+PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
+_NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
 
 
 @dataclass(eq=False, repr=False)
@@ -137,7 +137,7 @@ def collate(
         return unnamed({name: join(each) if stack else each for name, each in lists.items()})
 
     return Batch(
-        **{attribute: column(attribute) for attribute in _PER_VIDEO},
+        **{attribute: column(attribute) for attribute in PER_VIDEO},
         labels=_labels([item.label for item in items]),
         keys=[item.key for item in items],
         sample_indices=np.array([item.sample_index for item in items], np.int64),

@@ -29,3 +29,12 @@ def one_of(option: str, value: T, allowed: tuple[Any, ...]) -> T:
     if value not in allowed:
         raise OptionError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}.")
     return value
+
+
+def check_dataset(dataset: Any) -> None:
+    is_sequence = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+    if not is_sequence or isinstance(dataset, str | bytes):
+        raise OptionTypeError(
+            f"The dataset must be a sequence of Samples, not {dataset!r:.200}. open_dataset() "
+            "makes one from a path."
+        )

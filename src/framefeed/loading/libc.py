@@ -16,7 +16,7 @@ from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_uint, c_void_p
 from typing import Any
 
-_libc = ctypes.PyDLL(None, use_errno=True)  # type: ignore[arg-type]
+_libc = ctypes.PyDLL(None, use_errno=True)
 _PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
 _MADV_REMOVE = 9
 _IS_LINUX = sys.platform == "linux"

@@ -12,10 +12,10 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from framefeed.datasets import Sample
-from framefeed.errors import FramefeedError, OptionTypeError
+from framefeed.errors import FramefeedError
 from framefeed.loading.audio import AudioLike
 from framefeed.loading.batch import Batch, check_device, emptied
-from framefeed.loading.checks import one_of, positive, whole
+from framefeed.loading.checks import check_dataset, one_of, positive, whole
 from framefeed.loading.feeds import Delivery, Prefetcher, read_here
 from framefeed.loading.job import Job, Skipped
 from framefeed.loading.order import Order, Place
@@ -257,13 +257,4 @@ class Loader:
         return (
             f"<Loader: {self._order.length:,} samples in {len(self):,} steps, epoch {self.epoch}, "
             f"{self._workers} workers>"
-        )
-
-
-def check_dataset(dataset: Any) -> None:
-    is_sequence = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-    if not is_sequence or isinstance(dataset, str | bytes):
-        raise OptionTypeError(
-            f"The dataset must be a sequence of Samples, not {dataset!r:.200}. open_dataset() "
-            "makes one from a path."
         )

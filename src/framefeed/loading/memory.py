@@ -26,7 +26,7 @@ class Mapping:
 
     def __init__(self, descriptor: int, offset: int, size: int) -> None:
         self.address, self.size = libc.map_shared(descriptor, offset, size), size
-        weakref.finalize(self, libc.unmap, self.address, size).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, libc.unmap, self.address, size).atexit = False
 
 
 class _Lease:
@@ -94,7 +94,7 @@ class Arena(Regions):
         lease = self._lease(region, size)
         self._lent.add(region)
         finalizer = weakref.finalize(lease, self._returned, region, lease.mapping)
-        finalizer.atexit = False  # type: ignore[misc]
+        finalizer.atexit = False
         return np.asarray(lease)
 
     def _returned(self, region: int, mapping: Mapping) -> None:

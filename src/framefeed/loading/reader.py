@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
@@ -64,6 +64,17 @@ class Item:
     audio_lengths: Arrays = field(default_factory=dict)
 
 
+class _Identity(NamedTuple):
+    """Equal for sources of the same bytes."""
+
+    name: str
+    fingerprint: str | None
+    address: int | None  # without a fingerprint, only the very same object is the same
+
+
+_Videos: TypeAlias = dict[_Identity, tuple[VideoDecoder, object]]  # the object keeps its address
+
+
 class _Part(NamedTuple):
     """What one sample wants from one video."""
 
@@ -97,7 +108,7 @@ class SampleReader:
         self._audio = audio_options(audio)
         self._indexes = IndexCache(whole("index_cache_bytes", index_cache_bytes, 0))
         self.backend = backend_name(backend)
-        self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+        self.seconds: dict[str, float] = defaultdict(float)
         """The time spent in each stage, for the caller to collect."""
         self.announce: Callable[[str], object] = str
         """Is told the name of each video before work on it starts."""
@@ -111,7 +122,7 @@ class SampleReader:
 
     def read_many(self, requests: Sequence[Request]) -> list[Item | Exception]:
         """An item or an error for each request. Those that name one video share its decode."""
-        videos: dict[Hashable, VideoDecoder] = {}
+        videos: _Videos = {}
         results: dict[int, Item | Exception] = {}
         parts: dict[int, list[_Part]] = {}
         self._mark = perf_counter()
@@ -121,7 +132,7 @@ class SampleReader:
                     results[number], parts[number] = self._plan(request, videos)
                 except Exception as error:
                     results[number] = error
-            for video in videos.values():
+            for video, _ in videos.values():
                 results |= self._decode(video, parts)
             for number, result in results.items():
                 if isinstance(result, Item):
@@ -130,8 +141,8 @@ class SampleReader:
                     except Exception as error:
                         results[number] = error
         finally:
-            for key, video in videos.items():
-                if isinstance(key, tuple):  # only now, as decoding may have corrected the index
+            for key, (video, _) in videos.items():
+                if key.fingerprint is not None:  # only now, as decoding may correct an index
                     self._indexes.put(key, video._index)
                 video.close()
         self._lap("open")
@@ -141,14 +152,12 @@ class SampleReader:
         before, self._mark = self._mark, perf_counter()
         self.seconds[stage] += self._mark - before
 
-    def _open(self, sample: Sample, name: Name, videos: dict[Hashable, VideoDecoder]) -> Any:
+    def _open(self, sample: Sample, name: Name, videos: _Videos) -> VideoDecoder:
         source = sample._source(name)
         self.announce(source.name)
         try:
-            # Without a fingerprint a name tells nothing, and only the same object is the same.
-            fingerprint = source.fingerprint
-            given = _by_name(sample.video, name)
-            key = id(given) if fingerprint is None else (source.name, fingerprint)
+            fingerprint, given = source.fingerprint, _by_name(sample.video, name)
+            key = _Identity(source.name, fingerprint, id(given) if fingerprint is None else None)
             if key in videos:
                 source.close()
             else:
@@ -156,17 +165,15 @@ class SampleReader:
                 if index is None:
                     index = sample._saved_index(name, source)
                 video = VideoDecoder._from_index(source, index, backend=self.backend, threads=1)
-                videos[key] = video
+                videos[key] = video, given
         except BaseException:
             source.close()
             raise
         finally:
             self._lap("open")
-        return videos[key]
+        return videos[key][0]
 
-    def _plan(
-        self, request: Request, videos: dict[Hashable, VideoDecoder]
-    ) -> tuple[Item, list[_Part]]:
+    def _plan(self, request: Request, videos: _Videos) -> tuple[Item, list[_Part]]:
         sample, draw, allocate = request
         if not isinstance(sample, Sample):
             raise TypeError(
@@ -204,6 +211,8 @@ class SampleReader:
         wanted = self._sampler._choose(span, rng)
         clips = 1 if wanted.ndim == 1 else len(wanted)
         views = [view for _ in range(clips) for view in self._pipeline.draw(video, rng)]
+        if len({view.size for view in views}) > 1:
+            raise TypeError(f"{video.name}: Resize's function must give all views one size.")
         if len(views) > clips:
             wanted = np.atleast_2d(wanted).repeat(len(views) // clips, axis=0)
         found = np.minimum(np.maximum(wanted, 0), len(span.timestamps) - 1)

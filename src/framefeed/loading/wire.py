@@ -38,7 +38,7 @@ def dumps(value: Any) -> bytes:
 
 def dumps_with_code(value: Any) -> bytes:
     """A pickle that also holds lambdas, and what a script or notebook has defined."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     return cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-any-return]
 

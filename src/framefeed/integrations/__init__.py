@@ -1,0 +1,1 @@
+"""framefeed inside other libraries. Each module imports the library that it is named after."""
