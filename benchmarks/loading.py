@@ -23,7 +23,7 @@ from benchmarks.timing import OURS, race
 from benchmarks.workloads import Bench
 
 WORKERS = 2
-_BATCH_SIZE = 4
+_BATCH_SIZE = 2  # small, so that a short epoch ends with both workers busy
 _SHORT_SIDE, _CROP = 256, 224
 _IDLE_SECONDS = 0.015  # of CPU time in a tenth of a second
 
@@ -63,16 +63,20 @@ def compare_loaders(
     *,
     target: float,
 ) -> Result:
-    """Both sides deliver the same clips in the same order, from warm workers with empty queues.
+    """Both sides deliver the same clips, from warm workers with empty queues.
 
     `Loader` reads `dataset`; for its n-th sample the rival and the floor read `videos[n]`.
     """
     with open_loader(bench, dataset) as ours:
-        requests = _record_requests(ours, videos)
+        # DataLoader deals batches in turn, so it gets an order that loads its workers equally.
+        requests = sorted(
+            _record_requests(ours, videos), key=lambda each: (each.recipe, each.source)
+        )
         wait_for_idle_workers()
         notes: list[str] = []
-        heat = requests[:_BATCH_SIZE]
-        rival = next(iter(finalists(heat, len(heat), notes)))
+        heat = [requests[0], requests[-1]]
+        times = race(finalists(heat, len(heat), notes), rounds=1)
+        rival = min(times, key=times.__getitem__)
         theirs = torch.utils.data.DataLoader(
             _Clips(rivals.configurations(heat[0])[rival], requests),
             batch_size=_BATCH_SIZE,

@@ -101,6 +101,9 @@ def finalists(
     for name in sorted(times, key=times.__getitem__):
         if len(chosen) == _FINALISTS or any(times[name] > _CLOSE * times[n] for n in chosen):
             break
+        library = name.partition(":")[0]
+        if sum(other.startswith(library) for other in chosen) == _FINALISTS - 1:
+            continue  # near twins must not crowd out the other libraries
         objections = (expected(n).objection(job()) for n, job in enumerate(entrants[name]))
         if objection := next(filter(None, objections), None):
             notes.append(f"{name} {objection} in a request, and is left out")

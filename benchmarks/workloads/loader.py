@@ -22,7 +22,7 @@ def loader(bench: Bench) -> Iterator[Result]:
         for recipe, count in ((H264_256P, 6), (H264_720P, 2))
         for video in bench.inputs.videos(recipe, count)
     ]
-    dataset = ff.open_dataset(bench.inputs.folder([video for video, _ in videos], copies=5))
+    dataset = ff.open_dataset(bench.inputs.folder([video for video, _ in videos], copies=4))
     by_sample = [videos[sample.label] for sample in dataset]
     task = (
         "A folder of 256p and 720p H.264, 3 to 1: `Loader` against `DataLoader`, 2 workers, "
@@ -33,7 +33,7 @@ def loader(bench: Bench) -> Iterator[Result]:
 
 @workload
 def busy(bench: Bench) -> Iterator[Result]:
-    dataset = ff.open_dataset(bench.inputs.folder(bench.inputs.videos(H264_256P, 6), copies=6))
+    dataset = ff.open_dataset(bench.inputs.folder(bench.inputs.videos(H264_256P, 6), copies=4))
     with open_loader(bench, dataset, workers=1) as batches:
         epoch = partial(run_first_epoch, batches)
         epoch()
