@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +20,7 @@ _CROP_SLACK = 1e-6  # crops folded from several transforms carry rounding error
 _MAX_SIDE = 1 << 20  # the kernel's limit
 
 
-@dataclass(frozen=True, slots=True)
-class Geometry:
+class Geometry(NamedTuple):
     """The size of an upright picture, and how the stored one is turned to make it."""
 
     height: int

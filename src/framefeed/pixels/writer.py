@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from av import VideoFrame
@@ -14,6 +15,8 @@ from framefeed.pixels.options import DTYPES, Geometry, Pixels
 
 _FULL_RANGE = 2
 
+_FrameKind = tuple[str, int, int, int, int]  # format, width, height, colour matrix and range
+
 
 class FrameWriter:
     """Fills the frames of `out`, a C-contiguous array shaped `pixels.shape(T)`.
@@ -24,27 +27,23 @@ class FrameWriter:
     def __init__(
         self, pixels: Pixels, geometry: Geometry, out: NDArray[Any], *, portable: bool = False
     ) -> None:
-        self._pixels = pixels
-        self._geometry = geometry
+        area, channels, layout = pixels.size[0] * pixels.size[1], pixels.channels, pixels.layout
+        channel_stride = (
+            0 if layout == "THWC" else area if layout == "TCHW" else out.size // channels
+        )
         self._out = out
-        self._portable = portable
-        self._plans: dict[tuple[str, int, int, int, int], tuple[_kernel.Plan, int]] = {}
-        area = pixels.size[0] * pixels.size[1]
-        self._frame_stride = area if pixels.layout == "CTHW" else area * pixels.channels
-        self._channel_stride = {"THWC": 0, "TCHW": area, "CTHW": out.size // pixels.channels}[
-            pixels.layout
-        ]
+        self._frame_stride = area if layout == "CTHW" else area * channels
+        self._request = pixels, geometry, channel_stride, portable
+        self._plans: dict[_FrameKind, tuple[_kernel.Plan, int] | None] = {}
 
     def write(self, frame: VideoFrame, position: int) -> None:
         """Convert `frame` into frame number `position` of the array."""
-        name = frame.format.name
-        key = (name, frame.width, frame.height, frame.colorspace, frame.color_range)
-        prepared = self._plans.get(key)
+        kind = (frame.format.name, frame.width, frame.height, frame.colorspace, frame.color_range)
+        prepared = self._plans.get(kind)
         if prepared is None:
-            planar = planar_format(name)
-            if planar is None:
+            prepared = self._plans[kind] = _prepare(kind, *self._request)
+            if prepared is None:
                 return self.write(to_planar(frame), position)
-            prepared = self._plans[key] = self._prepare(frame, planar)
         plan, plane_count = prepared
         offset = position * self._frame_stride
         if plane_count == 1:
@@ -54,43 +53,49 @@ class FrameWriter:
             a, b, c = frame.planes[:3]
             _kernel.run(plan, self._out, offset, a, a.line_size, b, b.line_size, c, c.line_size)
 
-    def _prepare(self, frame: VideoFrame, planar: PlanarFormat) -> tuple[_kernel.Plan, int]:
-        pixels = self._pixels
-        if planar.model == "gray":  # swscale, and so every player, takes grey as full range
-            full_range = True
-        else:
-            full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
-        rows = colour_rows(planar.model, planar.depth, frame.colorspace, full_range, pixels.color)
-        channels = tuple(
-            (*row, 1 / std, -mean / std)
-            for row, mean, std in zip(rows, pixels.mean, pixels.std, strict=True)
-        )
-        plane_count = 3 if any(row[1] or row[2] for row in rows) else 1
-        plan = _kernel.plan(
-            *self._stored_axes(frame, planar),
-            self._geometry.rotation % 180 != 0,
-            pixels.interpolation == "bicubic",
-            plane_count,
-            planar.depth,
-            channels,
-            DTYPES.index(pixels.dtype),
-            self._channel_stride,
-            self._portable,
-        )
-        return plan, plane_count
 
-    def _stored_axes(
-        self, frame: VideoFrame, planar: PlanarFormat
-    ) -> tuple[_kernel.Axis, _kernel.Axis]:
-        """The crop, size and flip, carried back from the upright picture to the stored one."""
-        geometry, pixels = self._geometry, self._pixels
-        top, left, height, width = pixels.crop
-        runs_left = (geometry.rotation in (90, 180)) != geometry.mirrored
-        runs_up = geometry.rotation in (180, 270)
-        across = (geometry.width, left, width, pixels.size[1], runs_left, pixels.flip)
-        down = (geometry.height, top, height, pixels.size[0], runs_up, False)
-        x, y = (down, across) if geometry.rotation % 180 else (across, down)
-        return _axis(frame.width, planar.shift_x, *x), _axis(frame.height, planar.shift_y, *y)
+@lru_cache(maxsize=16)
+def _prepare(
+    kind: _FrameKind, pixels: Pixels, geometry: Geometry, channel_stride: int, portable: bool
+) -> tuple[_kernel.Plan, int] | None:
+    """The kernel's plan and how many planes it reads; None for a format that it cannot read."""
+    name, width, height, matrix, color_range = kind
+    planar = planar_format(name)
+    if planar is None:
+        return None
+    # swscale, and so every player, takes grey as full range.
+    full_range = planar.model == "gray" or color_range == _FULL_RANGE or name.startswith("yuvj")
+    rows = colour_rows(planar.model, planar.depth, matrix, full_range, pixels.color)
+    channels = tuple(
+        (*row, 1 / std, -mean / std)
+        for row, mean, std in zip(rows, pixels.mean, pixels.std, strict=True)
+    )
+    plane_count = 3 if any(row[1] or row[2] for row in rows) else 1
+    plan = _kernel.plan(
+        *_stored_axes(width, height, planar, pixels, geometry),
+        geometry.rotation % 180 != 0,
+        pixels.interpolation == "bicubic",
+        plane_count,
+        planar.depth,
+        channels,
+        DTYPES.index(pixels.dtype),
+        channel_stride,
+        portable,
+    )
+    return plan, plane_count
+
+
+def _stored_axes(
+    stored_width: int, stored_height: int, planar: PlanarFormat, pixels: Pixels, geometry: Geometry
+) -> tuple[_kernel.Axis, _kernel.Axis]:
+    """The crop, size and flip, carried back from the upright picture to the stored one."""
+    top, left, height, width = pixels.crop
+    runs_left = (geometry.rotation in (90, 180)) != geometry.mirrored
+    runs_up = geometry.rotation in (180, 270)
+    across = (geometry.width, left, width, pixels.size[1], runs_left, pixels.flip)
+    down = (geometry.height, top, height, pixels.size[0], runs_up, False)
+    x, y = (down, across) if geometry.rotation % 180 else (across, down)
+    return _axis(stored_width, planar.shift_x, *x), _axis(stored_height, planar.shift_y, *y)
 
 
 def _axis(

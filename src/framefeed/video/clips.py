@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.pixels import FrameWriter, Pixels
+from framefeed.video import memory
 from framefeed.video.reader import FrameReader
 
 
@@ -27,9 +28,9 @@ class Clip(NamedTuple):
 def new_array(name: str, pixels: Pixels, frames: int) -> NDArray[Any]:
     """An uninitialised result, within the limit on its size."""
     shape, dtype = pixels.shape(frames), np.dtype(pixels.dtype)
-    what = f"a result of {frames:,} frames (read fewer at a time, or pass `size`)"
-    RESULT_BYTES.check(math.prod(shape) * dtype.itemsize, name, what)
-    return np.empty(shape, dtype)
+    size = math.prod(shape) * dtype.itemsize
+    RESULT_BYTES.check(size, name, "the result (read fewer frames at a time, or pass `size`)")
+    return memory.empty(shape, dtype, size)
 
 
 def as_output(name: str, out: Any, pixels: Pixels, frames: int) -> NDArray[Any]:

@@ -20,6 +20,7 @@ Sink = Callable[[int, VideoFrame], None]
 """Takes a frame's index and its picture. If the read then raises, the picture may be wrong."""
 
 _MAX_LOOK_AHEAD = 32  # packets
+_BLANK = bytes(4)
 
 
 def _discard(frame: int, picture: VideoFrame) -> None:
@@ -33,8 +34,9 @@ class Cursor:
         self, source: Source, index: VideoIndex, open_channel: Callable[[], PacketChannel]
     ) -> None:
         self.cancelled = False
-        self._name = source.name
+        self._source = source
         self._index = index
+        self._frames = index.packet_frames.data
         self._feed = open_feed(source, index)
         self._syntax = syntax_for(index.info.spec.codec, index.info.spec.extradata)
         self._open_channel = open_channel
@@ -45,7 +47,7 @@ class Cursor:
 
     def _forget(self, start: int) -> None:
         self._start = self._next = start
-        self._first_frame = max(int(self._index.packet_frames[start]), 0) if start else 0
+        self._first_frame = max(self._frames[start], 0) if start else 0
         self._floor = 0  # frames below this have gone by
         self._shown = -1  # the last frame that came out
         # Sent and not yet out: packet -> its frame, and whether others may depend on it.
@@ -127,19 +129,15 @@ class Cursor:
         first = self._next
         if first >= stop:
             return
-        frames = self._index.packet_frames[first:stop].tolist()
+        frames = self._frames
         numbers: Sequence[int] = range(first, stop)
         if self._skip and len(self._index.disposable) and not self._side_data_at:
-            disposable = self._index.disposable[first:stop].tolist()
-            numbers = [
-                number
-                for number, frame, spare in zip(numbers, frames, disposable, strict=True)
-                if not spare or self._keeps(frame)
-            ]
+            spare = self._index.disposable.data
+            numbers = [each for each in numbers if not spare[each] or self._keeps(frames[each])]
         for number, payload in zip(numbers, self._feed.read(numbers), strict=True):
             if self.cancelled:
                 raise InterruptedError
-            self._send(number, frames[number - first], payload)
+            self._send(number, frames[number], payload)
         self._next = stop
 
     def _keeps(self, frame: int) -> bool:
@@ -159,7 +157,7 @@ class Cursor:
                 extradata = side_data.get("new_extradata", self._index.info.spec.extradata)
                 self._syntax.configure(extradata)
         traits = self._syntax.inspect(buffer, at, end) if end > at else MALFORMED
-        if traits & MALFORMED:
+        if traits & MALFORMED or (buffer.endswith(_BLANK, at, end) and self._blanked(number + 1)):
             self._faults[number] = True
             return
         data: bytes | memoryview = memoryview(buffer)[at:end]
@@ -181,6 +179,13 @@ class Cursor:
         if expected:
             self._in_flight[number] = frame, not traits & DISPOSABLE
         self._receive(pictures)
+
+    def _blanked(self, number: int) -> bool:
+        """Whether a packet starts with zeros. Those that end the one before are then no padding."""
+        index = self._index
+        if index.demuxed or not self._syntax.understood or number == len(index.sizes):
+            return False
+        return self._source.read(int(index.offsets[number]), 2 * len(_BLANK)) == 2 * _BLANK
 
     def _with_headers(
         self, number: int, traits: int, data: bytes | memoryview
@@ -213,10 +218,10 @@ class Cursor:
     def _receive(self, pictures: Iterable[VideoFrame]) -> None:
         for picture in pictures:
             number = picture.pts
-            if number is None or not self._start <= number < len(self._index.sizes):
+            if number is None or not self._start <= number < len(self._frames):
                 continue
             frame, referenced = self._in_flight.pop(number, (-1, True))
-            if picture.is_corrupt and (frame >= 0 or self._index.packet_frames[number] < 0):
+            if picture.is_corrupt and (frame >= 0 or self._frames[number] < 0):
                 self._faults[number] = referenced
             if frame < 0:
                 continue
@@ -259,8 +264,8 @@ class Cursor:
             else "Other frames may still be readable"
         )
         return (
-            f"{self._name}: frame {frame} cannot be decoded, because packet {packet} is damaged "
-            f"or missing. {way_out}; to get them all, replace the file."
+            f"{self._source.name}: frame {frame} cannot be decoded, because packet {packet} is "
+            f"damaged or missing. {way_out}; to get them all, replace the file."
         )
 
     def _close_channel(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -21,6 +21,8 @@ from framefeed.video.indexing import build_index
 from framefeed.video.metadata import VideoMetadata, describe
 from framefeed.video.reader import FrameReader
 from framefeed.video.threads import default_threads
+
+_resolve_again = lru_cache(maxsize=64, typed=True)(resolve_pixels)  # for loops over single frames
 
 
 class VideoDecoder:
@@ -203,7 +205,11 @@ class VideoDecoder:
 
     def _pixels(self, **options: Any) -> Pixels:
         """Check `**pixels` options against this video."""
-        return resolve_pixels(self.name, self._index.info.geometry, **options)
+        try:
+            hash(tuple(options.values()))
+        except TypeError:
+            return resolve_pixels(self.name, self._index.info.geometry, **options)
+        return _resolve_again(self.name, self._index.info.geometry, **options)
 
     def _fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode."""

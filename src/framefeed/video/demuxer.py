@@ -37,7 +37,6 @@ class Demuxer:
     def __init__(self, source: Source, *, light: bool = False) -> None:
         self._name = source.name
         self._stream = GuardedStream(source)
-        self.failed_reads = 0
         head = source.read(0, 64)
         options = {
             "format_whitelist": _FORMATS,
@@ -107,7 +106,6 @@ class Demuxer:
                 return
             except av.FFmpegError:
                 failures += 1
-                self.failed_reads += 1
             finally:
                 self._stream.check()
 

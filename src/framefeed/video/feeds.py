@@ -40,28 +40,26 @@ class RangeFeed:
 
     def __init__(self, source: Source, index: VideoIndex) -> None:
         self._source = source
-        self._index = index
+        self._offsets, self._sizes = index.offsets.data, index.sizes.data
 
     def read(self, numbers: Sequence[int]) -> Iterator[Payload]:
-        gap = self._source.merge_gap
-        for first in range(0, len(numbers), _TABLE_ROWS_AT_ONCE):
-            rows = np.array(numbers[first : first + _TABLE_ROWS_AT_ONCE])
-            offsets, sizes = self._index.offsets[rows].tolist(), self._index.sizes[rows].tolist()
-            row = 0
-            while row < len(offsets):
-                base, end, after = offsets[row], offsets[row] + sizes[row], row + 1
-                while (
-                    after < len(offsets)
-                    and end <= offsets[after] <= end + gap
-                    and end - base < _LARGEST_READ
-                ):
-                    end = offsets[after] + sizes[after]
-                    after += 1
-                data = self._source.read(base, end - base) if end > base else b""
-                for offset, size in zip(offsets[row:after], sizes[row:after], strict=True):
-                    at = offset - base
-                    yield (data, at, at + size) if at + size <= len(data) else _LOST
-                row = after
+        offsets, sizes, gap = self._offsets, self._sizes, self._source.merge_gap
+        spans: list[tuple[int, int]] = []  # of packets, counted from `base`
+        base = end = 0
+        for number in numbers:
+            offset = offsets[number]
+            if not (spans and end <= offset <= end + gap and end - base < _LARGEST_READ):
+                if spans:
+                    yield from self._fetch(base, spans)
+                base, spans = offset, []
+            end = offset + sizes[number]
+            spans.append((offset - base, end - base))
+        if spans:
+            yield from self._fetch(base, spans)
+
+    def _fetch(self, base: int, spans: list[tuple[int, int]]) -> list[Payload]:
+        data = self._source.read(base, spans[-1][1]) if spans[-1][1] else b""
+        return [(data, at, end) if end <= len(data) else _LOST for at, end in spans]
 
     def close(self) -> None:
         pass

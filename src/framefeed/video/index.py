@@ -51,7 +51,10 @@ class StreamInfo:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class VideoIndex:
-    """Packets are numbered in decode order and frames in display order, both from 0."""
+    """Packets are numbered in decode order and frames in display order, both from 0.
+
+    Tables are aligned and in native byte order.
+    """
 
     info: StreamInfo
 

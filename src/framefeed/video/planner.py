@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from framefeed.video.index import Evidence, VideoIndex
 
@@ -25,13 +24,13 @@ def plan(index: VideoIndex, frames: Sequence[int]) -> list[Run]:
 
     A frame shown before an entry belongs to the entry before, even if it is stored after.
     """
-    wanted = np.array(frames, dtype=np.int32)
-    groups = index.entry_frames.searchsorted(wanted, side="right") - 1
-    packets = index.frame_packets[wanted].tolist()
+    # Memory views, because for a few frames each NumPy call costs more than this whole loop.
+    packets, entries, firsts = index.frame_packets.data, index.entries.data, index.entry_frames.data
+    may_have_fields = index.info.evidence == Evidence.DECODE
     runs: list[Run] = []
-    for frame, packet, start in zip(frames, packets, index.entries[groups].tolist(), strict=True):
-        stop = packet + 1
-        if index.info.evidence == Evidence.DECODE and _shows_nothing(index, stop):
+    for frame in frames:
+        start, stop = entries[bisect_right(firsts, frame) - 1], packets[frame] + 1
+        if may_have_fields and _shows_nothing(index, stop):
             stop += 1  # it may hold the frame's second field
         if runs and runs[-1].start == start:
             runs[-1].frames.append(frame)

@@ -80,7 +80,7 @@ class FrameReader:
         if previous < 0:
             return run.frames == [0]
         return previous <= first and (
-            first <= previous + 1 or run.start <= self.index.frame_packets[previous]
+            first <= previous + 1 or run.start <= self.index.frame_packets.item(previous)
         )
 
     def _is_large(self, runs: Sequence[Run]) -> bool:

@@ -166,11 +166,17 @@ INLINE Vector channel_bytes(const ChannelVectors *channel, Vector levels[2][3]) 
 
 #define BOTH_LANES(...) _mm256_setr_epi8(__VA_ARGS__, __VA_ARGS__)
 
-/* Each channel is shuffled so that its bytes stand where one of the three results wants them. */
-INLINE void store_interleaved(Vector bytes[3], uint8_t *out) {
-    Vector r = _mm256_shuffle_epi8(bytes[0], BOTH_LANES(0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5));
-    Vector g = _mm256_shuffle_epi8(bytes[1], BOTH_LANES(5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10));
-    Vector b = _mm256_shuffle_epi8(bytes[2], BOTH_LANES(10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15));
+#define IN_ORDER BOTH_LANES(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#define EVEN_THEN_ODD BOTH_LANES(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15)
+
+/* Each channel is shuffled so that its bytes stand where one of the three results wants them.
+ * `places` says where in a lane each pixel's byte is now. */
+INLINE void store_interleaved(Vector bytes[3], Vector places, uint8_t *out) {
+#define SHUFFLED(value, ...) _mm256_shuffle_epi8(value, _mm256_shuffle_epi8(places, BOTH_LANES(__VA_ARGS__)))
+    Vector r = SHUFFLED(bytes[0], 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5);
+    Vector g = SHUFFLED(bytes[1], 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10);
+    Vector b = SHUFFLED(bytes[2], 10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15);
+#undef SHUFFLED
     Vector ones = BOTH_LANES(0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0);
     Vector twos = BOTH_LANES(0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0, 0, -1, 0);
     Vector first = _mm256_blendv_epi8(_mm256_blendv_epi8(r, g, ones), b, twos);
@@ -181,23 +187,27 @@ INLINE void store_interleaved(Vector bytes[3], uint8_t *out) {
     _mm256_storeu_si256((Vector *)(out + 64), _mm256_permute2x128_si256(second, third, 0x31));
 }
 
+INLINE void load_channels(const Colour *colour, ChannelVectors channels[3]) {
+    for (int c = 0; c < 3; c++) {
+        channels[c].offset = _mm256_set1_epi16(colour->fixed_offset[c]);
+        for (int plane = 0; plane < 3; plane++)
+            channels[c].matrix[plane] = _mm256_set1_epi16(colour->fixed_matrix[c][plane]);
+    }
+}
+
 INLINE void store_three_channels(const int16_t *const rows[3], ptrdiff_t count, const Output *output,
                                  int interleaved, uint8_t *out) {
     const int16_t *planes[3] = {rows[0], rows[1], rows[2]};
     ptrdiff_t channel_stride = output->channel_stride;
     ChannelVectors channels[3];
-    for (int c = 0; c < 3; c++) {
-        channels[c].offset = _mm256_set1_epi16(output->colour.fixed_offset[c]);
-        for (int plane = 0; plane < 3; plane++)
-            channels[c].matrix[plane] = _mm256_set1_epi16(output->colour.fixed_matrix[c][plane]);
-    }
+    load_channels(&output->colour, channels);
     for (ptrdiff_t next = 0; next < count; next += 32) {
         ptrdiff_t x = next + 32 > count ? count - 32 : next;
         Vector levels[2][3], bytes[3];
         for (int half = 0; half < 2; half++)
             for (int plane = 0; plane < 3; plane++) levels[half][plane] = load(planes[plane] + x + 16 * half);
         for (int c = 0; c < 3; c++) bytes[c] = channel_bytes(&channels[c], levels);
-        if (interleaved) store_interleaved(bytes, out + 3 * x);
+        if (interleaved) store_interleaved(bytes, IN_ORDER, out + 3 * x);
         else for (int c = 0; c < 3; c++) _mm256_storeu_si256((Vector *)(out + c * channel_stride + x), bytes[c]);
     }
 }
@@ -209,6 +219,48 @@ static void store(const int16_t *const levels[3], int count, const Output *outpu
     else store_three_channels(levels, count, output, 0, out);
 }
 
+INLINE Vector byte_levels(Vector words) {
+    return _mm256_sub_epi16(_mm256_slli_epi16(words, LEVEL_BITS - 8), _mm256_set1_epi16(LEVEL_CENTRE));
+}
+
+/* Even and odd pixels are kept apart, so that each lines up with its chroma sample. */
+INLINE void convert_two_rows(const uint8_t *const luma[2], const uint8_t *const chroma[2], ptrdiff_t count,
+                             const Output *output, int interleaved, uint8_t *const out[2]) {
+    const uint8_t *rows[2] = {luma[0], luma[1]}, *blue = chroma[0], *red = chroma[1];
+    uint8_t *results[2] = {out[0], out[1]};
+    ptrdiff_t channel_stride = output->channel_stride;
+    ChannelVectors channels[3];
+    load_channels(&output->colour, channels);
+    for (ptrdiff_t next = 0; next < count; next += 32) {
+        ptrdiff_t x = next + 32 > count ? count - 32 : next;
+        Vector u = byte_levels(_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)(blue + x / 2))));
+        Vector v = byte_levels(_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)(red + x / 2))));
+        Vector tints[3], bytes[3];
+        for (int c = 0; c < 3; c++)
+            tints[c] = _mm256_add_epi16(_mm256_add_epi16(channels[c].offset, _mm256_mulhrs_epi16(u, channels[c].matrix[1])),
+                                        _mm256_mulhrs_epi16(v, channels[c].matrix[2]));
+#pragma GCC unroll 2
+        for (int row = 0; row < 2; row++) {
+            Vector y = load(rows[row] + x), weight = channels[0].matrix[0];
+            Vector even = _mm256_mulhrs_epi16(byte_levels(_mm256_and_si256(y, _mm256_set1_epi16(255))), weight);
+            Vector odd = _mm256_mulhrs_epi16(byte_levels(_mm256_srli_epi16(y, 8)), weight);
+            for (int c = 0; c < 3; c++)
+                bytes[c] = _mm256_packus_epi16(_mm256_srai_epi16(_mm256_add_epi16(even, tints[c]), COLOUR_BITS),
+                                               _mm256_srai_epi16(_mm256_add_epi16(odd, tints[c]), COLOUR_BITS));
+            if (interleaved) store_interleaved(bytes, EVEN_THEN_ODD, results[row] + 3 * x);
+            else for (int c = 0; c < 3; c++)
+                _mm256_storeu_si256((Vector *)(results[row] + c * channel_stride + x),
+                                    _mm256_shuffle_epi8(bytes[c], EVEN_THEN_ODD));
+        }
+    }
+}
+
+static void convert_pair(const uint8_t *const luma[2], const uint8_t *const chroma[2], int count,
+                         const Output *output, uint8_t *const out[2]) {
+    if (output->interleaved) convert_two_rows(luma, chroma, count, output, 1, out);
+    else convert_two_rows(luma, chroma, count, output, 0, out);
+}
+
 #if defined(__clang__)
 #pragma clang attribute pop
 #else
@@ -216,7 +268,7 @@ static void store(const int16_t *const levels[3], int count, const Output *outpu
 #endif
 
 const RowOps *avx2_ops(void) {
-    static const RowOps ops = {plain_widen, vertical, horizontal, store};
+    static const RowOps ops = {plain_widen, vertical, horizontal, store, convert_pair};
     return __builtin_cpu_supports("avx2") ? &ops : NULL;
 }
 

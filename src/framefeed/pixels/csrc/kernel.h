@@ -62,6 +62,10 @@ typedef struct {
     void (*horizontal)(const int16_t *strip, ptrdiff_t strip_stride, const Filter *filter,
                        int16_t *columns, int16_t *levels, ptrdiff_t stride, int transposed);
     void (*store)(const int16_t *const levels[3], int count, const Output *output, void *out);
+    /* A short cut for `widen` and `store`, or NULL: two rows of 8-bit samples that share a row of
+     * half-width chroma. Needs three uint8 channels with one luma weight; `count` even, >= 32. */
+    void (*convert_pair)(const uint8_t *const luma[2], const uint8_t *const chroma[2], int count,
+                         const Output *output, uint8_t *const out[2]);
 } RowOps;
 
 typedef struct {

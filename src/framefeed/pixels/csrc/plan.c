@@ -105,8 +105,37 @@ static void run_resampled(const Plan *plan, const uint8_t *const planes[3],
     if (plan->transposed) store_rows(plan, scratch, 0, plan->x.outputs, out);
 }
 
+/* Whether this is the commonest request: 8-bit 4:2:0 to bytes, on whole chroma samples. */
+static int converts_in_pairs(const Plan *plan) {
+    const Axis *x = &plan->x, *y = &plan->y;
+    const Colour *colour = &plan->output.colour;
+    return plan->ops->convert_pair && !plan->resampled && plan->depth == 8 && plan->planes == 3 &&
+           plan->output.type == OUT_UINT8 && plan->output.channels == 3 &&
+           x->chroma_shift == 1 && y->chroma_shift == 1 && !x->reversed && !y->reversed &&
+           x->outputs >= 32 && (x->outputs | y->outputs | (int)x->start | (int)y->start) % 2 == 0 &&
+           colour->fixed_matrix[0][0] == colour->fixed_matrix[1][0] &&
+           colour->fixed_matrix[0][0] == colour->fixed_matrix[2][0];
+}
+
+static void run_in_pairs(const Plan *plan, const uint8_t *const planes[3],
+                         const ptrdiff_t strides[3], uint8_t *out) {
+    size_t row_bytes = (size_t)plan->x.outputs * (plan->output.interleaved ? 3 : 1);
+    for (int row = 0, x = (int)plan->x.start; row < plan->y.outputs; row += 2) {
+        int y = (int)plan->y.start + row;
+        const uint8_t *luma[2] = {planes[0] + y * strides[0] + x, planes[0] + (y + 1) * strides[0] + x};
+        const uint8_t *chroma[2] = {planes[1] + y / 2 * strides[1] + x / 2,
+                                    planes[2] + y / 2 * strides[2] + x / 2};
+        uint8_t *rows[2] = {out + row * row_bytes, out + (row + 1) * row_bytes};
+        plan->ops->convert_pair(luma, chroma, plan->x.outputs, &plan->output, rows);
+    }
+}
+
 int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
              uint8_t *out) {
+    if (converts_in_pairs(plan)) {
+        run_in_pairs(plan, planes, strides, out);
+        return 0;
+    }
     Scratch scratch = {0};
     if (scratch_init(&scratch, plan)) return -1;
     (plan->resampled ? run_resampled : run_unscaled)(plan, planes, strides, &scratch, out);

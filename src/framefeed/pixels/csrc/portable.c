@@ -2,6 +2,6 @@
 #include "rows.h"
 
 const RowOps *portable_ops(void) {
-    static const RowOps ops = {plain_widen, plain_vertical, plain_horizontal, plain_store};
+    static const RowOps ops = {plain_widen, plain_vertical, plain_horizontal, plain_store, NULL};
     return &ops;
 }

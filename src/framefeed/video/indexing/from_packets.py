@@ -10,9 +10,17 @@ from framefeed.sources import Source
 from framefeed.video.index import Evidence, Int32s, Int64s, StreamInfo, VideoIndex
 from framefeed.video.indexing import order
 from framefeed.video.indexing.learn import learn_order
+from framefeed.video.indexing.losses import with_lost_packets
 from framefeed.video.indexing.order import NO_TIME
 from framefeed.video.indexing.picture import upright_geometry
-from framefeed.video.indexing.scan import CORRUPT, HIDDEN, KEY, Scan, scan_packets
+from framefeed.video.indexing.scan import (
+    CORRUPT,
+    DECODE_TIMES_ONLY,
+    HIDDEN,
+    KEY,
+    Scan,
+    scan_packets,
+)
 from framefeed.video.syntax.base import (
     BIDIRECTIONAL,
     DISPOSABLE,
@@ -23,8 +31,6 @@ from framefeed.video.syntax.base import (
 )
 from framefeed.video.syntax.nal import NalSyntax
 
-# These store no presentation times; what FFmpeg reports for them is a guess.
-_DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
 _UNTIMED = frozenset({"h264", "hevc", "vvc", "mpegvideo", "vc1", "obu", "av1"})
 # A frame of these is drawn over the last one, whatever its flags say.
 _ALWAYS_CUMULATIVE = frozenset({"gif", "apng"})
@@ -32,7 +38,7 @@ _ALWAYS_CUMULATIVE = frozenset({"gif", "apng"})
 
 def index_from_packets(source: Source, stream_index: int | None, *, decode: bool) -> VideoIndex:
     """Index any stream. With `decode`, timestamps are not trusted to give the order."""
-    scan = scan_packets(source, stream_index)
+    scan = with_lost_packets(source, scan_packets(source, stream_index))
     geometry = upright_geometry(source.name, scan.picture, scan.matrix)
     rows, flags = scan.rows, scan.rows["flags"]
     starts = _possible_starts(scan)
@@ -41,12 +47,14 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
 
     frame_packets = None if decode else _evident_order(scan, starts, first)
     evidence = Evidence.DECODE if frame_packets is None else Evidence.PACKETS
+    doubtful = np.empty(0, np.int32)
     if frame_packets is None:
         learned = learn_order(source, scan, first)
         frame_packets = learned.order[flags[learned.order] & HIDDEN == 0]
         if not (scan.syntax.understood or scan.intra_only):
             starts &= learned.intra
         starts &= np.isin(np.arange(len(rows)), learned.order)
+        doubtful = learned.doubtful
     if not len(frame_packets):
         raise VideoError(f"{source.name}: the video stream shows no frame. Replace the file.")
     starts[:first], starts[first] = False, True
@@ -75,11 +83,12 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         average_rate=order.average_rate(ticks, end_tick, scan.time_base, scan.stated_rate),
         evidence=evidence,
         has_audio=scan.has_audio,
-        truncated=bool(flags[-1] & CORRUPT),
+        truncated=scan.truncated,
         skippable=not (flags & IRREGULAR).any(),
         headers=tuple(scan.headers),
         side_data=tuple(scan.side_data),
     )
+    packet_frames[doubtful] = -1  # such a frame never comes out, so reading it raises
     demuxed = bool(rows["offset"].min() < 0)
     by_demuxer = slice(None if demuxed else 0)
     return VideoIndex(
@@ -122,7 +131,7 @@ def _evident_order(scan: Scan, starts: NDArray[np.bool_], first: int) -> Int32s 
         in_order = syntax.reorder_depth == 0 or scan.container in _UNTIMED
         if in_order or order.reorder_depth(pts[shown & (pts != NO_TIME)]) == 0:
             return np.flatnonzero(shown).astype(np.int32)
-    if scan.container in _DECODE_TIMES_ONLY | _UNTIMED or not shown.any():
+    if scan.container in DECODE_TIMES_ONLY | _UNTIMED or not shown.any():
         return None
     times = pts[shown]
     dts = rows["dts"][shown & (rows["dts"] != NO_TIME)]
@@ -142,6 +151,6 @@ def _frame_ticks(scan: Scan, frame_packets: Int32s) -> Int64s:
     usual = int(np.median(rows["duration"])) or max(round(1 / (rate * scan.time_base)), 1)
     if scan.container in _UNTIMED:
         return np.arange(len(frame_packets), dtype=np.int64) * usual
-    if scan.container in _DECODE_TIMES_ONLY:
+    if scan.container in DECODE_TIMES_ONLY:
         return order.repair_times(rows["dts"][np.sort(frame_packets)], usual)
     return order.repair_times(rows["pts"][frame_packets], usual)

@@ -15,14 +15,15 @@ from framefeed.backends import PacketRejectedError, open_channel
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index import Int32s
-from framefeed.video.indexing.order import MAX_REORDER, NO_TIME
-from framefeed.video.indexing.scan import CORRUPT, Scan
+from framefeed.video.indexing.order import MAX_REORDER, NO_TIME, reorder_depth
+from framefeed.video.indexing.scan import CORRUPT, DECODE_TIMES_ONLY, Scan
 from framefeed.video.syntax.base import MALFORMED, NO_PICTURE
 
 
 class Learned(NamedTuple):
     order: Int32s  # the packets that show a frame, or would if they were whole
     intra: NDArray[np.bool_]  # by packet: the decoder called it a keyframe
+    doubtful: Int32s  # whole packets whose place among lost ones is unknown
 
 
 def learn_order(source: Source, scan: Scan, first: int) -> Learned:
@@ -47,7 +48,9 @@ def learn_order(source: Source, scan: Scan, first: int) -> Learned:
     spec = scan.spec._replace(reorder_depth=depth)
     with Demuxer(source, light=True) as demuxer, closing(open_channel("CPU", spec)) as channel:
         packets = demuxer.packets(demuxer.video_stream(scan.stream_index))
-        for number, packet in zip(range(count), packets, strict=False):
+        for number, packet in zip(
+            np.flatnonzero(scan.rows["size"]).tolist(), packets, strict=False
+        ):
             try:
                 if number >= first:
                     note(channel.send(bytes(packet), number, side_data=changes.get(number)))
@@ -59,21 +62,36 @@ def learn_order(source: Source, scan: Scan, first: int) -> Learned:
             rejected[-1] = True
 
     flags = scan.rows["flags"]
-    broken = (rejected | (flags & (MALFORMED | CORRUPT) != 0)) & (flags & NO_PICTURE == 0)
+    broken = rejected | (flags & (MALFORMED | CORRUPT) != 0)
+    # A decoder may drop what depends on a broken packet without a word.
+    numbers = np.arange(count)
+    last_broken = np.maximum.accumulate(np.where(broken, numbers, -1))
+    spoiled = last_broken >= np.maximum.accumulate(np.where(intra & ~broken, numbers, 0))
+    lost = np.flatnonzero(spoiled & ~seen & (flags & NO_PICTURE == 0))
     order = np.array(shown, dtype=np.int32)
-    return Learned(_with_lost_frames(order, np.flatnonzero(broken & ~seen), scan), intra)
-
-
-def _with_lost_frames(order: Int32s, lost: NDArray[np.intp], scan: Scan) -> Int32s:
-    """Give damaged packets a place, so that the frames after them keep their indices."""
     if not len(order):
-        return order
-    pts = scan.rows["pts"]
+        return Learned(order, intra, order)
     lost = lost[lost > order.min()]  # earlier ones belong to a group whose start was cut off
-    if len(lost) and pts.min() > NO_TIME and (np.diff(pts[order]) > 0).all():
+    pts = scan.rows["pts"]
+    if _has_true_times(scan, order, lost):
         lost = lost[pts[lost] > pts[order[0]]]
         lost = lost[pts[lost].argsort(kind="stable")]
-        return np.insert(order, pts[order].searchsorted(pts[lost]), lost)
+        return Learned(np.insert(order, pts[order].searchsorted(pts[lost]), lost), intra, order[:0])
     # After every frame that is stored earlier: those are the ones that may be intact.
     earliest_from = np.minimum.accumulate(order[::-1])[::-1]
-    return np.insert(order, earliest_from.searchsorted(lost), lost)
+    whole = np.insert(order, earliest_from.searchsorted(lost), lost)
+    cuts = np.flatnonzero(np.diff(spoiled, prepend=False) & spoiled).tolist()
+    return Learned(whole, intra, _overtaken(order, cuts + [count] * scan.truncated))
+
+
+def _has_true_times(scan: Scan, order: Int32s, lost: NDArray[np.intp]) -> bool:
+    pts = scan.rows["pts"]
+    known = scan.container not in DECODE_TIMES_ONLY and pts[np.append(order, lost)].min() > NO_TIME
+    return bool(known and (np.diff(pts[order]) > 0).all())
+
+
+def _overtaken(order: Int32s, cuts: list[int]) -> Int32s:
+    """The last frames before each cut, which a frame lost to the cut might have come before."""
+    depth = min(reorder_depth(order), MAX_REORDER)
+    held = [order[order < cut][::-1][:depth] for cut in cuts if depth]
+    return np.concatenate([order[:0], *held])

@@ -20,6 +20,7 @@ from framefeed.errors import VideoError
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
+from framefeed.video.index import Int64s
 from framefeed.video.indexing.order import NO_TIME
 from framefeed.video.indexing.picture import check_size, display_matrix, format_of
 from framefeed.video.syntax import syntax_for
@@ -29,6 +30,9 @@ from framefeed.video.syntax.base import ENTRY, HAS_HEADERS, MALFORMED, PictureFo
 KEY = 1 << 8
 HIDDEN = 1 << 9  # by an edit list
 CORRUPT = 1 << 10
+
+# These store no presentation times; what FFmpeg reports for them is a guess.
+DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
 
 ROW = np.dtype(
     [
@@ -60,7 +64,8 @@ class Scan:
     matrix: tuple[int, ...] | None
     headers: list[tuple[int, bytes]]
     side_data: list[tuple[int, str, bytes]]
-    failed_reads: int
+    listed: Int64s  # (position, time) of each chunk in an AVI's own index
+    truncated: bool = False
 
 
 def scan_packets(source: Source, stream_index: int | None) -> Scan:
@@ -92,6 +97,7 @@ class _Scanner:
         configure(stream.codec_context, self._spec.codec)
 
     def run(self) -> Scan:
+        listed = self._listed_chunks()  # first, because demuxing adds to the list
         rows, limit = array("q"), FRAME_COUNT.value
         for number, packet in enumerate(self._demuxer.packets(self._stream)):
             if number >= limit:
@@ -121,8 +127,13 @@ class _Scanner:
             matrix=self._matrix,
             headers=self._headers if self._has_inline_headers else [],
             side_data=self._side_data,
-            failed_reads=self._demuxer.failed_reads,
+            listed=listed,
         )
+
+    def _listed_chunks(self) -> Int64s:
+        entries = self._stream.index_entries if self._demuxer.format == "avi" else ()
+        chunks = [(entry.pos, entry.timestamp) for entry in entries if entry.size]
+        return np.array(chunks, dtype=np.int64).reshape(-1, 2)
 
     def _row(self, number: int, packet: av.Packet[Any]) -> tuple[int, ...]:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
