@@ -1,0 +1,106 @@
+"""Decoded frames to floats, other channels and other rates."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[Any]  # (channels, samples)
+
+_DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+_FILTER_REACH = 64  # samples at the lower rate; well beyond libswresample's filter
+
+
+def sample_type(frame: av.AudioFrame) -> np.dtype[Any]:
+    return np.dtype(_DTYPES[frame.format.packed.name])
+
+
+def raw_samples(frames: list[av.AudioFrame]) -> Samples:
+    """Frames of one format, end to end, in their own sample type."""
+    first = frames[0]
+    dtype, channels = sample_type(first), first.layout.nb_channels
+    width = dtype.itemsize * (1 if first.format.is_planar else channels)
+    parts = [
+        [memoryview(plane)[: each.samples * width] for plane in each.planes] for each in frames
+    ]
+    flat = np.frombuffer(b"".join(part for row in zip(*parts, strict=True) for part in row), dtype)
+    return flat.reshape(channels, -1) if first.format.is_planar else flat.reshape(-1, channels).T
+
+
+def _scale(dtype: np.dtype[Any]) -> tuple[int, float]:
+    """An integer type's value for silence, and its distance from there to full scale."""
+    return 128 * (dtype.kind == "u"), 2.0 ** (8 * dtype.itemsize - 1)
+
+
+def to_float(samples: Samples, dtype: np.dtype[Any]) -> Samples:
+    if samples.dtype.kind == "f":
+        return samples.astype(dtype, copy=False)
+    silence, full = _scale(samples.dtype)
+    return (samples.astype(dtype) - silence) / full
+
+
+def from_float(samples: Samples, dtype: np.dtype[Any]) -> Samples:
+    if dtype.kind == "f":
+        return samples.astype(dtype, copy=False)
+    silence, full = _scale(dtype)
+    highest = min(full - 1, math.nextafter(full, 0))
+    converted: Samples = (np.rint(samples * full).clip(-full, highest) + silence).astype(dtype)
+    return converted
+
+
+def mix(samples: Samples, layout: str, channels: int) -> Samples:
+    """Samples in the named layout, as so many channels."""
+    if len(samples) == channels:
+        return samples
+    # Not a matrix product, which would wake the threads of a BLAS library.
+    mixed: Samples = np.einsum("oi,is->os", _matrix(layout, len(samples), channels), samples)
+    return mixed
+
+
+@lru_cache(maxsize=32)
+def _matrix(layout: str, given: int, wanted: int) -> NDArray[np.float32]:
+    if given == 1 and wanted == 2:
+        return np.ones((2, 1), np.float32)  # FFmpeg would lower it by 3 dB
+    try:
+        # FFmpeg's mix for these loudspeakers, scaled so that it cannot clip.
+        resampler = av.AudioResampler(
+            "flt", f"{wanted}c", options={"rematrix_maxval": "1"}, threads=1
+        )
+        return _through(resampler, np.eye(given, dtype=np.float32), layout, 48_000)
+    except (av.FFmpegError, ValueError):  # no loudspeakers are known for so many channels
+        if wanted == 1:
+            return np.full((1, given), 1 / given, np.float32)
+        return np.eye(wanted, given, dtype=np.float32)
+
+
+def reach_seconds(rate: int, new_rate: int) -> float:
+    """How far the resampler spreads one sample."""
+    return 0.0 if rate == new_rate else _FILTER_REACH / min(rate, new_rate)
+
+
+def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple[int, Samples]:
+    """The position and samples at another rate of a piece of sound with silence around it.
+
+    The results for neighbouring pieces overlap, and add up to the result for the whole.
+    """
+    if rate == new_rate:
+        return position, samples
+    margin = math.ceil(reach_seconds(rate, new_rate) * rate)
+    # Starting where samples of both rates coincide gives every piece the same phase.
+    before = margin + (position - margin) % (rate // math.gcd(rate, new_rate))
+    padded = np.pad(samples, ((0, 0), (before, margin)))
+    resampler = av.AudioResampler("flt", rate=new_rate, threads=1)
+    resampled = _through(resampler, padded, f"{len(samples)} channels", rate)
+    return (position - before) * new_rate // rate, resampled
+
+
+def _through(resampler: av.AudioResampler, samples: Samples, layout: str, rate: int) -> Samples:
+    packed = np.ascontiguousarray(samples.T, np.float32).reshape(1, -1)
+    frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
+    frame.sample_rate = rate
+    return raw_samples(resampler.resample(frame) + resampler.resample(None))
