@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from framefeed.loading.batch import Batch, check_alike, collate
 from framefeed.loading.job import Job, Memory, Outcome, Report, Skipped, Slot, Task
+from framefeed.loading.memory import PrivateBuffers
 from framefeed.loading.order import Order, Place, Step
 from framefeed.loading.pool import Pool
 from framefeed.loading.sharing import Grouper
@@ -87,20 +88,22 @@ class Assembly:
         return Delivery(batch, self.step.after, skipped, dict(self.seconds))
 
 
-def read_here(job: Job, step: Step, *, stack: bool, together: bool = True) -> Delivery:
-    """Read a batch in this process, into ordinary memory."""
+def read_here(
+    job: Job, step: Step, private: PrivateBuffers, *, stack: bool, together: bool = True
+) -> Delivery:
+    """Read a batch in this process."""
     buffers: dict[tuple[int, int], NDArray[np.uint8]] = {}
 
     def memory(region: int, size: int) -> NDArray[np.uint8]:
         if (region, size) not in buffers:
-            buffers[region, size] = np.empty(size, np.uint8)
+            buffers[region, size] = private.lend(size)
         return buffers[region, size]
 
     rows = range(len(step.draws))
     assembly = Assembly(step, stack and together, iter(rows).__next__)
     assembly.receive(rows, job.run(assembly.task(rows), memory))
     if assembly.is_overwritten():
-        return read_here(job, step, stack=stack, together=False)
+        return read_here(job, step, private, stack=stack, together=False)
     return assembly.finish(memory, stack=stack)
 
 

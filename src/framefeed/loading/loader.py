@@ -18,6 +18,7 @@ from framefeed.loading.batch import Batch, check_device, emptied
 from framefeed.loading.checks import check_dataset, one_of, positive, whole
 from framefeed.loading.feeds import Delivery, Prefetcher, read_here
 from framefeed.loading.job import Job, Skipped
+from framefeed.loading.memory import PrivateBuffers
 from framefeed.loading.order import Order, Place
 from framefeed.loading.pool import Pool, WorkerError
 from framefeed.loading.processes import start_methods
@@ -117,6 +118,7 @@ class Loader:
         self._place = Place(0, 0)
         self._just_loaded = False
         self._prefetcher: Prefetcher | None = None
+        self._private: PrivateBuffers | None = None
         self._empty: Batch | None = None
         self._skipped: dict[int, Skipped] = {}
         self._stats: dict[str, float] = dict.fromkeys(("batches", "samples", "skipped"), 0)
@@ -201,7 +203,10 @@ class Loader:
 
     def _read(self) -> Delivery:
         if not self._workers:
-            return read_here(self._job, self._order.step(self._place), stack=self._stack)
+            if self._private is None:
+                self._private = PrivateBuffers(2 * (1 if self._stack else self._order.batch_size))
+            step = self._order.step(self._place)
+            return read_here(self._job, step, self._private, stack=self._stack)
         try:
             if self._prefetcher is None or self._prefetcher.pool.pid != os.getpid():
                 self._prefetcher = self._start()
@@ -231,8 +236,9 @@ class Loader:
         if self._empty is None:
             step = self._order.step(self._place)
             first = step._replace(draws=step.draws[:1])
+            job = replace(self._job, on_error="replace")
             try:
-                other = read_here(replace(self._job, on_error="replace"), first, stack=self._stack)
+                other = read_here(job, first, PrivateBuffers(0), stack=self._stack)
                 self._empty = emptied(other.batch)
             except FramefeedError:
                 self._empty = shapeless
@@ -240,6 +246,7 @@ class Loader:
 
     def close(self) -> None:
         """End the workers. Batches stay valid, and another loop would start new workers."""
+        self._private = None
         if self._prefetcher is not None:
             self._prefetcher = None
             self._stop()
@@ -251,7 +258,7 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prefetcher": None, "_stop": None}
+        return {**vars(self), "_prefetcher": None, "_private": None, "_stop": None}
 
     def __repr__(self) -> str:
         return (

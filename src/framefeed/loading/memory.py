@@ -30,16 +30,36 @@ class Mapping:
 
 
 class _Lease:
-    """The base of every array, view and tensor of one use of a mapping."""
+    """The base of every array, view and tensor of one use of the memory that `owner` holds."""
 
-    def __init__(self, mapping: Mapping, size: int) -> None:
-        self.mapping = mapping
+    def __init__(self, owner: Any, address: int, size: int) -> None:
+        self.owner = owner
         self.__array_interface__: dict[str, Any] = {
             "version": 3,
             "shape": (size,),
             "typestr": "|u1",
-            "data": (mapping.address, False),
+            "data": (address, False),
         }
+
+
+class PrivateBuffers:
+    """Ordinary memory for a loader without workers, used again once nobody holds it."""
+
+    def __init__(self, spare: int) -> None:
+        self._free: deque[NDArray[np.uint8]] = deque(maxlen=spare)
+
+    def lend(self, size: int) -> NDArray[np.uint8]:
+        buffer = self._free.pop() if self._free else None
+        if buffer is None or not size <= len(buffer) <= 2 * size:
+            buffer = np.empty(size, np.uint8)
+        lease = _Lease(buffer, buffer.ctypes.data, size)
+        weakref.finalize(lease, _keep, weakref.ref(self._free), buffer).atexit = False
+        return np.asarray(lease)
+
+
+def _keep(free: weakref.ref[deque[NDArray[np.uint8]]], buffer: NDArray[np.uint8]) -> None:
+    if (still_wanted := free()) is not None:
+        still_wanted.append(buffer)
 
 
 class Regions:
@@ -64,7 +84,7 @@ class Regions:
         self._mappings[region] = mapping
         if len(self._mappings) > _MAX_MAPPINGS:
             del self._mappings[next(iter(self._mappings))]
-        return _Lease(mapping, size)
+        return _Lease(mapping, mapping.address, size)
 
 
 class Arena(Regions):
@@ -93,7 +113,7 @@ class Arena(Regions):
         """A view of a taken region, which is given back when all that was made from it is gone."""
         lease = self._lease(region, size)
         self._lent.add(region)
-        finalizer = weakref.finalize(lease, self._returned, region, lease.mapping)
+        finalizer = weakref.finalize(lease, self._returned, region, lease.owner)
         finalizer.atexit = False
         return np.asarray(lease)
 
