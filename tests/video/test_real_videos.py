@@ -2,7 +2,6 @@
 
 import random
 
-import av
 import numpy as np
 import pytest
 
@@ -23,21 +22,6 @@ def decoded(path):
     return list(decode_frames(path))
 
 
-def reference_rgb(frame):
-    """PyAV's RGB with chroma repeated, which PyAV itself does only at 8 bits and even sizes."""
-    name, height, width = frame.format.name, frame.height, frame.width
-    sample = np.uint16 if name.endswith("le") else np.uint8
-    if "420" not in name or (sample is np.uint8 and height % 2 == width % 2 == 0):
-        return upright(frame)
-    full = av.VideoFrame(width, height, name.replace("420", "444"))
-    full.colorspace, full.color_range = frame.colorspace, frame.color_range
-    for source, target, step in zip(frame.planes, full.planes, (1, 2, 2), strict=True):
-        samples = np.frombuffer(source, sample).reshape(source.height, -1)
-        repeated = samples.repeat(step, 0).repeat(step, 1)[:height, :width]
-        np.frombuffer(target, sample).reshape(height, -1)[:, :width] = repeated
-    return upright(full)
-
-
 def test_length_size_and_times(path, decoded):
     with ff.VideoDecoder(path) as video:
         assert len(video) == len(decoded)
@@ -56,11 +40,13 @@ def test_frames_in_any_order_are_those_of_a_full_decode(path, decoded):
         rng.choices(range(count), k=6),
         range(count // 4, count, 4)[:6],
     ]
+    # swscale cuts deeper samples to 8 bits before its colour matrix, which costs it a level.
+    tolerance = 3 if decoded[0].format.components[0].bits == 8 else 4
 
     with ff.VideoDecoder(path) as video:
         for indices in requests:
             for index, frame in zip(indices, video.get_frames_at(indices), strict=True):
-                assert level_errors(frame, reference_rgb(decoded[index])).max() <= 3, index
+                assert level_errors(frame, upright(decoded[index])).max() <= tolerance, index
 
 
 def test_seeking_and_skipping_change_no_pixel(path, decoded):
@@ -79,7 +65,7 @@ def test_seeking_and_skipping_change_no_pixel(path, decoded):
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 def test_resized_frames_match_torch(path, decoded, interpolation):
     index = min(5, len(decoded) - 1)
-    expected = torch_resize([reference_rgb(decoded[index])], (224, 224), interpolation)
+    expected = torch_resize([upright(decoded[index])], (224, 224), interpolation)
 
     with ff.VideoDecoder(path) as video:
         frames = video.get_frames_at([index], size=(224, 224), interpolation=interpolation)

@@ -2,8 +2,8 @@ from typing import Any, NewType
 
 Plan = NewType("Plan", object)
 
-# size, crop start, crop length, outputs, reversed, log2 of the chroma subsampling
-Axis = tuple[int, float, float, int, bool, int]
+# size, crop start, crop length, outputs, reversed, log2 of the chroma subsampling, Upsampling
+Axis = tuple[int, float, float, int, bool, int, int]
 # a weight for each plane, offset, scale, bias
 Channel = tuple[float, float, float, float, float, float]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
@@ -37,6 +38,29 @@ def planar_format(name: str) -> PlanarFormat | None:
     if match["sampling"]:
         return PlanarFormat("yuv", depth, *_CHROMA_SHIFTS[match["sampling"]])
     return PlanarFormat("gbr" if match["gbr"] else "gray", depth, 0, 0)
+
+
+class Upsampling(IntEnum):
+    """How chroma reaches full size along one axis."""
+
+    REPEATED = 0
+    INTERPOLATED = 1
+    RECENTRED = 2  # moved from the left pixel of its pair to the middle, then repeated
+
+
+def chroma_upsampling(
+    planar: PlanarFormat, width: int, height: int
+) -> tuple[Upsampling, Upsampling]:
+    """Across and down. It follows swscale, whose pictures most models were trained on."""
+    across = down = Upsampling.REPEATED
+    if planar.depth > 8 or height % 2:
+        if planar.shift_y:
+            down = Upsampling.INTERPOLATED
+        if planar.shift_x and width % 2:
+            across = Upsampling.INTERPOLATED
+        elif planar.shift_x and planar.depth > 8:
+            across = Upsampling.RECENTRED
+    return across, down
 
 
 def to_planar(frame: VideoFrame) -> VideoFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
 from framefeed.pixels.colour import colour_rows
-from framefeed.pixels.formats import PlanarFormat, planar_format, to_planar
+from framefeed.pixels.formats import PlanarFormat, chroma_upsampling, planar_format, to_planar
 from framefeed.pixels.options import DTYPES, Geometry, Pixels
 
 _FULL_RANGE = 2
@@ -95,20 +95,23 @@ def _stored_axes(
     across = (geometry.width, left, width, pixels.size[1], runs_left, pixels.flip)
     down = (geometry.height, top, height, pixels.size[0], runs_up, False)
     x, y = (down, across) if geometry.rotation % 180 else (across, down)
-    return _axis(stored_width, planar.shift_x, *x), _axis(stored_height, planar.shift_y, *y)
+    chroma_x, chroma_y = chroma_upsampling(planar, stored_width, stored_height)
+    return (
+        (*_axis(stored_width, *x), planar.shift_x, chroma_x),
+        (*_axis(stored_height, *y), planar.shift_y, chroma_y),
+    )
 
 
 def _axis(
     stored: int,
-    shift: int,
     upright: int,
     start: float,
     length: float,
     outputs: int,
     backwards: bool,
     flip: bool,
-) -> _kernel.Axis:
+) -> tuple[int, float, float, int, bool]:
     if backwards:
         start = max(upright - start - length, 0)
     scale = stored / upright
-    return stored, start * scale, length * scale, outputs, backwards != flip, shift
+    return stored, start * scale, length * scale, outputs, backwards != flip

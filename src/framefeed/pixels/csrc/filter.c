@@ -27,19 +27,37 @@ static void quantise(const double *exact, int count, double total, int16_t *weig
     }
 }
 
-/* A subsampled plane (`shift` > 0) gets the weights that it would get if its samples were first
- * repeated to full size, so resizing before the colour matrix equals resizing after it. */
-int filter_build(Filter *filter, const Axis *axis, int shift, int bicubic, int even_starts) {
+/* The one or two samples of a plane that make a full-size sample, and the share of the second. */
+typedef struct {
+    int first, last;
+    double share;
+} Origin;
+
+static inline Origin origin_of(const Axis *axis, int shift, int sample) {
+    if (!shift || axis->upsampling == CHROMA_REPEATED)
+        return (Origin){sample >> shift, sample >> shift, 0};
+    int last = (axis->size - 1) >> shift;
+    double position = axis->upsampling == CHROMA_RECENTRED ? (sample >> shift) + 0.25
+                                                           : (sample + 0.5) * (last + 1) / axis->size - 0.5;
+    position = fmin(fmax(position, 0), last);
+    int first = (int)position;
+    return (Origin){first, first + (position > first), position - first};
+}
+
+/* A subsampled plane gets the weights that it would get if it were first brought to full size,
+ * so resizing before the colour matrix equals resizing after it. */
+int filter_build(Filter *filter, const Axis *axis, int chroma, int bicubic, int even_starts) {
+    int shift = chroma ? axis->chroma_shift : 0;
     double step = axis->length / axis->outputs, width = step > 1 ? step : 1;
     double support = (bicubic ? 2 : 1) * width, per_sample = 1 / width;
     int low = clamp(axis->start, 0, axis->size - 1);
     int high = clamp(ceil(axis->start + axis->length), low + 1, axis->size);
-    int room = round_up((((int)(2 * support) + 2) >> shift) + 3, 2);
+    int room = round_up((((int)(2 * support) + 2) >> shift) + 5, 2);
     size_t padded = (size_t)round_up(axis->outputs, STRIP);
 
     filter->outputs = axis->outputs;
-    filter->first = low >> shift;
-    filter->count = ((high - 1) >> shift) - filter->first + 1;
+    filter->first = origin_of(axis, shift, low).first;
+    filter->count = origin_of(axis, shift, high - 1).last - filter->first + 1;
     filter->start = calloc(padded, sizeof(int32_t));
     filter->used = calloc(padded, sizeof(int32_t));
     filter->weights = calloc(padded * room, sizeof(int16_t));
@@ -55,14 +73,16 @@ int filter_build(Filter *filter, const Axis *axis, int shift, int bicubic, int e
         double centre = axis->start + (position + 0.5) * step, total = 0;
         int begin = clamp(centre - support + 0.5, low, high - 1);
         int end = clamp(centre + support + 0.5, begin + 1, high);
-        int start = (begin >> shift) - filter->first;
+        int start = origin_of(axis, shift, begin).first - filter->first;
         if (even_starts) start &= ~1;
-        int used = ((end - 1) >> shift) - filter->first - start + 1;
+        int used = origin_of(axis, shift, end - 1).last - filter->first - start + 1;
         for (int tap = 0; tap < used; tap++) exact[tap] = 0;
         for (int sample = begin; sample < end; sample++) {
             double distance = fabs(sample + 0.5 - centre) * per_sample;
             double weight = bicubic ? cubic(distance) : triangle(distance);
-            exact[(sample >> shift) - filter->first - start] += weight;
+            Origin origin = origin_of(axis, shift, sample);
+            exact[origin.first - filter->first - start] += weight * (1 - origin.share);
+            exact[origin.last - filter->first - start] += weight * origin.share;
             total += weight;
         }
         int16_t *weights = filter->weights + (size_t)output * room;

@@ -20,6 +20,9 @@ enum {
 
 typedef enum { OUT_UINT8, OUT_UINT16, OUT_FLOAT32 } OutType;
 
+/* How chroma reaches full size; see Upsampling in formats.py. */
+enum { CHROMA_REPEATED, CHROMA_INTERPOLATED, CHROMA_RECENTRED };
+
 /* One axis of the request, in samples of the stored picture's first plane. */
 typedef struct {
     int size;
@@ -27,6 +30,7 @@ typedef struct {
     int outputs;
     int reversed;
     int chroma_shift;
+    int upsampling;
 } Axis;
 
 /* Resampling weights along one axis of one plane. */
@@ -84,7 +88,7 @@ const RowOps *portable_ops(void);
 const RowOps *avx2_ops(void); /* NULL where the processor has none */
 
 /* These return 0, or -1 when memory runs out. */
-int filter_build(Filter *filter, const Axis *axis, int shift, int bicubic, int even_starts);
+int filter_build(Filter *filter, const Axis *axis, int chroma, int bicubic, int even_starts);
 int plan_prepare(Plan *plan, int bicubic);
 int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
              uint8_t *out);

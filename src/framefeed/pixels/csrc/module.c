@@ -16,8 +16,8 @@ static PyObject *refuse(const char *reason) {
 
 static int parse_axis(PyObject *values, void *result) {
     Axis *axis = result;
-    if (!PyArg_ParseTuple(values, "iddipi", &axis->size, &axis->start, &axis->length,
-                          &axis->outputs, &axis->reversed, &axis->chroma_shift))
+    if (!PyArg_ParseTuple(values, "iddipii", &axis->size, &axis->start, &axis->length,
+                          &axis->outputs, &axis->reversed, &axis->chroma_shift, &axis->upsampling))
         return 0;
     if (axis->size <= MAX_SIDE && axis->outputs > 0 && axis->outputs <= MAX_SIDE &&
         axis->start >= 0 && axis->length > 0 && axis->start < axis->size &&

@@ -8,14 +8,15 @@
 size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_UINT16 ? 2 : 4; }
 
 static int keeps_samples(const Axis *axis) {
-    return axis->length == axis->outputs && axis->start == floor(axis->start);
+    return axis->length == axis->outputs && axis->start == floor(axis->start) &&
+           axis->upsampling == CHROMA_REPEATED;
 }
 
 int plan_prepare(Plan *plan, int bicubic) {
     plan->resampled = plan->transposed || !keeps_samples(&plan->x) || !keeps_samples(&plan->y);
     for (int chroma = 0; plan->resampled && chroma <= (plan->planes > 1); chroma++) {
-        if (filter_build(&plan->across[chroma], &plan->x, chroma * plan->x.chroma_shift, bicubic, 1) ||
-            filter_build(&plan->down[chroma], &plan->y, chroma * plan->y.chroma_shift, bicubic, 0))
+        if (filter_build(&plan->across[chroma], &plan->x, chroma, bicubic, 1) ||
+            filter_build(&plan->down[chroma], &plan->y, chroma, bicubic, 0))
             return -1;
     }
     return 0;
