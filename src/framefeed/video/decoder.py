@@ -195,6 +195,24 @@ class VideoDecoder:
         """The frames that `indices_at` finds, with the options of `get_frames_at`."""
         return self.get_frames_at(self.indices_at(seconds, tolerance=tolerance), **pixels)
 
+    def get_audio(
+        self,
+        start: float = 0.0,
+        stop: float | None = None,
+        *,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+    ) -> NDArray[np.float32]:
+        """The sound from `start` up to `stop`, in seconds from the first frame.
+
+        The result is (channels, samples). Sample 0 is at `start`, with silence where the track
+        has none. By default the track keeps its own rate and channels.
+        """
+        from framefeed.video.audio import read_audio
+
+        self._check_open()
+        return read_audio(self._source, self._index, start, stop, sample_rate, channels)
+
     def packets(self) -> Iterator[bytes]:
         """The stream's access units in decode order, those that an edit list hides included.
 

@@ -61,7 +61,8 @@ class Demuxer:
 
     @property
     def format(self) -> str:
-        return self.container.format.name.partition(",")[0]
+        name = self.container.format.name.partition(",")[0]
+        return "mp4" if name == "mov" else name  # one family, better known by this name
 
     @property
     def films(self) -> list[VideoStream]:

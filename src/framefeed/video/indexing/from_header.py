@@ -69,7 +69,7 @@ def _index(source: Source, track: Track) -> VideoIndex:
     time_base = Fraction(1, track.timescale)
     end_tick = int(ticks[-1]) + order.frame_step(ticks, track.last_duration, time_base)
     info = StreamInfo(
-        container="mov",
+        container="mp4",
         stream_index=track.stream_index,
         spec=spec._replace(
             height=picture.height,

@@ -184,7 +184,7 @@ class _Scanner:
     def _cannot_be_turned(self, first_position: int | None) -> bool:
         """PyAV shows a display matrix only on a decoded frame; this avoids decoding for none."""
         if self._demuxer.format != "matroska":
-            return self._demuxer.format != "mov"
+            return self._demuxer.format != "mp4"
         return (
             first_position is not None
             and first_position <= _MAX_MATROSKA_HEADER
