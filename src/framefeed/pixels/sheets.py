@@ -1,0 +1,114 @@
+"""Lays captioned pictures out as a contact sheet. It loads Pillow, so import it lazily."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw, ImageFont
+
+_GAP, _LINE = 4, 18
+_MIN_CELL_WIDTH, _MIN_STRIP_WIDTH = 64, 150  # room for a caption, and for a title
+_PAPER, _INK, _FADED = (24, 24, 28), (240, 240, 240), (175, 175, 180)
+_ALARM = (110, 24, 28)
+
+
+class Cell(NamedTuple):
+    picture: Image.Image
+    caption: str
+    frame_index: int
+
+
+class Strip(NamedTuple):
+    """Cells that belong together, under one title."""
+
+    title: str
+    cells: Sequence[Cell]
+
+
+def fitted(height: int, width: int, side: int) -> tuple[int, int]:
+    """The (height, width) of these proportions whose longer side is `side`."""
+    scale = side / max(height, width)
+    return max(round(height * scale), 1), max(round(width * scale), 1)
+
+
+def spread(length: int, count: int) -> list[int]:
+    """At most `count` distinct positions below `length`, evenly from the first to the last."""
+    count = min(count, length)
+    return [round(step * (length - 1) / max(count - 1, 1)) for step in range(count)]
+
+
+def notice(text: str, size: tuple[int, int]) -> Image.Image:
+    """What stands where a picture is missing, so that it cannot be taken for one."""
+    picture = Image.new("RGB", size[::-1], _ALARM)
+    ImageDraw.Draw(picture).text((size[1] / 2, size[0] / 2), text, _INK, font(), anchor="mm")
+    return picture
+
+
+@cache
+def font(size: int = 13) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def legible(text: str) -> str:
+    """One line that the built-in font can draw: beyond ASCII it has only empty boxes."""
+    return " ".join(text.split()).encode("ascii", "backslashreplace").decode()
+
+
+def draw_sheet(strips: Sequence[Strip], columns: int) -> Image.Image:
+    """Strips wrap after `columns` cells, and short ones stand side by side."""
+    rows: list[list[Image.Image]] = []
+    free = 0
+    for strip in strips:
+        if len(strip.cells) > free:
+            rows.append([])
+            free = columns
+        rows[-1].append(_draw_strip(strip, columns))
+        free -= len(strip.cells)
+    widths = [sum(block.width for block in row) for row in rows]
+    heights = [max(block.height for block in row) for row in rows]
+    sheet = Image.new("RGB", (max(widths) + _GAP, sum(heights) + _GAP), _PAPER)
+    top = _GAP
+    for row, height in zip(rows, heights, strict=True):
+        left = _GAP
+        for block in row:
+            sheet.paste(block, (left, top))
+            left += block.width
+        top += height
+    return sheet
+
+
+def as_png(sheet: Image.Image) -> bytes:
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()
+
+
+def _draw_strip(strip: Strip, columns: int) -> Image.Image:
+    width = max(_MIN_CELL_WIDTH, *(cell.picture.width for cell in strip.cells))
+    step_x, step_y = width + _GAP, max(cell.picture.height for cell in strip.cells) + _LINE + _GAP
+    across, down = min(len(strip.cells), columns), -(-len(strip.cells) // columns)
+    size = max(across * step_x, _MIN_STRIP_WIDTH), _LINE + down * step_y
+    block = Image.new("RGB", size, _PAPER)
+    draw = ImageDraw.Draw(block)
+    draw.text((0, 0), _shortened(strip.title, block.width - _GAP), _INK, font())
+    for number, cell in enumerate(strip.cells):
+        left, top = number % columns * step_x, _LINE + number // columns * step_y
+        block.paste(cell.picture, (left, top))
+        caption = _shortened(cell.caption, width, keep_end=False)
+        draw.text((left, top + cell.picture.height + 1), caption, _FADED, font())
+    return block
+
+
+def _shortened(text: str, width: int, *, keep_end: bool = True) -> str:
+    """The text, less as much of its start (or its end) as makes it fit."""
+    text = legible(text)
+    if font().getlength(text) <= width:
+        return text
+    for length in range(min(len(text), width // 3), 0, -1):
+        short = f"...{text[-length:]}" if keep_end else f"{text[:length]}..."
+        if font().getlength(short) <= width:
+            return short
+    return ""
