@@ -22,6 +22,8 @@ class PictureFormat(NamedTuple):
 
 def yuv_format(chroma_format: int, depth: int) -> str:
     """FFmpeg's name for samples of a depth and a `chroma_format_idc`."""
+    if depth not in (8, 9, 10, 12, 14):
+        raise ValueError(f"no decoder takes {depth} bits")
     name = ("gray", "yuv420p", "yuv422p", "yuv444p")[chroma_format]
     return name if depth == 8 else f"{name}{depth}le"
 
