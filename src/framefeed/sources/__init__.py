@@ -1,26 +1,42 @@
-"""Byte ranges from a path, buffer or file object."""
+"""Byte ranges from a path, URL, buffer or file object."""
 
 from __future__ import annotations
 
 import os
 from typing import Any, BinaryIO, TypeAlias
+from urllib.parse import unquote
 
 from framefeed.errors import OptionTypeError
 from framefeed.sources.base import Source
 from framefeed.sources.local import BufferSource, FileObjectSource, FileSource
+from framefeed.sources.remote import RemoteSource, glob_urls, is_url, is_url_pattern, redact
 from framefeed.sources.stream import GuardedStream
 
 SourceLike: TypeAlias = (
     "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source"
 )
 
-__all__ = ["BufferSource", "FileSource", "GuardedStream", "Source", "SourceLike", "as_source"]
+__all__ = [
+    "BufferSource",
+    "FileSource",
+    "GuardedStream",
+    "RemoteSource",
+    "Source",
+    "SourceLike",
+    "as_source",
+    "glob_urls",
+    "is_url",
+    "is_url_pattern",
+    "redact",
+]
 
 
 def as_source(source: Any) -> Source:
     """Wrap what a user passed in a source that the caller owns and closes. No file is opened."""
     if isinstance(source, Source):
         return source.copy()
+    if is_url(source):
+        return _url_source(source)
     if isinstance(source, str | os.PathLike):
         return FileSource(os.fsdecode(source))
     try:
@@ -32,3 +48,11 @@ def as_source(source: Any) -> Source:
     raise OptionTypeError(
         f"A video source must be a path, URL, bytes or binary file, not {type(source).__name__}."
     )
+
+
+def _url_source(url: str) -> Source:
+    if not url.startswith("file://"):
+        return RemoteSource(url)
+    path = url.removeprefix("file://").removeprefix("localhost")
+    # `Path.as_uri` escapes a path, and fsspec does not.
+    return FileSource(path if os.path.lexists(path) else unquote(path, errors="surrogateescape"))

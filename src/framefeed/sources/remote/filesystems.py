@@ -1,0 +1,102 @@
+"""This process's fsspec file systems, and calls to them that cannot hang."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from framefeed.sources.remote.policy import time_limit
+from framefeed.sources.remote.urls import is_http
+
+T = TypeVar("T")
+
+_open: dict[str, Any] = {}
+# A forked child that finalised these would take their sockets off its parent's event loop.
+_inherited: list[Any] = []
+_lock = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _inherited.extend(_open.values())
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The file system of a URL, configured as fsspec's settings say, and the path within it."""
+    import fsspec  # type: ignore[import-untyped]
+
+    if is_http(url):
+        return _shared("http", lambda settings: settings), url
+    protocol, _, path = url.partition("://")
+    if protocol in ("s3", "s3a"):
+        store = _shared("s3", _without_retries)
+        store.retries = 1
+        return store, path
+    store, path = _in_time(lambda: fsspec.core.url_to_fs(url), time_limit())
+    if store.async_impl:
+        _open[str(id(store))] = store
+    return store, path
+
+
+def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    import fsspec
+
+    settings = fsspec.config.conf.get(protocol, {})
+    variables = [os.environ[name] for name in _AWS_VARIABLES if name in os.environ]
+    key = json.dumps([protocol, settings, variables], default=repr)
+    with _lock:
+        if key not in _open:
+            options = {**adjust(settings), "use_listings_cache": False}
+            _open[key] = fsspec.filesystem(protocol, skip_instance_cache=True, **options)
+        return _open[key]
+
+
+# A client reads these once, so other values need another client.
+_AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
+
+
+def _without_retries(settings: dict[str, Any]) -> dict[str, Any]:
+    """Retries at three levels would multiply."""
+    config = {"retries": {"total_max_attempts": 1}, **settings.get("config_kwargs", {})}
+    return {**settings, "config_kwargs": config}
+
+
+def call(store: Any, method: str, *arguments: Any, seconds: float, **options: Any) -> Any:
+    """Call a file system's method, or raise `TimeoutError`."""
+    if store.async_impl:
+        return run(store, getattr(store, f"_{method}")(*arguments, **options), seconds)
+    return _in_time(lambda: getattr(store, method)(*arguments, **options), seconds)
+
+
+def run(store: Any, work: Coroutine[Any, Any, T], seconds: float | None) -> T:
+    """Run a coroutine on a file system's event loop. Ctrl-C and a time-out cancel it."""
+    import asyncio
+
+    future = asyncio.run_coroutine_threadsafe(work, store.loop)
+    try:
+        return future.result(seconds)
+    finally:
+        future.cancel()
+
+
+def _in_time(work: Callable[[], T], seconds: float) -> T:
+    """A blocking call cannot be cancelled, but its thread can be left behind."""
+    future: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=attempt, name="framefeed-remote", daemon=True).start()
+    return future.result(seconds)

@@ -1,0 +1,36 @@
+"""Finds remote files by pattern."""
+
+from __future__ import annotations
+
+import re
+
+from framefeed.sources.remote.filesystems import call, filesystem
+from framefeed.sources.remote.policy import time_limit, with_retries
+from framefeed.sources.remote.urls import is_http
+
+_LISTING_PATIENCE = 60  # a large listing is many requests
+
+
+def glob_urls(pattern: str) -> list[str]:
+    """The sorted URLs of the files that match `*`, `**`, `?` and `[...]`; empty if none does.
+
+    HTTP has no listings: there it follows the links of the server's index pages, if it has any.
+    """
+    return with_retries(pattern, lambda: _glob(pattern))
+
+
+def _glob(pattern: str) -> list[str]:
+    store, path = filesystem(pattern)
+    store.invalidate_cache()
+    try:
+        found = call(store, "glob", path, detail=True, seconds=_LISTING_PATIENCE * time_limit())
+    except FileNotFoundError:
+        return []
+    names = sorted(name for name, about in found.items() if about["type"] != "directory")
+    if is_http(pattern):
+        return names
+    # Paths lack what the URL has around them: protocol, user and host, and any outer archive.
+    fixed = re.split(r"[*?\[]", path, maxsplit=1)[0].rpartition("/")[0]
+    varying = path[len(fixed) :].lstrip("/")
+    before, _, after = pattern.rpartition(varying)
+    return [before + name[len(fixed) :].lstrip("/") + after for name in names]
