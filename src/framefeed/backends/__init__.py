@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from framefeed.backends.base import CodecSpec, PacketChannel, PacketRejectedError
+from framefeed.backends.base import (
+    CodecSpec,
+    PacketChannel,
+    PacketRejectedError,
+    UnsupportedStreamError,
+)
+from framefeed.backends.choice import backend_name, get_video_backend, set_video_backend
 from framefeed.backends.cpu import CpuChannel
-from framefeed.errors import OptionError
+from framefeed.backends.fallback import BackendWarning
 
-__all__ = ["CodecSpec", "PacketChannel", "PacketRejectedError", "backend_name", "open_channel"]
-
-
-def backend_name(name: str | None) -> str:
-    """The canonical spelling of a back end's name; None is the default one."""
-    if name is None or str(name).upper() == "CPU":
-        return "CPU"
-    raise OptionError(f'backend={name!r} is not a known back end. Use "CPU".')
+__all__ = [
+    "BackendWarning",
+    "CodecSpec",
+    "PacketChannel",
+    "PacketRejectedError",
+    "UnsupportedStreamError",
+    "backend_name",
+    "get_video_backend",
+    "open_channel",
+    "set_video_backend",
+]
 
 
 def open_channel(backend: str, spec: CodecSpec, *, threads: int = 1) -> PacketChannel:

@@ -28,6 +28,10 @@ class PacketRejectedError(Exception):
     """The decoder found a packet invalid. The channel is still usable."""
 
 
+class UnsupportedStreamError(Exception):
+    """The device cannot take this stream, which the CPU may. The message says why."""
+
+
 class PacketChannel(Protocol):
     """Decodes one stream. Each frame's `pts` is the number that its packet was sent with.
 

@@ -1,0 +1,136 @@
+"""pyACL in this process: its one initialisation, its return codes and its channel ids."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import threading
+from typing import Any
+
+from framefeed.backends.base import UnsupportedStreamError
+from framefeed.errors import BackendError
+
+MAX_CHANNELS = 32  # of one device
+WAY_OUT = 'Check the device with npu-smi, or pass backend="CPU".'
+
+CHANNEL_EXISTS, NOT_SUPPORTED = 0xA0058004, 0xA0058008
+NO_MEMORY, NO_BUFFER, BUSY = 0xA005800C, 0xA005800D, 0xA0058012
+NOTHING_YET, QUEUE_FULL = 0xA005800E, 0xA005800F
+_ALREADY_INITIALISED = 100002
+_MEANINGS = {
+    0xA0058002: "bad channel id",
+    0xA0058003: "bad parameter, or a packet too large",
+    0xA0058005: "no such channel",
+    0xA0058006: "null pointer",
+    0xA0058007: "not configured",
+    0xA0058009: "wrong state",
+    0xA0058010: "not initialised",
+    0xA0058011: "bad address",
+    0xA0058015: "system error",
+    CHANNEL_EXISTS: "the channel exists",
+    NOT_SUPPORTED: "not supported",
+    NO_MEMORY: "no memory",
+    NO_BUFFER: "no buffer",
+    BUSY: "busy",
+}
+_CHANNEL_IDS = range(32, 256)  # torchvision_npu and MindSpore take theirs from 0 to 31
+_INSTALL = (
+    "Install the Ascend driver and the CANN toolkit and source its set_env.sh (in a container, "
+    'also map the dvpp_cmdlist device), or use the "CPU" back end.'
+)
+
+
+def unsigned(code: int) -> int:
+    return int(code) & 0xFFFFFFFF
+
+
+def describe(code: int) -> str:
+    meaning = _MEANINGS.get(unsigned(code))
+    return f"code {unsigned(code):#x}, {meaning}" if meaning else f"code {code}"
+
+
+def require(call: str, code: int) -> None:
+    """pyACL returns its failures; this raises them."""
+    if unsigned(code) == NOT_SUPPORTED:
+        raise UnsupportedStreamError(f"{call} gave {describe(code)}")
+    if code:
+        raise BackendError(f"Ascend's {call} failed ({describe(code)}). {WAY_OUT}")
+
+
+class Runtime:
+    """It is never finalised, nor a device reset: a framework may be sharing them."""
+
+    def __init__(self, acl: Any) -> None:
+        self.acl = acl
+        self._pid = os.getpid()
+        self._lock = threading.RLock()  # re-entered when garbage collection closes a channel
+        self._initialised = self._has_media = False
+        self._channels: dict[int, int] = {}  # the device of each id in use
+
+    @property
+    def forked(self) -> bool:
+        return self._pid != os.getpid()
+
+    def enter(self, device: int) -> None:
+        """Make the device this thread's. A framework may have changed that since the last call."""
+        if self.forked:
+            raise BackendError(
+                "Ascend was started before this process was forked, and pyACL does not survive a "
+                'fork. Start processes with "spawn", as Loader does, or pass backend="CPU".'
+            )
+        with self._lock:
+            if not self._initialised:
+                code = self.acl.init()
+                _started("acl.init", device, 0 if code == _ALREADY_INITIALISED else code)
+                self._initialised = True
+            _started("set_device", device, self.acl.rt.set_device(int(device)))
+            if not self._has_media:
+                _started("sys_init", device, self.acl.himpi.sys_init())
+                self._has_media = True
+
+    def create_channel(self, device: int, attributes: dict[str, Any]) -> tuple[int | None, int]:
+        """A new channel's id; or None, and the code that says why there is none just now."""
+        with self._lock:
+            code = 0
+            if list(self._channels.values()).count(device) < MAX_CHANNELS:
+                for channel in _CHANNEL_IDS:
+                    if channel in self._channels:
+                        continue
+                    code = unsigned(self.acl.himpi.vdec_create_chn(channel, attributes))
+                    if code in (NO_MEMORY, NO_BUFFER, BUSY):
+                        break
+                    if code != CHANNEL_EXISTS:
+                        require("vdec_create_chn", code)
+                        self._channels[channel] = device
+                        return channel, 0
+            return None, code
+
+    def destroy_channel(self, channel: int) -> None:
+        try:
+            self.acl.himpi.vdec_destroy_chn(channel)
+        finally:
+            with self._lock:
+                del self._channels[channel]
+
+
+def _started(call: str, device: int, code: int) -> None:
+    if code:
+        raise BackendError(
+            f"Ascend device {device} cannot be opened ({call} gave {describe(code)}). {_INSTALL}"
+        )
+
+
+_runtimes: dict[object, Runtime] = {}
+
+
+def runtime_for(device: int) -> Runtime:
+    """The runtime, ready for calls from this thread to the device."""
+    try:
+        acl = importlib.import_module("acl")
+    except (ImportError, OSError) as error:
+        raise BackendError(f"Ascend needs pyACL, which is missing ({error}). {_INSTALL}") from None
+    if not hasattr(acl, "himpi"):
+        raise BackendError(f"The module `acl` is not a pyACL with acl.himpi. {_INSTALL}")
+    runtime = _runtimes.get(acl) or _runtimes.setdefault(acl, Runtime(acl))
+    runtime.enter(device)
+    return runtime
