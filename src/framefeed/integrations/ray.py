@@ -1,0 +1,272 @@
+"""Ray: an executor for `pack` and `index`, and clips as a Ray Data dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, InvalidStateError
+from concurrent.futures import wait as wait_for
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from framefeed.datasets import Sample
+from framefeed.errors import BackendError, FramefeedError
+from framefeed.loading import WorkerError
+from framefeed.loading.audio import AudioLike
+from framefeed.loading.batch import PER_VIDEO
+from framefeed.loading.checks import check_dataset, one_of, whole
+from framefeed.loading.order import Order, Place
+from framefeed.loading.reader import Item, Request, SampleReader
+from framefeed.loading.samplers import SamplerLike
+from framefeed.loading.transforms import TransformLike
+
+__all__ = ["RayExecutor", "read_clips", "start_ray"]
+
+T = TypeVar("T")
+
+_RETRIES = 3
+_MAX_READ_TASKS = 10_000
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name this holds on Linux too. Without it, Ray swaps 127.0.0.1 for a public address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+def _import_ray() -> Any:
+    try:
+        import ray
+    except ImportError as error:
+        raise BackendError("Ray is not installed. Install framefeed[ray].") from error
+    return ray
+
+
+def start_ray(address: str | None = None, **options: Any) -> bool:
+    """Connect to Ray, unless this process already has, and return whether it did so now.
+
+    With no address, here or in `RAY_ADDRESS`, it starts a Ray of its own that listens on loopback
+    only, with no dashboard and no usage reporting. `options` go to `ray.init`.
+    """
+    ray = _import_ray()
+    if ray.is_initialized():
+        return False
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    options = {"logging_level": logging.ERROR, "log_to_driver": False, **options}
+    try:
+        if address != "local":
+            ray.init(address, **options)
+            return True
+        with (
+            patch.dict(os.environ, _PRIVATE),
+            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+            # With no dashboard, this server only gathers usage data. Even with reporting off, it
+            # asks the metadata addresses of three clouds where it runs.
+            patch("ray._private.services.start_api_server", return_value=("", None)),
+        ):
+            ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **options)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise BackendError(
+            f"Ray at {address!r} cannot be used: {error} Check the address, or leave it out to "
+            "start a Ray on this machine."
+        ) from error
+    return True
+
+
+class RayExecutor(Executor):
+    """Runs each call as a Ray task on one CPU. A task whose worker dies is run again.
+
+        with RayExecutor("auto") as executor:
+            pack("videos", "packed", transcode=True, executor=executor)
+
+    The arguments are those of `start_ray`. It disconnects at the end only if it connected.
+    """
+
+    def __init__(self, address: str | None = None, **options: Any) -> None:
+        self._ray = _import_ray()
+        self._connected = start_ray(address, **options)
+        self._task = self._ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
+        self._unfinished: set[Future[Any]] = set()
+
+    @property
+    def workers(self) -> int:
+        """How many tasks the cluster can run at once."""
+        return max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        """Start `fn(*args, **kwargs)`. Its future can be cancelled even while it runs."""
+        reference = self._task.remote(partial(fn, *args, **kwargs))
+        future: Future[T] = Future()
+        self._unfinished.add(future)
+        future.add_done_callback(partial(self._forget, [reference]))
+        reference.future().add_done_callback(partial(_settle, future))
+        return future
+
+    def _forget(self, references: list[Any], future: Future[Any]) -> None:
+        reference = references.pop()  # or Ray would keep the result for as long as the future
+        self._unfinished.discard(future)
+        if future.cancelled():
+            future.set_running_or_notify_cancel()
+            if self._ray.is_initialized():
+                self._ray.cancel(reference)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        unfinished = list(self._unfinished)
+        if cancel_futures:
+            for future in unfinished:
+                future.cancel()
+        if wait:
+            wait_for(unfinished)
+        if self._connected and (wait or cancel_futures):
+            self._connected = False
+            self._ray.shutdown()
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self.shutdown(cancel_futures=kind is not None)
+
+
+def _call(function: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    """An error is returned, as Ray would wrap a raised one and put its traceback in the message."""
+    try:
+        return function(), None
+    except Exception as error:
+        return None, error
+
+
+def _settle(future: Future[Any], task: Future[Any]) -> None:
+    try:
+        value, error = task.result()
+    except BaseException as failure:
+        reason = str(failure).strip().rpartition("\n")[2]
+        error = WorkerError(
+            f"A Ray task could not finish ({type(failure).__name__}: {reason}). Check that every "
+            "node has framefeed and enough memory."
+        )
+        error.__cause__ = failure
+    with contextlib.suppress(InvalidStateError):  # cancelled meanwhile
+        if error is None:
+            future.set_result(value)
+        else:
+            future.set_exception(error)
+
+
+def read_clips(
+    dataset: Sequence[Sample],
+    sampler: SamplerLike = None,
+    *,
+    transform: TransformLike | Sequence[TransformLike] | None = (),
+    shuffle: bool = False,
+    seed: int = 0,
+    epoch: int = 0,
+    layout: str = "THWC",
+    color: str = "rgb",
+    dtype: DTypeLike | None = None,
+    audio: AudioLike = False,
+    extras: bool = False,
+    on_error: str = "raise",
+    block_size: int = 8,
+) -> Any:
+    """A lazy `ray.data.Dataset` with a row for each sample: the clips that a `Loader` would give.
+
+    The columns are `frames`, `frame_indices`, `timestamps`, `is_padding`, `label`, `key` and
+    `sample_index`, and `audio` and `audio_lengths` if asked for. Named videos have columns such
+    as `frames.left`.
+
+    Args:
+        epoch: With `seed`, it decides the order and the random draws.
+        extras: Add `fields` and `annotations`, as columns of Python objects.
+        on_error: "raise", or "skip" to leave out an unreadable sample with a warning.
+        block_size: The samples that are read together. Those of one video share its decode.
+
+    The other arguments are those of `Loader`.
+    """
+    check_dataset(dataset)
+    reader = SampleReader(
+        sampler, transform, layout=layout, color=color, dtype=dtype, audio=audio, backend="CPU"
+    )
+    seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
+    order = Order(len(dataset), seed, shuffle, block_size, drop_last=False, rank=0, world_size=1)
+    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    job = _ReadJob(dataset, reader, order, whole("epoch", epoch, 0), extras, skip)
+    ray = _import_ray()
+    start_ray()
+    blocks = order.steps_left(0)
+    numbers = ray.data.range(blocks, override_num_blocks=min(max(blocks, 1), _MAX_READ_TASKS))
+    return numbers.map_batches(_read_blocks, fn_args=([ray.put(job)],), batch_size=None)
+
+
+@dataclass
+class _ReadJob:
+    dataset: Sequence[Sample]
+    reader: SampleReader
+    order: Order
+    epoch: int
+    extras: bool
+    skip: bool
+
+    def items(self, block: int) -> list[Item]:
+        requests, results = [], list[Item | Exception]()
+        for draw in self.order.step(Place(self.epoch, block * self.order.batch_size)).draws:
+            try:
+                requests.append(Request(self.dataset[draw.sample_index], draw))
+            except Exception as error:
+                results.append(error)
+        results += self.reader.read_many(requests)
+        for result in results:
+            if self.skip and isinstance(result, FramefeedError | OSError):
+                warnings.warn(f"A sample is skipped: {result}", stacklevel=1)
+            elif isinstance(result, Exception):
+                raise result
+        return [result for result in results if isinstance(result, Item)]
+
+    def row(self, item: Item) -> dict[str, Any]:
+        names = ["label", "key", "sample_index", *(["fields", "annotations"] * self.extras)]
+        return {
+            column if video is None else f"{column}.{video}": array
+            for column in PER_VIDEO
+            for video, array in getattr(item, column).items()
+        } | {name: getattr(item, name) for name in names}
+
+
+@lru_cache(maxsize=2)  # a worker keeps the dataset, and the indexes it has built, between tasks
+def _fetch(reference: Any) -> _ReadJob:
+    job: _ReadJob = _import_ray().get(reference)
+    return job
+
+
+def _read_blocks(numbers: dict[str, Any], references: list[Any]) -> Iterator[dict[str, Any]]:
+    job = _fetch(references[0])
+    for block in numbers["id"].tolist():
+        rows = [job.row(item) for item in job.items(block)]
+        if rows:
+            names = dict.fromkeys(name for row in rows for name in row)
+            yield {name: _column(name, [row.get(name) for row in rows]) for name in names}
+
+
+def _column(name: str, values: list[Any]) -> Any:
+    if name in ("fields", "annotations"):
+        return np.fromiter(map(_Opaque, values), object)
+    if all(isinstance(each, np.ndarray) and each.shape == values[0].shape for each in values):
+        return np.stack(values)
+    return values
+
+
+@dataclass
+class _Opaque:
+    """Unpickles as its value. Arrow would give each dict the keys of all others, or refuse it."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unwrap, (self.value,)
+
+
+def _unwrap(value: Any) -> Any:
+    return value

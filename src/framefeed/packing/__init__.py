@@ -1,0 +1,1 @@
+"""Datasets to shards: copying, transcoding and resuming."""
