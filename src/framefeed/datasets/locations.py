@@ -1,0 +1,185 @@
+"""Paths and URLs alike: patterns, joining and listing."""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+from urllib.parse import quote, unquote, urlsplit
+
+from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
+
+try:  # until sources has them
+    from framefeed.sources import glob_urls, is_url
+except ImportError:
+
+    def is_url(text: str) -> bool:
+        return "://" in text
+
+
+PathLike: TypeAlias = "str | os.PathLike[str]"
+
+_SYSTEM_NAMES = frozenset(
+    {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "lost+found"}
+    | {"system volume information", "thumbs.db", "desktop.ini"}
+)
+_MAX_EXPANDED = 10_000_000
+_SEPARATOR = re.compile(r"::(?![0-9a-fA-F:]*\])")  # but not inside an IPv6 address
+
+
+def as_text(path: Any, option: str) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionTypeError(
+            f"{option} must be a path or URL, not {type(path).__name__}. A list of Samples is a "
+            "dataset already."
+        )
+    text = os.fsdecode(path)
+    if text.lstrip().startswith("pipe:"):
+        url = re.search(r"\w+://[^\s'\"]+", text)
+        raise OptionError(
+            f"{text}: commands are never run. Pass the shards' URL itself, such as "
+            f"{url[0] if url else 's3://bucket/shard-{000..099}.tar'}."
+        )
+    return text if is_url(text) else os.path.expanduser(text)
+
+
+def as_patterns(source: PathLike | Iterable[PathLike]) -> str | list[str]:
+    """What a user passed, as text."""
+    if isinstance(source, str | bytes | os.PathLike) or not isinstance(source, Iterable):
+        return as_text(source, "The source of a dataset")
+    if not (patterns := [as_text(each, "Each source of a dataset") for each in source]):
+        raise OptionError("The list of sources is empty. Name at least one file.")
+    return patterns
+
+
+def expand(source: PathLike | Iterable[PathLike]) -> list[str]:
+    """The paths and URLs that patterns stand for. A local name that exists is no pattern."""
+    patterns = as_patterns(source)
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    return [location for pattern in patterns for location in _expand(pattern)]
+
+
+def _expand(pattern: str) -> Iterator[str]:
+    if not is_url(pattern) and os.path.exists(pattern):
+        yield pattern
+        return
+    for part in _parts(pattern):
+        for name in _expand_braces(re.sub(r"\$\{(\w+)\}", _variable, part)):
+            yield from _matches(as_text(name, "source"))
+
+
+def _parts(pattern: str) -> list[str]:
+    """WebDataset joins sources with `::`, with which fsspec chains protocols before a URL."""
+    parts = _SEPARATOR.split(pattern)
+    is_chain = is_url(pattern) and parts[0].isalnum()
+    return [pattern] if is_chain else parts
+
+
+def _variable(match: re.Match[str]) -> str:
+    if (value := os.environ.get(f"WDS_{match[1]}")) is None:
+        raise OptionError(f"{match.string}: set the environment variable WDS_{match[1]}.")
+    return value
+
+
+def _expand_braces(pattern: str) -> Iterable[str]:
+    if "{" not in pattern:
+        return [pattern]
+    from braceexpand import UnbalancedBracesError, braceexpand
+
+    ranges = re.findall(r"\{(-?\d+)\.\.(-?\d+)", pattern)
+    if math.prod(abs(int(last) - int(first)) + 1 for first, last in ranges) > _MAX_EXPANDED:
+        raise OptionError(f"{pattern}: this names over {_MAX_EXPANDED:,} files. Check the ranges.")
+    try:
+        return braceexpand(pattern, escape=False)
+    except UnbalancedBracesError:
+        raise OptionError(f"{pattern}: the braces do not match. Write {{000..099}}.") from None
+
+
+def _matches(name: str) -> list[str]:
+    if is_url(name):
+        found = glob_urls(name) if "*" in _url_path(name) else [name]
+    elif os.path.exists(name):
+        found = [name]
+    else:
+        found = sorted(glob.glob(name, recursive=True))
+    if not found:
+        cause = "nothing matches this pattern" if "*" in name else "no such file or folder"
+        raise SourceNotFoundError(f"{name}: {cause}. Check the path.")
+    return found
+
+
+def _is_web(location: str) -> bool:
+    return location[:8].lower().startswith(("http://", "https://"))
+
+
+def _url_path(location: str) -> str:
+    """Only on the web are `?`, `#` and `%` more than letters of a name."""
+    return unquote(re.split(r"[?#]", location)[0]) if _is_web(location) else location
+
+
+def base_name(location: str) -> str:
+    return _url_path(location).rpartition("/")[2]
+
+
+def absolute(location: str) -> str:
+    return location.rstrip("/") if is_url(location) else os.path.abspath(location)
+
+
+def parent(location: str) -> str:
+    if _is_web(location):
+        location = urlsplit(location)._replace(query="", fragment="").geturl()
+    return absolute(location).rpartition("/")[0] or "/"
+
+
+def join(folder: str, path: str) -> str:
+    """`path` under an absolute folder, unless it is absolute or a URL itself."""
+    if path.startswith("/") or ("://" in path and is_url(path)):
+        return path
+    return f"{folder.rstrip('/')}/{quote(path) if _is_web(folder) else path}"
+
+
+def relative(location: str, folder: str) -> str:
+    """The reverse of `join`."""
+    prefix = folder.rstrip("/") + "/"
+    if not location.startswith(prefix):
+        return location
+    return _url_path(location).removeprefix(_url_path(prefix))
+
+
+def is_hidden_name(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def files_below(folder: str) -> list[str]:
+    """The sorted relative paths of the files in an absolute folder, less the hidden ones."""
+    if not is_url(folder):
+        return sorted(_walk(folder, "", frozenset()))
+    paths = (relative(url, folder) for url in glob_urls(f"{folder}/**"))
+    return sorted(path for path in paths if not any(map(is_hidden_name, path.split("/"))))
+
+
+def subfolders(folder: str) -> set[str]:
+    """Empty ones too, which only a local folder can have."""
+    return set() if is_url(folder) else {each.name for each in _visible(folder) if each.is_dir()}
+
+
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry for entry in entries if not is_hidden_name(entry.name)]
+    except OSError as error:
+        raise SourceError(f"{folder}: cannot be listed: {error.strerror}.") from error
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    """Links are followed, but not in a circle."""
+    real = os.path.realpath(folder)
+    if real not in ancestors:
+        for entry in _visible(folder):
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            else:
+                yield prefix + entry.name

@@ -1,0 +1,27 @@
+"""Many strings in little memory."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable
+
+
+class Texts:
+    """A list of strings in two buffers: quick to pickle, and never copied by a forked reader."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._data = bytearray()
+        self._bounds = array("q", [0])
+        for text in texts:
+            self.append(text)
+
+    def append(self, text: str) -> None:
+        self._data += text.encode("utf-8", "surrogatepass")
+        self._bounds.append(len(self._data))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, position: int) -> str:
+        start, stop = self._bounds[position], self._bounds[position + 1]
+        return self._data[start:stop].decode("utf-8", "surrogatepass")
