@@ -1,0 +1,149 @@
+"""Worker processes for jobs over a whole dataset.
+
+`ProcessPoolExecutor` either forks beside running threads or runs the caller's script again, and
+one crash breaks it for every task.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pickle
+import queue
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, NoReturn, TypeVar
+
+from framefeed.errors import FramefeedError
+
+T = TypeVar("T")
+
+_BOOT = (
+    "import json, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "sys.path[:], parent = json.loads(sys.argv[1]); "
+    "from framefeed.datasets.parallel import serve; serve(parent)"
+)
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ORPHAN_CHECK_SECONDS = 0.25
+
+
+class TaskLostError(FramefeedError, RuntimeError):
+    """The process that ran a task crashed, was killed or ran out of time."""
+
+
+class ProcessExecutor(Executor):
+    """Runs calls in up to `workers` fresh interpreters, which never outlive the caller.
+
+    A call that loses its process, or takes more than `timeout` seconds, fails with
+    `TaskLostError`, and the others go on. Functions must be importable.
+    """
+
+    def __init__(self, workers: int, *, timeout: float | None = None) -> None:
+        self.workers = workers
+        self._timeout = timeout
+        self._threads = ThreadPoolExecutor(workers, "framefeed-task")
+        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._started: set[subprocess.Popen[bytes]] = set()
+        self._abandoned = False
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self._threads.submit(self._run, pickle.dumps((fn, args, kwargs)))
+
+    def _run(self, call: bytes) -> Any:
+        process = self._take()
+        assert process.stdin is not None and process.stdout is not None
+        try:
+            pickle.dump(call, process.stdin)
+            process.stdin.flush()
+            watch = select.poll()
+            watch.register(process.stdout, select.POLLIN)
+            if not watch.poll(self._timeout and 1000 * self._timeout):
+                self._end(process)
+                raise TaskLostError(f"its worker gave no answer in {self._timeout:g} s")
+            answer = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            status = self._end(process)
+            how = f"was killed by signal {-status} ({signal.strsignal(-status)})" * (status < 0)
+            raise TaskLostError(f"its worker {how or f'exited with status {status}'}") from None
+        self._idle.put(process)
+        value, error = pickle.loads(answer)
+        if error is not None:
+            raise error
+        return value
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        try:
+            return self._idle.get_nowait()
+        except queue.Empty:
+            return self._start()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        arguments = json.dumps([list(map(str, sys.path)), os.getpid()])
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**_ONE_THREAD, **os.environ},
+        )
+        self._started.add(process)
+        if self._abandoned:
+            process.kill()
+        return process
+
+    def _end(self, process: subprocess.Popen[bytes]) -> int:
+        self._started.discard(process)
+        process.kill()
+        with contextlib.suppress(BrokenPipeError), process:
+            pass  # leaving closes its pipes
+        return process.wait()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """It always waits. With `cancel_futures`, running calls are ended too."""
+        if cancel_futures:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+            self._abandoned = True
+            for process in list(self._started):
+                process.kill()
+        self._threads.shutdown()
+        for process in list(self._started):
+            self._end(process)
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self.shutdown(cancel_futures=kind is not None)
+
+
+def serve(parent: int) -> NoReturn:
+    """The life of a worker."""
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as answers:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)  # what a library prints must not get among the answers
+        with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+            while True:
+                pickle.dump(_answer(pickle.load(calls)), answers)
+                answers.flush()
+        os._exit(0)
+
+
+def _answer(call: bytes) -> bytes:
+    try:
+        function, arguments, options = pickle.loads(call)
+        return pickle.dumps((function(*arguments, **options), None))
+    except Exception as error:
+        try:
+            return pickle.dumps((None, pickle.loads(pickle.dumps(error))))
+        except Exception:
+            return pickle.dumps((None, RuntimeError(f"{type(error).__name__}: {error}")))
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_ORPHAN_CHECK_SECONDS)
+    os._exit(1)
