@@ -69,9 +69,7 @@ class ProcessExecutor(Executor):
                 raise TaskLostError(f"its worker gave no answer in {self._timeout:g} s")
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            status = self._end(process)
-            how = f"was killed by signal {-status} ({signal.strsignal(-status)})" * (status < 0)
-            raise TaskLostError(f"its worker {how or f'exited with status {status}'}") from None
+            raise TaskLostError(f"its worker {_ending(self._end(process))}") from None
         self._idle.put(process)
         value, error = pickle.loads(answer)
         if error is not None:
@@ -117,6 +115,12 @@ class ProcessExecutor(Executor):
 
     def __exit__(self, kind: object, *exception: object) -> None:
         self.shutdown(cancel_futures=kind is not None)
+
+
+def _ending(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
 
 
 def serve(parent: int) -> NoReturn:
