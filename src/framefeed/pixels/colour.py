@@ -48,7 +48,7 @@ def colour_rows(
 def _mix(model: str, matrix: int, color: str) -> NDArray[np.float64]:
     rgb: list[list[float]]
     if model == "gbr":
-        red, blue = _BT601
+        red, blue = _RED_AND_BLUE_SHARE.get(matrix, _BT601)
         gray = [1 - red - blue, blue, red]
         rgb = [[0.0, 0, 1], [1, 0, 0], [0, 1, 0]]
     else:

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define INLINE static inline __attribute__((always_inline))
+
 enum {
     LEVEL_BITS = 15,
     LEVEL_CENTRE = 1 << (LEVEL_BITS - 1),

@@ -5,6 +5,8 @@
 
 #include "kernel.h"
 
+enum { CACHE_LINE = 64 };
+
 size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_UINT16 ? 2 : 4; }
 
 static int keeps_samples(const Axis *axis) {
@@ -83,16 +85,33 @@ static void run_unscaled(const Plan *plan, const uint8_t *const planes[3],
     }
 }
 
+/* A crop's rows are short and far apart, so the processor does not foresee them by itself.
+ * Inlined, or GCC takes the function for one without effect and drops it. */
+INLINE void prefetch_new_rows(const uint8_t *corner, ptrdiff_t stride, int row_bytes,
+                              const Filter *down, int y) {
+    if (y >= down->outputs) return;
+    int first = down->start[y], end = first + down->used[y];
+    int known = down->start[y - 1], known_end = known + down->used[y - 1];
+    if (first >= known) first = first > known_end ? first : known_end;
+    else end = end < known ? end : known;
+    for (int row = first; row < end; row++)
+        for (int x = 0; x < row_bytes + CACHE_LINE - 1; x += CACHE_LINE)
+            __builtin_prefetch(corner + row * stride + (x < row_bytes ? x : row_bytes - 1));
+}
+
 static void run_resampled(const Plan *plan, const uint8_t *const planes[3],
                           const ptrdiff_t strides[3], const Scratch *scratch, uint8_t *out) {
     for (int top = 0; top < plan->y.outputs; top += STRIP) {
         int rows = plan->y.outputs - top < STRIP ? plan->y.outputs - top : STRIP;
         for (int plane = 0; plane < plan->planes; plane++) {
             const Filter *down = &plan->down[plane > 0], *across = &plan->across[plane > 0];
+            int sample_bytes = plan->depth > 8 ? 2 : 1;
             const uint8_t *corner = planes[plane] + down->first * strides[plane] +
-                                    across->first * (plan->depth > 8 ? 2 : 1);
+                                    across->first * sample_bytes;
             for (int row = 0; row < rows; row++) {
                 ptrdiff_t y = top + row;
+                prefetch_new_rows(corner, strides[plane], across->count * sample_bytes, down,
+                                  top + row + STRIP);
                 plan->ops->vertical(corner + down->start[y] * strides[plane], strides[plane],
                                     plan->depth, across->count, down->weights + y * down->taps,
                                     down->used[y], scratch->strip + row * scratch->strip_stride);

@@ -7,8 +7,6 @@
 
 #include "kernel.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 INLINE int16_t saturate(int32_t value) {
     return (int16_t)(value < INT16_MIN ? INT16_MIN : value > INT16_MAX ? INT16_MAX : value);
 }
