@@ -28,8 +28,10 @@ from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
 from framefeed.video import VideoDecoder
 from framefeed.video.clips import Clip
+from framefeed.video.index import VideoIndex
 
 INDEX_CACHE_BYTES = 256 << 20
+_SMALL_INDEX_BYTES = 256 << 10
 
 Name: TypeAlias = str | None  # of a sample's video; None for a single one
 Arrays: TypeAlias = dict[Name, NDArray[Any]]
@@ -72,7 +74,13 @@ class _Identity(NamedTuple):
     address: int | None  # without a fingerprint, only the very same object is the same
 
 
-_Videos: TypeAlias = dict[_Identity, tuple[VideoDecoder, object]]  # the object keeps its address
+class _Opened(NamedTuple):
+    video: VideoDecoder
+    given: object  # held, so that it keeps its address
+    at_hand: VideoIndex | None  # a saved index, if loading it again is cheaper than keeping it
+
+
+_Videos: TypeAlias = dict[_Identity, _Opened]
 
 
 class _Part(NamedTuple):
@@ -132,7 +140,7 @@ class SampleReader:
                     results[number], parts[number] = self._plan(request, videos)
                 except Exception as error:
                     results[number] = error
-            for video, _ in videos.values():
+            for video, _, _ in videos.values():
                 results |= self._decode(video, parts)
             for number, result in results.items():
                 if isinstance(result, Item):
@@ -141,8 +149,9 @@ class SampleReader:
                     except Exception as error:
                         results[number] = error
         finally:
-            for key, (video, _) in videos.items():
-                if key.fingerprint is not None:  # only now, as decoding may correct an index
+            for key, (video, _, at_hand) in videos.items():
+                # Only now, as decoding may correct an index.
+                if key.fingerprint is not None and video._index is not at_hand:
                     self._indexes.put(key, video._index)
                 video.close()
         self._lap("open")
@@ -161,17 +170,19 @@ class SampleReader:
             if key in videos:
                 source.close()
             else:
-                index = self._indexes.get(key)
+                index, at_hand = self._indexes.get(key), None
                 if index is None:
                     index = sample._saved_index(name, source)
+                    if index is not None and index.nbytes <= _SMALL_INDEX_BYTES:
+                        at_hand = index
                 video = VideoDecoder._from_index(source, index, backend=self.backend, threads=1)
-                videos[key] = video, given
+                videos[key] = _Opened(video, given, at_hand)
         except BaseException:
             source.close()
             raise
         finally:
             self._lap("open")
-        return videos[key][0]
+        return videos[key].video
 
     def _plan(self, request: Request, videos: _Videos) -> tuple[Item, list[_Part]]:
         sample, draw, allocate = request
