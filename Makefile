@@ -3,13 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml setup.py $(shell find src -name '*.[ch]')
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test lint bench interop
 
 help:
 	@echo "make demo     stream training batches from a small generated dataset"
 	@echo "make test     run the tests; ARGS='tests/video -x' goes to pytest"
 	@echo "make lint     check style and types"
 	@echo "make bench    compare with other libraries; VIDEOS=folder uses your own videos"
+	@echo "make interop  check that Datumaro reads the datasets that framefeed writes"
 
 demo: .venv/.installed
 	$(BIN)/framefeed demo
@@ -24,6 +25,9 @@ lint: .venv/.installed-dev
 
 bench:
 	benchmarks/run.sh $(VIDEOS)
+
+interop: .venv/.installed-dev
+	interop/run.sh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
