@@ -1,0 +1,1 @@
+"""The `datumaro_binary` format: `.datum` files."""

@@ -1,0 +1,124 @@
+"""Finds and opens the media files of one subset, without leaving the dataset unasked."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from framefeed.datasets.datumaro.errors import AlteredDataError
+from framefeed.datasets.datumaro.keys import Key
+from framefeed.errors import DatasetError
+from framefeed.sources import FileSource, Source
+
+NOT_SAVED = "/NOT/A/REAL/PATH"
+
+
+class MediaFiles:
+    """`root` is the dataset's folder, and `elsewhere` another one in which media may lie."""
+
+    def __init__(self, root: str, subset: str, elsewhere: str | None = None) -> None:
+        self.root, self._subset, self._elsewhere = root, subset, elsewhere
+        self.image_key: Key | None = None  # set if the files of image items are encrypted
+        self._allowed = [os.path.join(os.path.realpath(at), "") for at in (root, elsewhere) if at]
+        self._videos: dict[tuple[str, bool], str | None] = {}
+        self._images = os.path.join(root, "images", subset, "")
+        self._images_in_place = elsewhere is None and os.path.isdir(self._images)
+
+    def image(self, stored: str) -> str | None:
+        unusual = stored.startswith((".", "/")) or "/." in stored or "\\" in stored
+        if self._images_in_place and not unusual and "images/" not in stored and stored:
+            return self._images + stored  # without asking the disk about each of many images
+        return self._find(stored, "images")
+
+    def related_image(self, stored: str, item_id: str) -> str | None:
+        old = os.path.join("related_images", self._subset)  # release 1.1
+        return self._find(stored, "images", old, os.path.join(old, item_id))
+
+    def point_cloud(self, stored: str) -> str | None:
+        return self._find(stored, "point_clouds")
+
+    def video(self, stored: str, *, whole: bool = False) -> str | None:
+        if (stored, whole) not in self._videos:
+            path = self._find(stored, "videos")
+            if whole and path and os.path.isabs(stored) and not self._is_usable(path):
+                copy = self._find(os.path.basename(stored), "videos")  # 1.7.0 stores the source
+                path = copy if copy and self._is_usable(copy) else path
+            self._videos[stored, whole] = path
+        return self._videos[stored, whole]
+
+    def name_of(self, path: str) -> str:
+        """What a copy of a file is best called: as here, subfolders included."""
+        _, *below = os.path.relpath(path, self.root).split(os.sep)
+        if path.startswith(os.path.join(self.root, "")) and below[:1] == [self._subset]:
+            return "/".join(below[1:])
+        return os.path.basename(path)
+
+    def _find(self, stored: str, kind: str, *older_folders: str) -> str | None:
+        """The first place at which some release would have put the file, or else the usual one."""
+        if stored in ("", NOT_SAVED):
+            return None
+        if "\0" in stored:
+            raise ValueError("a path holds a null character")
+        stored = stored.replace("\\", "/")
+        usual = f"{kind}/{self._subset}/"
+        places = [os.path.join(self.root, folder, stored) for folder in (usual, kind)]
+        places += [os.path.join(self.root, folder, stored) for folder in older_folders]
+        if usual in stored:  # release 1.1.0 stores the folder of the export too
+            places.append(os.path.join(self.root, usual, stored.rpartition(usual)[2]))
+        if self._elsewhere is not None:
+            places += [os.path.join(self._elsewhere, folder, stored) for folder in (usual, "")]
+        places = [os.path.normpath(place) for place in places]
+        return next(filter(self._is_usable, places), places[0])
+
+    def _is_usable(self, path: str) -> bool:
+        return os.path.isfile(path) and self._is_allowed(path)
+
+    def _is_allowed(self, path: str) -> bool:
+        return "\0" not in path and os.path.realpath(path).startswith(tuple(self._allowed))
+
+    def checked(self, path: str) -> str:
+        """`path`, if it stays within the dataset even when links are followed."""
+        if not self._is_allowed(path):
+            target = path if "\0" in path else os.path.realpath(path)
+            raise DatasetError(
+                f"{self.root}: the media file {target!r} lies outside the dataset. If you trust "
+                "the dataset, name a folder that holds the file with root= or --root."
+            )
+        return path
+
+
+class DecryptedSource(Source):
+    """An encrypted file. Its plaintext is only ever in this process's memory."""
+
+    def __init__(self, path: str, key: Key) -> None:
+        self.name, self._key = path, key
+        self._file = FileSource(path)
+        self._plain: bytes | None = None
+
+    def _data(self) -> bytes:
+        if self._plain is None:
+            self._plain = self._key.unseal(self._file.read(0, self._file.size))
+        if self._plain is None:
+            raise AlteredDataError(
+                f"{self.name}: the key is right, but this file was altered or replaced after the "
+                "dataset was encrypted. Copy it again."
+            )
+        return self._plain
+
+    @property
+    def size(self) -> int:
+        return len(self._data())
+
+    @property
+    def fingerprint(self) -> str:
+        return self._file.fingerprint
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._data()[offset : offset + length]
+
+    def close(self) -> None:
+        self._plain = None
+        self._file.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DecryptedSource, (self.name, self._key)

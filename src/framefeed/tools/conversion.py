@@ -1,0 +1,78 @@
+"""`convert`: a dataset, rewritten for Datumaro."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from framefeed.datasets import Dataset, Sample, open_dataset
+from framefeed.datasets.base import warn
+from framefeed.datasets.datumaro import KeyLike, WriteReport, generate_key
+from framefeed.datasets.datumaro.keys import as_key, refuse_key_as_path
+from framefeed.datasets.datumaro.writing import Target, write
+from framefeed.errors import OptionError
+from framefeed.tools.progress import Progress, no_progress
+
+
+def convert(
+    source: str | os.PathLike[str] | Dataset,
+    out: str | os.PathLike[str],
+    *,
+    to: str,
+    release: str | None = None,
+    subset: str | None = None,
+    root: str | os.PathLike[str] | None = None,
+    encryption_key: KeyLike | None = None,
+    out_key_file: str | os.PathLike[str] | None = None,
+    encrypt_media: bool = True,
+    progress: Progress = no_progress,
+) -> WriteReport:
+    """Rewrite a dataset and its media in the new folder `out`, which appears whole or not at all.
+
+    `subset`, `root` and `encryption_key` say how `source` is opened, as in `open_dataset`. The
+    other options are those of `write_datumaro`.
+
+    Args:
+        out_key_file: Encrypt with the key in this file. If there is no such file, a new key is
+            made and saved there.
+    """
+    key = new_key = key_path = None
+    if out_key_file is not None:
+        key_path = Path(out_key_file).expanduser()
+        refuse_key_as_path(str(key_path))
+        if key_path.resolve().is_relative_to(Path(out).expanduser().resolve()):
+            raise OptionError(f"{key_path}: the key would travel with the data. Keep it elsewhere.")
+        new_key = None if key_path.exists() else generate_key()
+        key = as_key(new_key or key_path)
+    target = Target.of(out, to, release, key, encrypt_media)
+    if isinstance(source, str | os.PathLike):
+        source = open_dataset(source, subset=subset, root=root, encryption_key=encryption_key)
+    if key_path and new_key:
+        _save(new_key, key_path)  # first, so that no dataset ever exists without its key
+    try:
+        name = None if hasattr(source, "subsets") else subset
+        report = write({name: _counted(source, progress)}, target, source)
+    except Exception:
+        if key_path and new_key:
+            key_path.unlink()
+        raise
+    for message in report.warnings:
+        warn(message)
+    return report
+
+
+def _save(key: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "x", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+        file.write(key)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _counted(dataset: Dataset, progress: Progress) -> Iterator[Sample]:
+    total = len(dataset)
+    for done, sample in enumerate(dataset, 1):
+        yield sample
+        if done % max(total // 1000, 1) == 0 or done == total:
+            progress("Converting", done, total)
