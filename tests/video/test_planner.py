@@ -3,11 +3,12 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from framefeed.video.index import Evidence, VideoIndex
-from framefeed.video.planner import Run, cost, join, plan, spread
+from framefeed.video.planner import Run, cost, join, plan, spread, useful_threads
 
 
 def index_of(stored_order, entries):
@@ -79,14 +80,24 @@ def test_spreading_deals_each_run_once(request_, threads):
     order, entries, frames = request_
     runs = plan(index_of(order, entries), frames)
 
-    lanes = spread(runs, threads)
+    pieces = spread(runs, threads)
 
-    assert 1 <= len(lanes) <= threads
-    assert all(lane and lane == sorted(lane) for lane in lanes)
-    assert sorted(run for lane in lanes for run in lane) == runs
+    assert all(piece and piece == sorted(piece) for piece in pieces)
+    assert sorted(frame for piece in pieces for run in piece for frame in run.frames) == frames
+    assert join(sorted(run for piece in pieces for run in piece)) == join(runs)
+    assert 1 <= useful_threads(runs, threads) <= min(threads, len(runs))
 
 
-def test_equal_runs_are_spread_evenly():
-    runs = [Run(start, start + 10, [start + 9]) for start in range(0, 60, 10)]
+def test_short_runs_are_dealt_in_stretches_and_long_ones_first():
+    runs = [Run(start, start + 1, [start]) for start in range(120)] + [Run(120, 160, [159])]
 
-    assert [cost(lane) for lane in spread(runs, 3)] == [20, 20, 20]
+    assert [cost(piece) for piece in spread(runs, 2)] == [40] + [10] * 12
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"), [([100], 1), ([100, 10], 1), ([100, 60], 2), ([50] * 9, 4)]
+)
+def test_a_thread_gets_a_decoder_only_if_it_has_enough_to_do(lengths, expected):
+    runs = [Run(100 * n, 100 * n + length, [100 * n]) for n, length in enumerate(lengths)]
+
+    assert useful_threads(runs, 4) == expected

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from framefeed.video.index import Evidence, VideoIndex
 
-_TOLERATED_IMBALANCE = 1.15
+_LEAST_SHARE = 0.35  # of the longest run; with less to do, a thread is of more use inside a decoder
+_PIECES_PER_THREAD = 8
 
 
 class Run(NamedTuple):
@@ -63,16 +65,21 @@ def cost(runs: Sequence[Run]) -> int:
     return sum(run.stop - run.start for run in runs)
 
 
+def useful_threads(runs: Sequence[Run], threads: int) -> int:
+    """How many decoders, at most `threads`, the runs can keep busy side by side."""
+    longest = max(run.stop - run.start for run in runs)
+    return min(threads, math.ceil(cost(runs) / longest - _LEAST_SHARE))
+
+
 def spread(runs: Sequence[Run], threads: int) -> list[list[Run]]:
-    """Deal runs into as many lanes of about equal cost as they allow, at most `threads`."""
-    longest_first = sorted(runs, key=lambda run: run.start - run.stop)
-    for count in range(min(threads, len(runs)), 1, -1):
-        lanes: list[list[Run]] = [[] for _ in range(count)]
-        loads = [0] * count
-        for run in longest_first:
-            lightest = loads.index(min(loads))
-            lanes[lightest].append(run)
-            loads[lightest] += run.stop - run.start
-        if max(loads) * count <= _TOLERATED_IMBALANCE * sum(loads):
-            return [sorted(lane) for lane in lanes]
-    return [list(runs)]
+    """Cut the runs into pieces for `threads` decoders to take in turn, the costliest first."""
+    enough = cost(runs) / (_PIECES_PER_THREAD * threads)
+    pieces: list[list[Run]] = [[]]
+    packets = 0
+    for run in runs:
+        packets += run.stop - run.start
+        if pieces[-1] and packets > enough:
+            pieces.append([])
+            packets = run.stop - run.start
+        pieces[-1].append(run)
+    return sorted(map(join, pieces), key=cost, reverse=True)

@@ -99,21 +99,23 @@ class FrameReader:
         )
 
     def _read_in_threads(self, runs: Sequence[Run], sink: Sink) -> None:
-        lanes = planner.spread(runs, self._threads)
-        threads_each = min(-(-self._threads // len(lanes)), _MAX_THREADS_PER_DECODER)
-        cursors = [self._new_cursor(threads_each) for _ in lanes]
+        count = planner.useful_threads(runs, self._threads)
+        threads_each = min(-(-self._threads // count), _MAX_THREADS_PER_DECODER)
+        cursors = [self._new_cursor(threads_each) for _ in range(count)]
+        pieces = iter(planner.spread(runs, count))  # a list's iterator may be shared by threads
 
-        def decode_lane(cursor: Cursor, lane: Sequence[Run]) -> None:
+        def work(cursor: Cursor) -> None:
             try:
-                for run in planner.join(lane):
-                    cursor.decode(run, sink)
+                for piece in pieces:
+                    for run in piece:
+                        cursor.decode(run, sink)
             finally:
                 cursor.close()
 
-        with ThreadPoolExecutor(len(lanes), "framefeed") as pool:
+        with ThreadPoolExecutor(count, "framefeed") as pool:
             try:
-                others = pool.map(decode_lane, cursors[1:], lanes[1:])
-                decode_lane(cursors[0], lanes[0])
+                others = pool.map(work, cursors[1:])
+                work(cursors[0])
                 list(others)
             finally:
                 for cursor in cursors:
