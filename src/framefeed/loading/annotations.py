@@ -62,7 +62,7 @@ def output_annotations(
     sample: Sample,
     frame_indices: Mapping[str | None, NDArray[np.int64]],
     views: Mapping[str | None, Sequence[View]],
-    sampler: Sampler | None = None,
+    sampler: Sampler,
 ) -> Any:
     """The sample's entry in `batch.annotations`. It runs in the worker.
 

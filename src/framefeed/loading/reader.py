@@ -18,7 +18,7 @@ from framefeed.backends import backend_name
 from framefeed.datasets import Sample
 from framefeed.errors import FrameNotFoundError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
-from framefeed.loading.annotations import output_annotations
+from framefeed.loading.annotations import frames_on_offer, output_annotations
 from framefeed.loading.audio import AudioLike, audio_options, read_audio
 from framefeed.loading.checks import whole
 from framefeed.loading.index_cache import IndexCache
@@ -204,7 +204,7 @@ class SampleReader:
             shapes[name] = shape, self._pixels.dtype
             parts.append(_Part(name, video, rng, []))
             self._lap("sample")
-        item.annotations = output_annotations(sample, item.frame_indices, views)
+        item.annotations = output_annotations(sample, item.frame_indices, views, self._sampler)
         item.frames = new_arrays(shapes) if self._pipeline.functions else allocate(shapes)
         for name, _, _, clips in parts:
             indices, out = item.frame_indices[name], item.frames[name]
@@ -218,8 +218,9 @@ class SampleReader:
         self, sample: Sample, name: Name, video: VideoDecoder, rng: Generator, item: Item
     ) -> list[View]:
         """Note in `item` which frames are read, and draw how each view of them is cut."""
-        start, span = _span(sample, name, video)
-        wanted = self._sampler._choose(span, rng)
+        offer = frames_on_offer(sample, self._sampler, video, *_span(sample, name, video))
+        span = offer.span
+        wanted = offer.sampler._choose(span, rng)
         clips = 1 if wanted.ndim == 1 else len(wanted)
         views = [view for _ in range(clips) for view in self._pipeline.draw(video, rng)]
         if len({view.size for view in views}) > 1:
@@ -227,7 +228,7 @@ class SampleReader:
         if len(views) > clips:
             wanted = np.atleast_2d(wanted).repeat(len(views) // clips, axis=0)
         found = np.minimum(np.maximum(wanted, 0), len(span.timestamps) - 1)
-        item.frame_indices[name] = found + start
+        item.frame_indices[name] = offer.indices(found)
         item.timestamps[name] = span.timestamps[found]
         item.is_padding[name] = found != wanted
         return views

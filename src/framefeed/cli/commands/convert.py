@@ -1,0 +1,77 @@
+"""`framefeed convert`."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, SubsetOption
+from framefeed.cli.output import JsonFlag, print_json, print_rows, printable, progress_bar
+from framefeed.tools import conversion
+
+EXAMPLES = [
+    "framefeed convert export-json export --to datumaro_binary",
+    "framefeed convert export sealed --to datumaro_binary --out-key-file new.key",
+    "framefeed convert sealed opened --to datumaro --key-file new.key --release 1.10",
+]
+
+
+def convert(
+    source: DatasetArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The new dataset's folder.")],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="datumaro_binary, or datumaro, which is JSON.")
+    ],
+    release: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X.Y", help="The Datumaro that is to read it; by default the newest that can."
+        ),
+    ] = None,
+    key_file: KeyFileOption = None,
+    out_key_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Encrypt with this key, or save a new one here."),
+    ] = None,
+    encrypt_media: Annotated[
+        bool, typer.Option(help="Whether a key also encrypts images. Videos never are.")
+    ] = True,
+    subset: SubsetOption = None,
+    root: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rewrite a dataset, with its media, in one of Datumaro's formats."""
+    with progress_bar() as progress, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        report = conversion.convert(
+            source,
+            out,
+            to=to,
+            release=release,
+            subset=subset,
+            root=root,
+            encryption_key=key_file,
+            out_key_file=out_key_file,
+            encrypt_media=encrypt_media,
+            progress=progress,
+        )
+    for warning in caught:
+        print(printable(f"warning: {warning.message}"), file=sys.stderr)
+    if as_json:
+        print_json(report)
+        return
+    print_rows(
+        [
+            ("dataset", report.path),
+            ("format", f"{report.format}, for Datumaro {report.release}"),
+            ("items", ", ".join(f"{name} {count:,}" for name, count in report.subsets.items())),
+            ("media files", f"{report.num_media_files:,}"),
+            ("encrypted", f"with the key in {out_key_file}" if report.encrypted else "no"),
+        ]
+    )
