@@ -5,16 +5,24 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from framefeed.errors import BackendError, OptionError
 from framefeed.loading.audio import stack_padded
 from framefeed.loading.reader import Arrays, Item, Name
+from framefeed.pixels import Pixels
 
 PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
+
+
+class Legend(NamedTuple):
+    """What it takes to show a batch as pictures, and its arrays do not tell."""
+
+    pixels: Pixels
+    classes: Sequence[str] = ()
 
 
 @dataclass(eq=False, repr=False)
@@ -45,6 +53,7 @@ class Batch:
     """Which samples were added so that every rank takes the same steps."""
     fields: list[dict[str, Any]]
     annotations: list[Any]
+    _legend: Legend | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -56,6 +65,12 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self)}: frames {_describe(self.frames)}>"
+
+    def _repr_png_(self) -> bytes | None:
+        """What a notebook shows."""
+        from framefeed.loading.preview import batch_png
+
+        return batch_png(self)
 
 
 def import_torch() -> Any:
@@ -155,7 +170,7 @@ def emptied(batch: Batch) -> Batch:
             return {name: empty(each) for name, each in value.items()}
         if isinstance(value, np.ndarray):
             return np.empty((0, *value.shape[1:]), value.dtype)
-        return None if value is None else []
+        return [] if isinstance(value, list) else value
 
     return Batch(**{name: empty(value) for name, value in vars(batch).items()})
 
