@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
@@ -13,13 +14,17 @@ import typer
 
 from framefeed.cli import commands
 from framefeed.cli.output import printable
+from framefeed.cli.ray_option import complete_ray_option
 from framefeed.errors import FramefeedError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line and exit: with 1 if the command failed, 2 if it was misspelt."""
+    arguments = complete_ray_option(sys.argv[1:] if arguments is None else arguments)
     try:
-        build_app()(arguments, prog_name="framefeed")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            build_app()(arguments, prog_name="framefeed")
     except (FramefeedError, OSError) as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(1)
@@ -40,6 +45,10 @@ def build_app() -> typer.Typer:
         # A paragraph that starts with \b is not rewrapped.
         app.command(found.name, epilog=f"\b\nExamples:\n{examples}")(getattr(module, found.name))
     return app
+
+
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
 
 
 def _show_version(wanted: bool) -> None:

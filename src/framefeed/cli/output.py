@@ -6,6 +6,7 @@ import dataclasses
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -13,6 +14,8 @@ from typing import Annotated, Any
 import typer
 
 from framefeed.tools.progress import Progress, no_progress
+
+_REDRAW_SECONDS = 0.1
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
@@ -34,6 +37,10 @@ def printable(text: str) -> str:
     """Text that the output can encode, even if it holds a file name that is not Unicode."""
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_bytes(count: float) -> str:
@@ -59,15 +66,21 @@ def progress_bar() -> Iterator[Progress]:
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
+        auto_refresh=False,  # its thread would keep workers from being forked
         transient=True,
         redirect_stdout=False,
     )
     tasks: dict[str, progress.TaskID] = {}
+    drawn_at = 0.0
 
     def advance(stage: str, done: float, total: float | None) -> None:
+        nonlocal drawn_at
         if stage not in tasks:
             tasks[stage] = display.add_task(stage, total=total)
         display.update(tasks[stage], completed=done, total=total)
+        if done == total or time.monotonic() - drawn_at > _REDRAW_SECONDS:
+            display.refresh()
+            drawn_at = time.monotonic()
 
     with display:
         yield advance

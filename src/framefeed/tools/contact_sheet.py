@@ -1,44 +1,148 @@
-"""Lays frames out as one picture."""
+"""`sheet`: a picture of a video, or of what a loader delivers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from framefeed.datasets import Sample
+from framefeed.errors import DatasetError, OptionError
+from framefeed.limits import PICTURE_PIXELS
+from framefeed.loading import Batch, Loader, Resize
+from framefeed.loading.checks import whole
+from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted
+from framefeed.tools.progress import Progress, no_progress
+from framefeed.video import VideoDecoder
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-_GAP = 4
-_LINE = 18
-_PAPER, _INK = (24, 24, 28), (235, 235, 235)
-
-
-class Strip(NamedTuple):
-    """One row of a sheet."""
-
-    title: str
-    frames: Sequence[NDArray[np.uint8]]  # RGB, (H, W, 3)
-    captions: Sequence[str]  # one for each frame
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+_MAX_SKIPPED = 100
 
 
-def draw_sheet(strips: Sequence[Strip], cell: tuple[int, int]) -> Image:
-    """A row for each strip, its frames shrunk to fit `cell`, a (height, width)."""
-    from PIL import Image, ImageDraw, ImageFont
+@dataclass(frozen=True)
+class SheetReport:
+    """What `sheet` drew."""
 
-    step_y, step_x = cell[0] + 2 * _LINE + _GAP, cell[1] + _GAP
-    columns = max(len(strip.frames) for strip in strips)
-    sheet = Image.new("RGB", (columns * step_x + _GAP, len(strips) * step_y + _GAP), _PAPER)
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for row, strip in enumerate(strips):
-        top = _GAP + row * step_y
-        draw.text((_GAP, top), strip.title, _INK, font)
-        for column, (frame, caption) in enumerate(zip(strip.frames, strip.captions, strict=True)):
-            left = _GAP + column * step_x
-            picture = Image.fromarray(frame)
-            picture.thumbnail(cell[::-1])
-            sheet.paste(picture, (left, top + _LINE))
-            draw.text((left, top + _LINE + cell[0]), caption, _INK, font)
-    return sheet
+    picture: Path
+    width: int
+    height: int
+    titles: list[str]
+    """Of each clip on the sheet."""
+    frame_indices: list[list[int]]
+    """The frames shown of each."""
+    skipped: list[str]
+    """The error of each sample of a dataset that was passed over."""
+
+
+def sheet(
+    source: Data | bytes | VideoDecoder | Batch,
+    out: PathLike,
+    *,
+    frames: int | None = None,
+    columns: int = 6,
+    size: int = 224,
+    samples: int = 6,
+    seed: int = 0,
+    decrypt: bool = False,
+    progress: Progress = no_progress,
+    **dataset_options: Any,
+) -> SheetReport:
+    """Save a labelled contact sheet of a video, a batch, or random samples of a dataset.
+
+    Annotations are drawn. A `Batch` shows what the model is fed, less any normalisation.
+
+    Args:
+        source: A video's path, bytes or decoder; a `Batch`; what `open_dataset` takes, with its
+            options; or any sequence of samples.
+        out: A .png, .jpg or .webp file, which is replaced if it exists.
+        frames: How many evenly spread frames to show: by default four rows of a video, and one
+            row of each clip.
+        size: The longer side of each frame, in pixels.
+        samples, seed: How many of a dataset's samples are shown, and which.
+        decrypt: Allows a plain picture of an encrypted dataset.
+        progress: Called with the name of a stage, how much of it is done, and its total.
+    """
+    from framefeed.loading.preview import batch_strips
+    from framefeed.pixels.sheets import draw_sheet
+    from framefeed.video.preview import video_strip
+
+    out = Path(out).expanduser()
+    if out.suffix.lower() not in _FORMATS:
+        raise OptionError(f"{out}: a sheet's name must end in one of {', '.join(_FORMATS)}.")
+    if isinstance(source, str | Path) and Path(source).expanduser().resolve() == out.resolve():
+        raise OptionError(f"{out}: this is the source itself. Choose another name for the sheet.")
+    columns, size = whole("columns", columns), whole("size", size)
+    of_clip = columns if frames is None else whole("frames", frames)
+    of_video = frames or 4 * columns
+    PICTURE_PIXELS.check(size * size * of_clip, str(out), "the sheet")
+
+    skipped: list[str] = []
+    if isinstance(source, Batch):
+        strips = list(batch_strips(source, frames=of_clip, side=size))
+    elif isinstance(source, VideoDecoder):
+        strips = [video_strip(source, frames=of_video, side=size, progress=progress)]
+    else:
+        in_memory = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read")
+        dataset = [Sample(source)] if in_memory else as_dataset(source, dataset_options)  # type: ignore[arg-type]
+        if is_encrypted(dataset) and not decrypt:
+            raise OptionError(
+                f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "
+                "is intended, pass --decrypt, or decrypt=True."
+            )
+        if _is_bare_video(dataset):
+            with dataset[0].open() as video:
+                strips = [video_strip(video, frames=of_video, side=size, progress=progress)]
+        else:
+            count = min(whole("samples", samples), len(dataset))
+            strips = []
+            for done, batch in enumerate(_batches(dataset, of_clip, size, seed, skipped), 1):
+                strips += batch_strips(batch, frames=of_clip, side=size)
+                progress("Reading samples", done, count)
+                if done == count:
+                    break
+    if not strips:
+        cause = f"no sample tried can be read. The first error was: {skipped[0]}" if skipped else ""
+        raise DatasetError(f"{out}: nothing to draw, as {cause or 'there are no samples.'}")
+
+    picture = draw_sheet(strips, columns)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(out, _FORMATS[out.suffix.lower()], quality=90)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise OptionError(f"{out}: cannot be written: {cause}. Choose another name.") from error
+    indices = [[cell.frame_index for cell in strip.cells] for strip in strips]
+    return SheetReport(out, *picture.size, [strip.title for strip in strips], indices, skipped)
+
+
+def _is_bare_video(dataset: Sequence[Sample]) -> bool:
+    """Whether there is nothing to show but one whole video."""
+    if len(dataset) != 1:
+        return False
+    only = dataset[0]
+    extras = only.label is not None or only.frame_range or len(only.annotations)
+    return only._names == [None] and not extras
+
+
+def _batches(
+    dataset: Sequence[Sample], frames: int, side: int, seed: int, skipped: list[str]
+) -> Iterator[Batch]:
+    """Readable samples in a shuffled order, each alone, so that they need not be alike."""
+    from framefeed.pixels.sheets import fitted, spread
+
+    with Loader(
+        dataset,
+        lambda timestamps, rng: spread(len(timestamps), frames),
+        transform=[Resize(lambda video: fitted(video.height, video.width, side))],
+        seed=seed,
+        workers=0,
+        world_size=1,
+        on_error="skip",
+    ) as loader:
+        for batch in loader:
+            skipped[:] = [each.error for each in loader.skipped]
+            if len(batch):
+                yield batch
+            elif len(skipped) >= _MAX_SKIPPED:
+                return

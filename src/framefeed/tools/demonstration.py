@@ -11,7 +11,7 @@ from pathlib import Path
 from framefeed.datasets import open_dataset
 from framefeed.errors import OptionError
 from framefeed.loading import Batch, Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
-from framefeed.tools.contact_sheet import Strip, draw_sheet
+from framefeed.tools.contact_sheet import sheet
 from framefeed.tools.demo_videos import write_demo_videos
 from framefeed.tools.progress import Progress, no_progress
 
@@ -73,7 +73,7 @@ def demo(
             progress("Streaming batches", done, batches)
         seconds = time.perf_counter() - start
         # Drawn last, or the workers would run ahead meanwhile and flatter the rate.
-        draw_sheet(_strips(first), (128, 128)).save(picture)
+        sheet(first, picture, columns=8, size=128)
         return DemoReport(
             dataset=folder,
             num_videos=len(dataset),
@@ -89,13 +89,3 @@ def demo(
 def _epoch_after_epoch(loader: Loader) -> Iterator[Batch]:
     while True:
         yield from loader
-
-
-def _strips(batch: Batch) -> list[Strip]:
-    """Every second frame of each clip."""
-    return [
-        Strip(f"{key}   label {label}", clip[::2], [f"frame {index}" for index in indices[::2]])
-        for key, label, clip, indices in zip(
-            batch.keys, batch.labels, batch.frames, batch.frame_indices, strict=True
-        )
-    ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from PIL import Image
 
 from framefeed.errors import DamagedFrameError
@@ -14,7 +16,13 @@ def video_png(video: VideoDecoder) -> bytes:
     return as_png(draw_sheet([video_strip(video, frames=12, side=160)], columns=6))
 
 
-def video_strip(video: VideoDecoder, *, frames: int, side: int) -> Strip:
+def video_strip(
+    video: VideoDecoder,
+    *,
+    frames: int,
+    side: int,
+    progress: Callable[[str, float, float], None] = lambda stage, done, total: None,
+) -> Strip:
     """Evenly spread frames, whose longer side is `side`. Damaged ones are marked as such."""
     about = video.metadata
     size = fitted(about.height, about.width, side)
@@ -25,6 +33,7 @@ def video_strip(video: VideoDecoder, *, frames: int, side: int) -> Strip:
         except DamagedFrameError:
             picture = notice("damaged", size)
         cells.append(Cell(picture, frame_caption(index, video.timestamps[index]), index))
+        progress("Reading frames", len(cells), min(frames, len(video)))
     facts = f"{about.num_frames:,} frames, {about.width}x{about.height}, {about.codec}"
     return Strip(f"{video.name}: {facts}, {about.duration_seconds:.2f} s", cells)
 

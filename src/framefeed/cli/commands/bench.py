@@ -1,0 +1,102 @@
+"""`framefeed bench`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
+from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+
+EXAMPLES = [
+    "framefeed bench kinetics/train",
+    "framefeed bench kinetics/train --frames 8 --stride 8 --size 112 --workers 4 --json",
+]
+
+_STAGES = {
+    "dataset": "looking samples up",
+    "open": "opening videos",
+    "sample": "choosing frames and crops",
+    "decode": "fetching, decoding and converting frames",
+}
+
+
+def bench(
+    source: DatasetArgument,
+    frames: Annotated[int, typer.Option(help="Frames in a clip.")] = 16,
+    stride: Annotated[int, typer.Option(help="From one of them to the next.")] = 4,
+    size: Annotated[int, typer.Option(help="The side of the randomly cropped square.")] = 224,
+    batch_size: Annotated[int, typer.Option(help="Clips in a batch.")] = 8,
+    workers: Annotated[
+        int | None, typer.Option(help="Worker processes. By default the loader chooses.")
+    ] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where to decode: CPU, CUDA or Ascend.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to load for.")] = 10,
+    pack_videos: Annotated[
+        int, typer.Option(help="How many videos to try packing on; 0 for none.")
+    ] = 4,
+    short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
+    subset: SubsetOption = None,
+    root: RootOption = None,
+    key_file: KeyFileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure how fast your own data loads.
+
+    Prints the clips per second, where the time goes, and what a transcoded pack would gain. That
+    is measured by packing a few of the videos into a temporary folder.
+    """
+    with progress_bar() as progress:
+        report = tools.bench(
+            source,
+            RandomClip(frames, stride),
+            transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
+            batch_size=batch_size,
+            workers=workers,
+            backend=backend,
+            seconds=seconds,
+            pack_videos=pack_videos,
+            short_side=short_side,
+            progress=progress,
+            subset=subset,
+            root=root,
+            encryption_key=key_file,
+        )
+    if as_json:
+        print_json(report)
+    else:
+        clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
+        print_rows([("clip", clip), *_rows(report)])
+
+
+def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
+    yield (
+        "speed",
+        f"{report.clips_per_second:,.1f} clips per second with {counted(report.workers, 'worker')} "
+        f"({counted(report.num_clips, 'clip')} in {report.seconds:.1f} s)",
+    )
+    yield "first batch", f"after {report.first_batch_seconds:.2f} s"
+    total = sum(report.stage_seconds.values())
+    for stage, meaning in _STAGES.items():
+        spent = report.stage_seconds[stage]
+        yield stage, f"{1000 * spent:7.2f} ms a clip {spent / total:4.0%}  {meaning}"
+    if gain := report.packing:
+        epochs = gain.epochs_to_pay_off
+        payoff = "never pays off" if epochs is None else f"pays off in {epochs:,.0f} epochs"
+        yield (
+            "as a pack",
+            f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size, measured "
+            f"on {counted(gain.num_videos, 'video')}",
+        )
+        yield (
+            "packing",
+            f"--transcode --short-side {gain.short_side} takes {gain.seconds_per_video:.1f} s of "
+            f"one core a video, and {payoff}",
+        )
+    for note in report.notes:
+        yield "note", note

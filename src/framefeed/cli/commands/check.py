@@ -1,0 +1,96 @@
+"""`framefeed check`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from framefeed import tools
+from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+from framefeed.errors import DatasetError, OptionError
+from framefeed.tools.check_report import KINDS
+
+EXAMPLES = [
+    "framefeed check kinetics/train --out report.json",
+    "framefeed check 'shards/{000..099}.tar' --quick --workers 16 --json",
+]
+
+_SHOWN_OF_A_KIND = 20
+
+
+def check(
+    source: DatasetArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the report, as JSON.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Decode only the first frame of each video.")
+    ] = False,
+    max_keyframe_spacing: Annotated[
+        int, typer.Option(metavar="FRAMES", help="A video with keyframes further apart is slow.")
+    ] = 300,
+    workers: Annotated[
+        int | None, typer.Option(help="Worker processes. By default one for each core.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Give up on a video after so long a silence.")
+    ] = 300,
+    subset: SubsetOption = None,
+    root: RootOption = None,
+    key_file: KeyFileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find unreadable, damaged and slow videos before training does.
+
+    The status is 1 if any is unreadable or damaged. To leave those out, save the report, and then:
+
+    \b
+      dataset = framefeed.CheckReport.load("report.json").usable(dataset)
+    """
+    if out is not None and (out.is_dir() or not os.access(out.parent, os.W_OK)):
+        raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
+    with progress_bar() as progress:
+        report = tools.check(
+            source,
+            quick=quick,
+            max_keyframe_spacing=max_keyframe_spacing,
+            workers=workers,
+            timeout=timeout,
+            progress=progress,
+            subset=subset,
+            root=root,
+            encryption_key=key_file,
+        )
+    if as_json:
+        print_json(report)
+    else:
+        print_rows(_rows(report))
+    if out is not None:
+        report.save(out)
+    if not report.ok:
+        bad = len({each.sample_index for each in report.problems if each.kind != "slow"})
+        saving = "" if out else "save the report with --out report.json, and "
+        raise DatasetError(
+            f"{bad:,} of {counted(report.num_samples, 'sample')} cannot be read in full. To leave "
+            f"them out, {saving}use "
+            f"framefeed.CheckReport.load({str(out or 'report.json')!r}).usable(dataset)."
+        )
+
+
+def _rows(report: tools.CheckReport) -> Iterator[tuple[str, str]]:
+    counts = []
+    for kind in KINDS:
+        problems = [problem for problem in report.problems if problem.kind == kind]
+        counts.append(f"{len({problem.sample_index for problem in problems}):,} {kind}")
+        messages = list(dict.fromkeys(problem.message for problem in problems))
+        yield from ((kind, message) for message in messages[:_SHOWN_OF_A_KIND])
+        if hidden := len(messages[_SHOWN_OF_A_KIND:]):
+            yield kind, f"and {hidden:,} more, which --json and --out list"
+    size = f"{counted(report.num_samples, 'sample')} in {counted(report.num_videos, 'video')}"
+    depth = "first frames only" if report.quick else "every frame"
+    yield "checked", f"{size}, {depth}: {', '.join(counts)}"

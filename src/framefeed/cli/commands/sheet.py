@@ -1,0 +1,63 @@
+"""`framefeed sheet`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from framefeed import tools
+from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+
+EXAMPLES = [
+    "framefeed sheet clip.mp4 clip.png",
+    "framefeed sheet kinetics/train batch.jpg --samples 10 --columns 8 --size 160",
+]
+
+
+def sheet(
+    source: DatasetArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT.png", help="A .png, .jpg or .webp file.")],
+    frames: Annotated[
+        int | None,
+        typer.Option(help="Frames to show. By default four rows of a video, or one of a sample."),
+    ] = None,
+    columns: Annotated[int, typer.Option(help="Frames in a row.")] = 6,
+    size: Annotated[int, typer.Option(help="The longer side of a frame, in pixels.")] = 224,
+    samples: Annotated[int, typer.Option(help="How many of a dataset's samples to show.")] = 6,
+    seed: Annotated[int, typer.Option(help="Chooses those samples.")] = 0,
+    subset: SubsetOption = None,
+    root: RootOption = None,
+    key_file: KeyFileOption = None,
+    decrypt: Annotated[
+        bool, typer.Option("--decrypt", help="Allow a plain picture of an encrypted dataset.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Save a contact sheet of a video or a dataset.
+
+    A dataset shows as one batch of random samples, with their labels and annotations.
+    """
+    with progress_bar() as progress:
+        report = tools.sheet(
+            source,
+            out,
+            frames=frames,
+            columns=columns,
+            size=size,
+            samples=samples,
+            seed=seed,
+            decrypt=decrypt,
+            progress=progress,
+            subset=subset,
+            root=root,
+            encryption_key=key_file,
+        )
+    if as_json:
+        print_json(report)
+        return
+    count = sum(map(len, report.frame_indices))
+    picture = f"{report.picture}: {report.width}x{report.height}, {counted(count, 'frame')}"
+    print_rows([("picture", picture), *(("skipped", error) for error in report.skipped)])

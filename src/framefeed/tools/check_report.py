@@ -1,0 +1,124 @@
+"""What `check` found, as a file, and as a way to leave samples out."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from framefeed.datasets import Dataset, Sample
+from framefeed.errors import DatasetError, SourceError
+from framefeed.tools.inputs import is_encrypted
+
+_FORMAT_VERSION = 1
+KINDS = ("unreadable", "damaged", "slow")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong with one video of one sample."""
+
+    sample_index: int
+    key: str | None
+    kind: str
+    """"unreadable", "damaged" or "slow"."""
+    message: str
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """What `check` found."""
+
+    num_samples: int
+    num_videos: int
+    """Fewer than the samples if they share videos, and more if they have several."""
+    quick: bool
+    problems: tuple[Problem, ...]
+    format_version: int = _FORMAT_VERSION
+
+    @property
+    def ok(self) -> bool:
+        """Whether every sample can be read, though perhaps slowly."""
+        return all(problem.kind == "slow" for problem in self.problems)
+
+    def usable(self, dataset: Sequence[Sample], *, slow: bool = True) -> Dataset:
+        """The checked dataset without its unreadable and damaged samples.
+
+        Labels and `classes` stay as they are. `slow=False` leaves out the slow samples too.
+
+        Raises:
+            DatasetError: This is not the dataset that was checked.
+        """
+        advice = "It is another dataset, or has changed since. Run check again."
+        if len(dataset) != self.num_samples:
+            raise DatasetError(
+                f"The report is of {self.num_samples:,} samples, but the dataset has "
+                f"{len(dataset):,}. {advice}"
+            )
+        kept = np.ones(len(dataset), bool)
+        for problem in self.problems:
+            if (
+                problem.key is not None
+                and (key := dataset[problem.sample_index].key) != problem.key
+            ):
+                raise DatasetError(
+                    f"Sample {problem.sample_index} is {problem.key!r} in the report, but {key!r} "
+                    f"in the dataset. {advice}"
+                )
+            if problem.kind != "slow" or not slow:
+                kept[problem.sample_index] = False
+        return _Selection(dataset, np.flatnonzero(kept))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as the JSON that `framefeed check --json` prints."""
+        Path(path).write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a report that `save` or `framefeed check --json` wrote."""
+        try:
+            content = Path(path).read_bytes()
+        except OSError as error:
+            raise SourceError(f"{path}: cannot be read: {error.strerror}.") from error
+        try:
+            saved = json.loads(content)
+            if saved["format_version"] != _FORMAT_VERSION:
+                raise ValueError(f"its format version is {saved['format_version']!r}")
+            problems = tuple(Problem(**problem) for problem in saved["problems"])
+            for problem in problems:
+                index = problem.sample_index
+                if type(index) is not int or not 0 <= index < saved["num_samples"]:
+                    raise ValueError(f"it has no sample {index!r}")
+            return cls(saved["num_samples"], saved["num_videos"], saved["quick"], problems)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise DatasetError(
+                f"{path}: not a report that this release can read: {cause}. Make one with "
+                "`framefeed check SOURCE --out FILE`."
+            ) from None
+
+
+class _Selection(Dataset):
+    """Some samples of a dataset, each still made only when it is asked for."""
+
+    def __init__(self, dataset: Sequence[Sample], positions: np.ndarray) -> None:
+        self.name = f"the usable part of {getattr(dataset, 'name', 'a dataset')}"
+        self.classes = getattr(dataset, "classes", [])
+        self._shares_videos = shares_videos(dataset)
+        self.encrypted = is_encrypted(dataset)
+        self._dataset, self._positions = dataset, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def _sample(self, position: int) -> Sample:
+        return self._dataset[int(self._positions[position])]
+
+
+def shares_videos(dataset: Sequence[Sample]) -> bool:
+    return type(dataset) in (list, tuple) or getattr(dataset, "_shares_videos", False)

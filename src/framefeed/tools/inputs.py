@@ -1,0 +1,45 @@
+"""What `sheet`, `check` and `bench` take as their source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from framefeed.datasets import Sample, open_dataset
+from framefeed.errors import DatasetError, FramefeedError
+from framefeed.loading.checks import check_dataset
+from framefeed.video import VideoDecoder
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = PathLike | Sequence[PathLike] | Sample | Sequence[Sample]
+
+
+def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
+    """Samples as they are, or what `open_dataset` makes of paths with its `options`."""
+    if isinstance(source, Sample):
+        return [source]
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    if not isinstance(first, str | os.PathLike):
+        check_dataset(source)
+        return source  # type: ignore[no-any-return]
+    try:
+        return open_dataset(source, **options)
+    except DatasetError:
+        if first is source and os.path.isfile(source) and _is_video(source):  # oddly named
+            return [Sample(os.path.abspath(source), key=os.path.basename(source))]
+        raise
+
+
+def _is_video(path: PathLike) -> bool:
+    try:
+        with VideoDecoder(path) as video:
+            return video.metadata.container != "tty"  # FFmpeg can play a text file
+    except FramefeedError:
+        return False
+
+
+def is_encrypted(dataset: Sequence[Sample]) -> bool:
+    if type(dataset) in (list, tuple):
+        return any(getattr(sample, "encrypted", False) for sample in dataset)
+    return bool(getattr(dataset, "encrypted", False))

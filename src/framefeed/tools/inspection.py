@@ -1,0 +1,69 @@
+"""Reads one video through, for `check`. This runs in a worker."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from framefeed.datasets import Sample
+from framefeed.datasets.parallel import beat
+from framefeed.errors import DamagedFrameError
+from framefeed.video import VideoDecoder
+from framefeed.video.index import Evidence
+
+
+class Findings(NamedTuple):
+    """What is known of a video that opens."""
+
+    name: str
+    num_frames: int
+    truncated: bool
+    keyframe_spacing: int  # the largest
+    opens_by_decoding: bool
+    damaged: list[tuple[int, int]]  # half-open ranges of frames
+
+
+def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
+    """Decode every frame or, if `quick`, only the first."""
+    with closing(sample._source(name)) as source:
+        is_indexed = sample._saved_index(name, source) is not None
+    with sample.open(name, backend="CPU", threads=1) as video:
+        edges = np.union1d(video._index.entry_frames, [0, len(video)]).tolist()
+        damaged: list[tuple[int, int]] = []
+        for start, stop in [(0, 1)] if quick else pairwise(edges):
+            for first, end in _damaged_among(video, start, stop):
+                if damaged and damaged[-1][1] == first:
+                    first = damaged.pop()[0]
+                damaged.append((first, end))
+        if not damaged or damaged[0][0]:
+            video.get_frames_at([0], size=(8, 8))  # a picture may decode and yet not convert
+        return Findings(
+            video.name,
+            len(video),
+            video.metadata.truncated,
+            int(np.diff(edges).max()),
+            video._index.info.evidence == Evidence.DECODE and not is_indexed,
+            damaged,
+        )
+
+
+def _damaged_among(video: VideoDecoder, start: int, stop: int) -> list[tuple[int, int]]:
+    """The frames from the first bad one to the end of the group, which mostly rest on it."""
+    if _decodes(video, start, stop):
+        return []
+    good, bad = start, stop  # the frames before `good` decode, and those before `bad` do not
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if _decodes(video, good, middle) else (good, middle)
+    return [(good, stop)]
+
+
+def _decodes(video: VideoDecoder, start: int, stop: int) -> bool:
+    try:
+        video._reader.read(range(start, stop), lambda frame, picture: beat(), read_on=True)
+    except DamagedFrameError:
+        return False
+    return True
