@@ -31,6 +31,10 @@ def read_audio(
     video: VideoDecoder, frame_indices: NDArray[np.int64], options: Mapping[str, int]
 ) -> tuple[Sound, NDArray[np.int64]]:
     """Each view's sound, from when its first frame appears until its last goes; and the lengths."""
+    if "channels" in options and not video.metadata.has_audio:  # real datasets have such videos
+        views_shape = frame_indices.shape[:-1]
+        no_sound = np.zeros((*views_shape, options["channels"], 0), np.float32)
+        return no_sound, np.zeros(views_shape, np.int64)
     times = video.timestamps
     spans = [(min(view), max(view) + 1) for view in np.atleast_2d(frame_indices).tolist()]
     sounds = {}

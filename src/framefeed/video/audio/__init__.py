@@ -1,6 +1,6 @@
 """Sound, placed to the sample on the video's clock."""
 
-from framefeed.video.audio.reading import read_audio, read_samples
-from framefeed.video.audio.track import NoAudioStreamError, Track
+from framefeed.video.audio.errors import DamagedAudioError, NoAudioStreamError
+from framefeed.video.audio.soundtrack import Soundtrack
 
-__all__ = ["NoAudioStreamError", "Track", "read_audio", "read_samples"]
+__all__ = ["DamagedAudioError", "NoAudioStreamError", "Soundtrack"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import av
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Samples = NDArray[Any]  # (channels, samples)
 
@@ -16,14 +16,14 @@ _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl"
 _FILTER_REACH = 64  # samples at the lower rate; well beyond libswresample's filter
 
 
-def sample_type(frame: av.AudioFrame) -> np.dtype[Any]:
-    return np.dtype(_DTYPES[frame.format.packed.name])
+def sample_type(format: av.AudioFormat | None) -> np.dtype[Any]:
+    return np.dtype(_DTYPES[format.packed.name] if format else np.float32)
 
 
 def raw_samples(frames: list[av.AudioFrame]) -> Samples:
     """Frames of one format, end to end, in their own sample type."""
     first = frames[0]
-    dtype, channels = sample_type(first), first.layout.nb_channels
+    dtype, channels = sample_type(first.format), first.layout.nb_channels
     width = dtype.itemsize * (1 if first.format.is_planar else channels)
     parts = [
         [memoryview(plane)[: each.samples * width] for plane in each.planes] for each in frames
@@ -37,16 +37,16 @@ def _scale(dtype: np.dtype[Any]) -> tuple[int, float]:
     return 128 * (dtype.kind == "u"), 2.0 ** (8 * dtype.itemsize - 1)
 
 
-def to_float(samples: Samples, dtype: np.dtype[Any]) -> Samples:
+def to_float(samples: Samples, dtype: DTypeLike = np.float32) -> Samples:
     if samples.dtype.kind == "f":
         return samples.astype(dtype, copy=False)
     silence, full = _scale(samples.dtype)
-    return (samples.astype(dtype) - silence) / full
+    converted: Samples = (samples.astype(dtype) - silence) / full
+    return converted
 
 
 def from_float(samples: Samples, dtype: np.dtype[Any]) -> Samples:
-    if dtype.kind == "f":
-        return samples.astype(dtype, copy=False)
+    """Floats as an integer type."""
     silence, full = _scale(dtype)
     highest = min(full - 1, math.nextafter(full, 0))
     converted: Samples = (np.rint(samples * full).clip(-full, highest) + silence).astype(dtype)
@@ -57,8 +57,9 @@ def mix(samples: Samples, layout: str, channels: int) -> Samples:
     """Samples in the named layout, as so many channels."""
     if len(samples) == channels:
         return samples
+    matrix = _matrix(layout, len(samples), channels)
     # Not a matrix product, which would wake the threads of a BLAS library.
-    mixed: Samples = np.einsum("oi,is->os", _matrix(layout, len(samples), channels), samples)
+    mixed: Samples = np.einsum("oi,is->os", matrix, to_float(samples))
     return mixed
 
 
@@ -68,19 +69,29 @@ def _matrix(layout: str, given: int, wanted: int) -> NDArray[np.float32]:
         return np.ones((2, 1), np.float32)  # FFmpeg would lower it by 3 dB
     try:
         # FFmpeg's mix for these loudspeakers, scaled so that it cannot clip.
-        resampler = av.AudioResampler(
-            "flt", f"{wanted}c", options={"rematrix_maxval": "1"}, threads=1
-        )
-        return _through(resampler, np.eye(given, dtype=np.float32), layout, 48_000)
+        return _ffmpeg_matrix(layout, given, wanted, {"rematrix_maxval": "1"})
     except (av.FFmpegError, ValueError):  # no loudspeakers are known for so many channels
         if wanted == 1:
             return np.full((1, given), 1 / given, np.float32)
         return np.eye(wanted, given, dtype=np.float32)
 
 
-def reach_seconds(rate: int, new_rate: int) -> float:
+def ffmpeg_mono_gain(layout: str, channels: int) -> float:
+    """How much louder than `mix` FFmpeg makes mono of floats, which it lets exceed 1."""
+    try:
+        return float(_ffmpeg_matrix(layout, channels, 1, {}).sum())
+    except (av.FFmpegError, ValueError):
+        return 1.0
+
+
+def _ffmpeg_matrix(layout: str, given: int, wanted: int, options: dict[str, str]) -> Samples:
+    resampler = av.AudioResampler("flt", f"{wanted}c", options=options, threads=1)
+    return _through(resampler, np.eye(given, dtype=np.float32), layout, 48_000)
+
+
+def reach_seconds(lower_rate: int) -> float:
     """How far the resampler spreads one sample."""
-    return 0.0 if rate == new_rate else _FILTER_REACH / min(rate, new_rate)
+    return _FILTER_REACH / lower_rate
 
 
 def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple[int, Samples]:
@@ -90,10 +101,10 @@ def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple
     """
     if rate == new_rate:
         return position, samples
-    margin = math.ceil(reach_seconds(rate, new_rate) * rate)
+    margin = math.ceil(reach_seconds(min(rate, new_rate)) * rate)
     # Starting where samples of both rates coincide gives every piece the same phase.
     before = margin + (position - margin) % (rate // math.gcd(rate, new_rate))
-    padded = np.pad(samples, ((0, 0), (before, margin)))
+    padded = np.pad(to_float(samples), ((0, 0), (before, margin)))
     resampler = av.AudioResampler("flt", rate=new_rate, threads=1)
     resampled = _through(resampler, padded, f"{len(samples)} channels", rate)
     return (position - before) * new_rate // rate, resampled

@@ -10,14 +10,15 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
 from av import AudioFrame
 
-WINDOW = 12  # frames whose timestamps are judged together
+_WINDOW = 12  # frames whose timestamps are judged together
+_LONG_WINDOW = 256  # the same where frames have no common length to round to
 _ROUNDING_SECONDS = 0.00105
 _JITTER_SECONDS = 0.010  # timestamps that stay further than this from the count are followed
 _CHECKPOINT_SECONDS = 30  # the longest stretch without a settled frame
@@ -27,7 +28,9 @@ class Stamped(NamedTuple):
     stamp: float | None  # its timestamp, in samples from time 0
     length: int
     rate: int
-    frame: AudioFrame
+    frame: AudioFrame | None  # None marks the end of damage that no frame follows
+    after_damage: bool = False  # whether the packets just before it could not be decoded
+    suspect: bool = False  # whether a gap just before it would be a loss
 
 
 class Placed(NamedTuple):
@@ -51,55 +54,71 @@ class Grid(NamedTuple):
         return self.anchor + steps * self.step, abs(distance - steps * self.step)
 
 
-def find_grid(head: Sequence[Stamped], granule: int = 0) -> Grid | None:
-    """The grid of a track's first frames. `granule` divides the length of every later one."""
-    first, *rest = head
-    rest = [item for item in rest if item.rate == first.rate]
-    step = math.gcd(granule, *(item.length for item in rest[:-1]))  # the outer ones may be trimmed
-    stamps = _implied_stamps(rest)
-    if not stamps or step <= _ROUNDING_SECONDS * first.rate:
-        return None
-    anchor = round(first.stamp or 0) + first.length
+def find_grid(items: Iterator[Stamped], granule: int = 0) -> tuple[list[Stamped], Grid | None]:
+    """Take a track's first frames, and find their grid. `granule` divides every later length."""
+    head = list(islice(items, _WINDOW + 2))
+    stamps = _implied_stamps(head[1:])
+    if not stamps or head[1].rate != head[0].rate:
+        return head, None
+    rate = head[0].rate
+    step = math.gcd(granule, *(item.length for item in head[1:-1]))  # the outer ones may be trimmed
     usual = median(stamps)
-    if abs(usual - anchor) > _JITTER_SECONDS * first.rate:  # a gap among the first frames
+    if step <= _ROUNDING_SECONDS * rate:
+        if _are_exact(stamps):
+            return head, None
+        head += islice(items, _LONG_WINDOW)
+        step, usual = 1, _middle(_implied_stamps(head[1:]), rate) or usual
+    anchor = round(head[0].stamp or 0) + head[0].length
+    if abs(usual - anchor) > _JITTER_SECONDS * rate:  # a gap among the first frames
         anchor = round(usual)
-    return Grid(first.rate, anchor, step, usual - anchor)
+    return head, Grid(rate, anchor, step, usual - anchor)
 
 
 def place(items: Iterable[Stamped], grid: Grid | None, *, from_start: bool) -> Iterator[Placed]:
     """Give each frame its position. After a seek, those before the first settled are guesses."""
     items = iter(items)
-    window = deque(islice(items, WINDOW))
+    ahead = deque(islice(items, _WINDOW))
     position = rate = 0
+    due: float | None = None  # where the last timestamp puts this frame
     checkpoint: float | None = None
     settled = from_start
-    while window:
-        item = window[0]
+    while ahead:
+        item = ahead[0]
         if item.rate != rate:
             counted = position * item.rate / rate if rate else 0
             position, rate = round(counted if item.stamp is None else item.stamp), item.rate
+            due = None
         if item.stamp is not None:
             previous, checkpoint = checkpoint, item.stamp // (_CHECKPOINT_SECONDS * rate)
-            if previous is not None:
-                stamps = _implied_stamps(window)
+            if due is not None:
                 own_grid = grid if grid and grid.rate == rate else None
                 forced = checkpoint != previous and checkpoint > 0
-                whole = len(window) == WINDOW
-                found = _settle(stamps, rate, own_grid, forced) if whole else None
+                if forced and own_grid and own_grid.step == 1:
+                    ahead.extend(islice(items, max(_LONG_WINDOW - len(ahead), 0)))
+                stamps = _implied_stamps(islice(ahead, _WINDOW))
+                if len(ahead) < _WINDOW:
+                    found = None
+                elif forced:
+                    found = _best_guess(ahead, due, own_grid)
+                else:
+                    found = _settle(stamps, rate, own_grid)
                 if found is not None:
                     position, settled = found, True
-                elif _has_moved(stamps, position, rate):
+                elif item.after_damage or _has_moved(stamps, position, rate):
                     position = _snapped(item.stamp, rate, own_grid)
+            due = item.stamp
         yield Placed(position, settled, item)
         position += item.length
-        window.popleft()
-        window.extend(islice(items, 1))
+        due = None if due is None else due + item.length
+        ahead.popleft()
+        if len(ahead) < _WINDOW:
+            ahead.extend(islice(items, 1))
 
 
 def _implied_stamps(items: Iterable[Stamped]) -> list[float]:
     """Where each frame's timestamp puts the first frame, if they lie end to end."""
     stamps, count, rate = [], 0, 0
-    for stamp, length, own_rate, _ in items:
+    for stamp, length, own_rate, _, _, _ in items:
         if count and own_rate != rate:
             break
         if stamp is not None:
@@ -108,21 +127,47 @@ def _implied_stamps(items: Iterable[Stamped]) -> list[float]:
     return stamps
 
 
-def _settle(stamps: list[float], rate: int, grid: Grid | None, forced: bool) -> int | None:
-    """The position, if these timestamps alone give it; with `forced`, their best guess."""
-    spread, rounding = max(stamps) - min(stamps), _ROUNDING_SECONDS * rate
-    steady = spread <= 2 * rounding
-    if not (steady or forced):
+def _are_exact(stamps: list[float]) -> bool:
+    return len(stamps) >= _WINDOW and max(stamps) - min(stamps) < 0.01
+
+
+def _middle(stamps: list[float], rate: int) -> float | None:
+    """The middle of timestamps that differ only by rounding; far more precise than their mean."""
+    low, high = min(stamps), max(stamps)
+    return (low + high) / 2 if high - low <= 2 * _ROUNDING_SECONDS * rate else None
+
+
+def _settle(stamps: list[float], rate: int, grid: Grid | None) -> int | None:
+    """The position, if these timestamps alone give it."""
+    if _middle(stamps, rate) is None:
         return None
-    usual = median(stamps)
-    if not steady and abs(usual - stamps[0]) > _JITTER_SECONDS * rate:
-        usual = stamps[0]  # a gap follows
-    if grid:
-        position, misfit = grid.nearest(usual)
-        if misfit <= (rounding if steady else _JITTER_SECONDS * rate):
+    if grid and grid.step > 1:
+        position, misfit = grid.nearest(median(stamps))
+        if misfit <= _ROUNDING_SECONDS * rate:
             return position
-    exact = spread < 0.01 and len(stamps) == WINDOW
-    return round(usual) if forced or exact else None
+    return round(stamps[0]) if _are_exact(stamps) else None
+
+
+def _best_guess(ahead: deque[Stamped], due: float, grid: Grid | None) -> int:
+    """The position that the timestamps suggest, whether or not they agree."""
+    rate, stamps = ahead[0].rate, _implied_stamps(islice(ahead, _WINDOW))
+    if (position := _settle(stamps, rate, grid)) is not None:
+        return position
+    if grid and grid.step == 1:
+        middle = _middle(_implied_stamps(islice(ahead, _LONG_WINDOW)), rate)
+        if middle is not None:
+            return grid.nearest(middle)[0]
+    own, usual, jitter = stamps[0], median(stamps), _JITTER_SECONDS * rate
+    # If a neighbour bears this frame's timestamp out, a gap follows. If none does, it is corrupt.
+    if abs(usual - own) > jitter and any(
+        abs(own - other) <= jitter for other in [due, *stamps[1:2]]
+    ):
+        usual = own
+    if grid and _middle(stamps, rate) is None:
+        position, misfit = grid.nearest(usual)
+        if misfit <= jitter:
+            return position
+    return round(usual)
 
 
 def _has_moved(stamps: list[float], position: int, rate: int) -> bool:

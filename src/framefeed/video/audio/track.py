@@ -1,90 +1,135 @@
-"""An audio track, decoded from any time on."""
+"""An audio track's frames for a span of time: placed, and checked for damage."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from fractions import Fraction
 from itertools import chain, islice
 from typing import Any
 
-import av
-from av.audio.stream import AudioStream
-from av.stream import Disposition
+import numpy as np
+from numpy.typing import NDArray
 
 from framefeed.errors import VideoError
 from framefeed.sources import Source
-from framefeed.video.audio.placement import WINDOW, Placed, Stamped, find_grid, place
-from framefeed.video.demuxer import Demuxer
+from framefeed.video.audio.conversion import sample_type
+from framefeed.video.audio.errors import DamagedAudioError, NoAudioStreamError
+from framefeed.video.audio.placement import Placed, Stamped, find_grid, place
+from framefeed.video.audio.stream import Stream, is_plausible
 from framefeed.video.index import VideoIndex
 
-MAX_RATE = 3_072_000
-MAX_CHANNELS = 64
 _PRE_ROLL_SECONDS = 0.5  # for overlapping transforms, MP3's bit reservoir and Opus's predictors
-_PRE_ROLL_FRAMES = 4
+_PRE_ROLL_FRAMES = 4  # whose lengths and timestamps a decoder that has just begun gets wrong
 _NEAR_SECONDS = 4  # so close to the start, a seek saves next to nothing
-
-
-class NoAudioStreamError(VideoError, ValueError):
-    """The file has no audio stream."""
+_RECOVERY_SECONDS = 0.1  # for which a decoder still misses a lost packet
+_GAP_SECONDS = 0.002
+_LOSS_REACH_SECONDS = 1.0  # between a lost picture and the sound that was stored beside it
+_VORBIS_GRANULE = 64  # its frames change length with the sound, in such steps
 
 
 class Track:
+    """Times are seconds from the first frame of `index` or, without one, the container's own."""
+
     def __init__(self, source: Source, index: VideoIndex | None) -> None:
-        self.name = source.name
-        self._source, self._index = source, index
-        self._origin = Fraction(0 if index is None else int(index.ticks[0]) * index.info.time_base)
-        self._open()
-        frames = self._decode()
-        head = list(islice(frames, WINDOW + 2))
-        if not head:
-            raise VideoError(f"{self.name}: no sound can be decoded. Fetch the file again.")
+        self.name, self.index = source.name, index
+        self._stream = stream = Stream(source, index)
+        self.time_base, self.is_cut_short = stream.time_base, stream.is_cut_short
+        frames = stream.frames()
+        granule = _VORBIS_GRANULE if stream.stated.name == "vorbis" else 0
+        head, self._grid = find_grid(frames, granule)
         self._unread: Iterator[Stamped] | None = chain(head, frames)
-        self._grid = find_grid(head)
-        self.rate, self.channels = head[0].rate, head[0].frame.layout.nb_channels
-        self.start_seconds = (head[0].stamp or 0) / self.rate
-
-    def _open(self) -> None:
-        self._demuxer = Demuxer(self._source, light=True)
-        streams = self._demuxer.container.streams.audio
-        if not streams:
-            raise NoAudioStreamError(f"{self.name}: the file has no audio stream.")
-        self._stream: AudioStream = max(
-            streams, key=lambda s: bool(s.disposition & Disposition.default)
-        )
-        self._stream.codec_context.thread_count = 1
-
-    def frames(self, seconds: float) -> Iterator[Placed]:
-        lead = 1.0
-        while seconds - lead > self.start_seconds + _NEAR_SECONDS:
-            self._unread = None
-            target = (self._origin + Fraction(seconds - lead)) / self._stream.time_base
-            if not self._demuxer.seek(self._stream, int(target)):
-                break
-            placed = place(
-                islice(self._decode(), _PRE_ROLL_FRAMES, None), self._grid, from_start=False
+        if head and head[0].frame is None:
+            raise VideoError(
+                f"{self.name}: none of the sound can be decoded; it is damaged or encrypted. "
+                "Fetch the file again."
             )
+        first = head[0].frame if head and head[0].frame else stream.stated
+        self.rate, self.channels = first.sample_rate, first.layout.nb_channels
+        if not is_plausible(self.rate, self.channels):
+            raise NoAudioStreamError(
+                f"{self.name}: the audio stream is empty. Check that it is the file you meant."
+            )
+        self.layout = first.layout.name
+        self.dtype: np.dtype[Any] = sample_type(first.format)
+        self.start = (head[0].stamp or 0) / self.rate if head else 0.0
+        self.reached = self.start
+        """When the last frame that `frames` came to ends."""
+
+    def frames(self, start: float, stop: float) -> Iterator[Placed]:
+        """The frames that begin before `stop`, from some time before `start`.
+
+        Raises:
+            DamagedAudioError: Sound between the two is lost.
+        """
+        end, self.reached = -math.inf, self.start
+        for placed in self._frames_before(start):
+            item = placed.item
+            previous, begin = end, placed.position / item.rate
+            end = begin + item.length / item.rate
+            if previous == -math.inf and not item.after_damage:
+                self._check_counted_time(begin, stop)
+            elif item.after_damage or (
+                begin - previous > _GAP_SECONDS and (item.suspect or self._lost(previous, begin))
+            ):
+                recovered = max(end, begin + _RECOVERY_SECONDS)
+                if previous < stop and start < recovered:
+                    raise self._damaged(max(previous, 0), recovered)
+            self.reached = max(self.reached, end)
+            if begin >= stop:
+                return
+            if item.frame is not None:
+                yield placed
+
+    def _frames_before(self, seconds: float) -> Iterator[Placed]:
+        """Frames from one whose position is certain, and early enough to prime the decoder."""
+        lead, latest = 2 * _PRE_ROLL_SECONDS, seconds
+        while latest - lead > self.start + _NEAR_SECONDS:
+            self._unread = None
+            frames = self._stream.frames_from(latest - lead)
+            if frames is None:
+                break
+            placed = place(islice(frames, _PRE_ROLL_FRAMES, None), self._grid, from_start=False)
             for each in placed:
                 if each.position > (seconds - _PRE_ROLL_SECONDS) * each.item.rate:
                     break
                 if each.settled:
-                    return placed
-            lead *= 6
+                    return chain([each], placed)
+            # In a gap or past the end, count back from the last sound there is.
+            latest = min(latest, self._stream.skipped_until or latest)
+            lead *= 3
         unread, self._unread = self._unread, None
-        if unread is None:
-            self._open()
-            unread = self._decode()
-        return place(unread, self._grid, from_start=True)
+        return place(unread or self._stream.frames(), self._grid, from_start=True)
 
-    def _decode(self) -> Iterator[Stamped]:
-        context, base = self._stream.codec_context, self._stream.time_base
-        origin, tick = float(self._origin / base), float(base)
-        packet: Any
-        for packet in chain(self._demuxer.packets(self._stream), [None]):
-            try:
-                frames = context.decode(packet)
-            except av.FFmpegError:
-                continue
-            for frame in frames:
-                pts, rate = frame.pts, frame.sample_rate
-                stamp = None if pts is None else (pts - origin) * tick * rate
-                yield Stamped(stamp, frame.samples, rate, frame)
+    def _lost(self, start: float, stop: float) -> bool:
+        """Whether the container lost pictures about then, and so perhaps sound."""
+        times = self._lost_picture_times()
+        reach = _LOSS_REACH_SECONDS
+        return bool(((times > start - reach) & (times < stop + reach)).any())
+
+    def _check_counted_time(self, begin: float, stop: float) -> None:
+        """AVI stores no times, so all that is read on past a lost chunk would come too early."""
+        if self.index is not None and self.index.info.container == "avi":
+            times = self._lost_picture_times()
+            times = times[(times > begin - _LOSS_REACH_SECONDS) & (times < stop)]
+            if len(times):
+                raise self._damaged(max(times.min(), 0), stop)
+
+    def _lost_picture_times(self) -> NDArray[np.float64]:
+        index = self.index
+        if index is None or index.sizes.all():
+            return np.empty(0)
+        latest_frames = np.maximum.accumulate(index.packet_frames).clip(0)
+        lost = index.sizes == 0
+        lost &= np.logical_or.accumulate(~lost[::-1])[::-1]  # those at the very end are a cut
+        ticks = index.ticks[latest_frames[lost]] - index.ticks[0]
+        return np.asarray(ticks * float(index.info.time_base))
+
+    def _damaged(self, start: float, stop: float) -> DamagedAudioError:
+        return DamagedAudioError(
+            f"{self.name}: the sound from {start:.3f} s to {stop:.3f} s is damaged. Read another "
+            "span, or fetch the file again."
+        )
+
+    def close(self) -> None:
+        self._unread = None
+        self._stream.close()

@@ -1,0 +1,1 @@
+"""Other libraries' interfaces over framefeed: `from framefeed.compat import decord`."""

@@ -1,0 +1,53 @@
+"""Which kind of array the readers return. As in decord, each thread makes its own choice."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from framefeed.compat.decord.base import _require
+from framefeed.compat.decord.ndarray import NDArray
+
+__all__ = ["bridge_out", "reset_bridge", "set_bridge", "use_torch"]
+
+
+class _Choice(threading.local):
+    name = "native"
+
+
+_choice = _Choice()
+
+
+def set_bridge(new_bridge: str) -> None:
+    """Choose "native" arrays, or "torch" tensors."""
+    _require(
+        new_bridge in ("native", "torch"),
+        f'bridge {new_bridge!r} is not available. Use "torch", or "native" and asnumpy().',
+    )
+    _choice.name = new_bridge
+
+
+def reset_bridge() -> None:
+    """Go back to native arrays."""
+    set_bridge("native")
+
+
+@contextmanager
+def use_torch() -> Iterator[None]:
+    """Tensors inside a `with` block, and the earlier choice after it."""
+    earlier, _choice.name = _choice.name, "torch"
+    try:
+        yield
+    finally:
+        _choice.name = earlier
+
+
+def bridge_out(native_arr: NDArray) -> Any:
+    """A native array as the chosen kind, sharing its memory."""
+    if _choice.name == "native":
+        return native_arr
+    import torch
+
+    return torch.from_numpy(native_arr.asnumpy())

@@ -1,0 +1,106 @@
+"""What `VideoDecoder.get_audio` does."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.errors import OptionError, OptionTypeError
+from framefeed.sources import Source
+from framefeed.video.audio.errors import DamagedAudioError
+from framefeed.video.audio.spans import read_span
+from framefeed.video.audio.stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from framefeed.video.audio.track import Track
+from framefeed.video.index import VideoIndex
+from framefeed.video.metadata import describe
+
+_MAX_SECONDS = 1e9
+
+
+class Soundtrack:
+    """The sound of one source. It opens on first use, and is safe across threads and `fork`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        # Kept, because opening a long file takes longer than reading a span. A read takes the
+        # track out, so it needs no lock, and one that fails leaves no broken state behind.
+        self._idle: list[Track] = []
+
+    def read(
+        self,
+        index: VideoIndex,
+        start: float,
+        stop: float | None,
+        sample_rate: int | None,
+        channels: int | None,
+    ) -> NDArray[np.float32]:
+        """With no `stop`, the sound ends where the video does, or where the file is cut."""
+        name = self._source.name
+        start = _seconds(name, "start", start)
+        end = max(start, describe(index).duration_seconds) if stop is None else stop
+        end = _seconds(name, "stop", end)
+        if end < start:
+            raise OptionError(f"{name}: stop={stop!r} must not be before start={start!r}.")
+        sample_rate = checked_rate(name, sample_rate)
+        channels = _whole(name, "channels", channels, 1, MAX_CHANNELS)
+
+        track = self._take(index)
+        rate = sample_rate or track.rate
+        count = round((end - start) * rate)
+        samples = read_span(track, round(start * rate), count, rate, channels or track.channels)
+        if samples.shape[1] < count and (stop is not None or not samples.size):
+            raise DamagedAudioError(
+                f"{name}: the file is cut short, and its sound ends at {track.reached:.3f} s. "
+                "Read an earlier span, or fetch the file again."
+            )
+        if not self._idle:
+            self._idle.append(track)
+        return samples
+
+    def _take(self, index: VideoIndex) -> Track:
+        try:
+            track = self._idle.pop()
+        except IndexError:
+            return Track(self._source, index)
+        return track if track.index is index else Track(self._source, index)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for track in idle:
+            track.close()
+
+
+def checked_rate(name: str, sample_rate: Any) -> int | None:
+    return _whole(name, "sample_rate", sample_rate, MIN_RATE, MAX_RATE)
+
+
+def _seconds(name: str, option: str, value: Any) -> float:
+    try:
+        finite = math.isfinite(value)
+    except OverflowError:
+        finite = False
+    except (TypeError, ValueError):
+        raise OptionTypeError(
+            f"{name}: {option} must be a number of seconds, not {type(value).__name__}."
+        ) from None
+    if not finite or abs(value) > _MAX_SECONDS:
+        raise OptionError(
+            f"{name}: {option}={value!r} is not a time. Pass a finite number of seconds."
+        )
+    return float(value)
+
+
+def _whole(name: str, option: str, value: Any, lowest: int, highest: int) -> int | None:
+    if value is None:
+        return None
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and lowest <= value <= highest):
+        raise (OptionError if is_whole else OptionTypeError)(
+            f"{name}: {option}={value!r} must be a whole number from {lowest} to {highest:,}, "
+            "or None for the track's own."
+        )
+    return int(value)

@@ -1,0 +1,122 @@
+"""A span of a track as one array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from av import AudioFrame, FFmpegError
+from numpy.typing import DTypeLike
+
+from framefeed.errors import OptionError
+from framefeed.limits import RESULT_BYTES
+from framefeed.video.audio import conversion
+from framefeed.video.audio.conversion import Samples
+from framefeed.video.audio.placement import Placed
+from framefeed.video.audio.track import Track
+
+_RUN_SECONDS = 10  # converted at once
+_LOWEST_USUAL_RATE = 4000
+_TOO_LONG = "the sound (read a shorter span)"
+
+
+def read_span(
+    track: Track, first: int, count: int, rate: int, channels: int, dtype: DTypeLike = np.float32
+) -> Samples:
+    """`count` samples from number `first` on, where sample 0 is at time 0.
+
+    Silence stands where the track has none, but the result ends where a file is cut short.
+    """
+    result = _silence(track, channels, count, dtype)
+    if not count:
+        return result
+    for position, samples in _pieces(track, first, first + count, rate, channels):
+        _add(result, position - first, samples)
+    if track.is_cut_short:
+        return np.ascontiguousarray(result[:, : max(round(track.reached * rate) - first, 0)])
+    return result
+
+
+def read_to_end(
+    track: Track, first: int, stop: float, rate: int, channels: int, dtype: DTypeLike = np.float32
+) -> Samples:
+    """The samples from number `first` on, up to number `stop` if the track lasts so long."""
+    pieces, size = [], 0
+    for position, samples in _pieces(track, first, stop, rate, channels):
+        pieces.append((position, samples))
+        size += samples.nbytes
+        RESULT_BYTES.check(size, track.name, _TOO_LONG)
+    count = int(min(round(track.reached * rate), stop)) - first
+    result = _silence(track, channels, max(count, 0), dtype)
+    for position, samples in pieces:
+        _add(result, position - first, samples)
+    return result
+
+
+def _silence(track: Track, channels: int, count: int, dtype: DTypeLike) -> Samples:
+    RESULT_BYTES.check(channels * count * np.dtype(dtype).itemsize, track.name, _TOO_LONG)
+    result = np.zeros((channels, count), dtype)
+    if result.dtype.kind == "u":
+        result[:] = conversion.from_float(np.zeros(1), result.dtype)
+    return result
+
+
+def _add(result: Samples, position: int, samples: Samples) -> None:
+    low, high = max(position, 0), min(position + samples.shape[1], result.shape[1])
+    if low >= high:
+        return
+    target, samples = result[:, low:high], samples[:, low - position : high - position]
+    if result.dtype.kind == "f":
+        target += conversion.to_float(samples, result.dtype)
+    elif samples.dtype == result.dtype:
+        target[:] = samples
+    else:
+        both = conversion.to_float(target, np.float64) + conversion.to_float(samples, np.float64)
+        target[:] = conversion.from_float(both, result.dtype)
+
+
+def _pieces(
+    track: Track, first: int, stop: float, rate: int, channels: int
+) -> Iterator[tuple[int, Samples]]:
+    """Positions and samples that add up to the sound from sample `first` up to `stop`."""
+    # A track may change its rate, so allow for resampling even where its start needs none.
+    reach = conversion.reach_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
+    start = first / rate - reach
+    for position, skipped, frames in _runs(track.frames(start, stop / rate + reach), start):
+        samples = conversion.raw_samples(frames)[:, skipped:]
+        samples = conversion.mix(samples, frames[0].layout.name, channels)
+        own_rate = frames[0].sample_rate
+        try:
+            yield conversion.resample(samples, position, own_rate, rate)
+        except FFmpegError:
+            raise OptionError(
+                f"{track.name}: sound at {own_rate} Hz cannot be resampled to {rate} Hz. Choose "
+                "a nearer sample_rate."
+            ) from None
+
+
+def _runs(placed: Iterable[Placed], start: float) -> Iterator[tuple[int, int, list[AudioFrame]]]:
+    """Unbroken runs of one format: their position, the samples to leave out first, the frames.
+
+    Where frames overlap, the earlier one is heard.
+    """
+    run: list[AudioFrame] = []
+    run_format = None
+    run_start = skipped = end = end_rate = 0
+    for position, _, (_, length, rate, frame, _, _) in placed:
+        assert frame is not None
+        covered = end * rate // end_rate if end_rate else position
+        if position + length <= covered:
+            continue
+        end, end_rate = position + length, rate
+        if end <= start * rate:
+            continue
+        own_format = rate, frame.format.name, frame.layout
+        if position != covered or own_format != run_format or end - run_start > _RUN_SECONDS * rate:
+            if run:
+                yield run_start, skipped, run
+            run, run_format, run_start = [], own_format, max(position, covered)
+            skipped = run_start - position
+        run.append(frame)
+    if run:
+        yield run_start, skipped, run
