@@ -112,14 +112,27 @@ def test_any_request_gives_the_pixels_of_a_full_decode(seed, monkeypatch):
 
     with ff.VideoDecoder(data, threads=1) as video:
         everything = np.stack(list(video))
-    assert read_barcodes(everything) == list(range(count))
+    expected = decode_all(data).frames
+    assert read_barcodes(everything) == read_barcodes(expected)
+    assert sorted(read_barcodes(everything)) == list(range(count))
     if "interlaced=1" not in str(options):  # swscale converts the fields' chroma apart
-        assert level_errors(everything, decode_all(data).frames).max() <= 3
+        assert level_errors(everything, expected).max() <= 3
 
     for threads in (1, 3):
         with ff.VideoDecoder(data, threads=threads) as video:
             for indices in requests(rng, count):
                 assert np.array_equal(video.get_frames_at(indices), everything[indices]), indices
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_header_that_understates_reordering_gives_one_order(suffix):
+    # These x265 settings declare two held-back pictures and need three, so players jump about.
+    parameters = "bframes=7:b-adapt=0:temporal-layers=2:rc-lookahead=10:log-level=none:pools=none"
+    data = barcode_video(18, codec="hevc", suffix=suffix, options={"x265-params": parameters})
+
+    alone = [ff.VideoDecoder(data)[index] for index in range(18)]
+
+    assert read_barcodes(alone) == read_barcodes(decode_all(data).frames)
 
 
 @pytest.mark.parametrize(

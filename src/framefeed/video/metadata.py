@@ -46,6 +46,7 @@ class VideoMetadata(Mapping[str, Any]):
 def describe(index: VideoIndex) -> VideoMetadata:
     info = index.info
     first, base = int(index.ticks[0]), info.time_base
+    pixel_format = info.spec.pixel_format
     return VideoMetadata(
         width=info.geometry.width,
         height=info.geometry.height,
@@ -55,7 +56,7 @@ def describe(index: VideoIndex) -> VideoMetadata:
         start_seconds=first * base.numerator / base.denominator,
         codec=info.spec.codec,
         rotation=info.geometry.rotation,
-        pixel_format=info.spec.pixel_format,
+        pixel_format=pixel_format and pixel_format.replace("yuvj", "yuv"),  # "j" is a range
         container=info.container,
         stream_index=info.stream_index,
         has_audio=info.has_audio,

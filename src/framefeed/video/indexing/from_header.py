@@ -122,7 +122,7 @@ def _check_keyframes(source: Source, track: Track, syntax: Syntax, first: bytes)
 def _check_order(source: Source, track: Track, syntax: Syntax, depth: int) -> None:
     """Refuse times that cannot be the display order, as after muxing a raw stream."""
     declared = syntax.reorder_depth
-    if depth > order.MAX_REORDER or (declared is not None and bool(depth) != bool(declared)):
+    if depth > (order.MAX_REORDER if declared is None else declared) or (declared and not depth):
         raise UnusualMp4Error
     if declared is None and not depth:
         for number in range(1, min(len(track.sizes), _PACKETS_SEARCHED_FOR_B_FRAMES)):

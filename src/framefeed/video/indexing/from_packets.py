@@ -55,6 +55,9 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
             starts &= learned.intra
         starts &= np.isin(np.arange(len(rows)), learned.order)
         doubtful = learned.doubtful
+    if scan.truncated:  # the video ends with the last frame that is there
+        present = np.flatnonzero(flags[frame_packets] & CORRUPT == 0)
+        frame_packets = frame_packets[: present.max(initial=-1) + 1]
     if not len(frame_packets):
         raise VideoError(f"{source.name}: the video stream shows no frame. Replace the file.")
     starts[:first], starts[first] = False, True
@@ -135,9 +138,11 @@ def _evident_order(scan: Scan, starts: NDArray[np.bool_], first: int) -> Int32s 
         return None
     times = pts[shown]
     dts = rows["dts"][shown & (rows["dts"] != NO_TIME)]
+    intact_depth = order.reorder_depth(pts[shown & (flags & CORRUPT == 0)])
     if (
         times.min() < max(pts[first], NO_TIME + 1)  # missing, or in a group that was cut off
         or not 0 < order.reorder_depth(times) <= order.MAX_REORDER
+        or intact_depth > (syntax.reorder_depth or intact_depth)  # decoders obey the header
         or len(np.unique(times)) < len(times)
         or (scan.container != "matroska" and (dts[1:] < dts[:-1]).any())  # the clock restarts
     ):
