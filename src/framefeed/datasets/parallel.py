@@ -32,6 +32,11 @@ _BOOT = (
 )
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _ORPHAN_CHECK_SECONDS = 0.25
+_BEAT_SECONDS = 0.1
+_ALIVE, _ANSWER = b".", b"!"
+
+_answers: int | None = None  # in a worker, the descriptor that leads to the caller
+_last_beat = 0.0
 
 
 class TaskLostError(FramefeedError, RuntimeError):
@@ -41,8 +46,8 @@ class TaskLostError(FramefeedError, RuntimeError):
 class ProcessExecutor(Executor):
     """Runs calls in up to `workers` fresh interpreters, which never outlive the caller.
 
-    A call that loses its process, or takes more than `timeout` seconds, fails with
-    `TaskLostError`, and the others go on. Functions must be importable.
+    A call that loses its process, or neither ends nor calls `beat` for `timeout` seconds, fails
+    with `TaskLostError`, and the others go on. Functions must be importable.
     """
 
     def __init__(self, workers: int, *, timeout: float | None = None) -> None:
@@ -64,9 +69,12 @@ class ProcessExecutor(Executor):
             process.stdin.flush()
             watch = select.poll()
             watch.register(process.stdout, select.POLLIN)
-            if not watch.poll(self._timeout and 1000 * self._timeout):
-                self._end(process)
-                raise TaskLostError(f"its worker gave no answer in {self._timeout:g} s")
+            sign = _ALIVE
+            while sign == _ALIVE:
+                if not watch.poll(self._timeout and 1000 * self._timeout):
+                    self._end(process)
+                    raise TaskLostError(f"its worker gave no answer in {self._timeout:g} s")
+                sign = os.read(process.stdout.fileno(), 1)
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise TaskLostError(f"its worker {_ending(self._end(process))}") from None
@@ -78,9 +86,11 @@ class ProcessExecutor(Executor):
 
     def _take(self) -> subprocess.Popen[bytes]:
         try:
-            return self._idle.get_nowait()
+            while (process := self._idle.get_nowait()).poll() is not None:
+                self._end(process)
         except queue.Empty:
             return self._start()
+        return process
 
     def _start(self) -> subprocess.Popen[bytes]:
         arguments = json.dumps([list(map(str, sys.path)), os.getpid()])
@@ -123,15 +133,27 @@ def _ending(status: int) -> str:
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"
 
 
+def beat() -> None:
+    """Start the running call's `timeout` afresh. Outside a worker it does nothing."""
+    global _last_beat
+    if _answers is not None and (now := time.monotonic()) >= _last_beat + _BEAT_SECONDS:
+        _last_beat = now
+        os.write(_answers, _ALIVE)
+
+
 def serve(parent: int) -> NoReturn:
     """The life of a worker."""
+    global _answers
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as answers:
+        _answers = answers.fileno()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # what a library prints must not get among the answers
         with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
             while True:
-                pickle.dump(_answer(pickle.load(calls)), answers)
+                answer = _answer(pickle.load(calls))
+                answers.write(_ANSWER)
+                pickle.dump(answer, answers)
                 answers.flush()
         os._exit(0)
 

@@ -66,7 +66,8 @@ def _explain(url: str, error: Exception, attempts: int) -> SourceError:
         return SourceNotFoundError(
             f"{name}: this is a folder, not a file. open_dataset() reads folders."
         )
-    if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
+    is_denied = isinstance(error, PermissionError) or getattr(error, "status", 0) in (401, 403)
+    if is_denied or "Credential" in type(error).__name__:
         return SourceError(f"{name}: access is denied ({cause}). Check the credentials.")
     if isinstance(error, ImportError):
         return SourceError(f"{name}: a package for this kind of URL is missing: {cause}.")

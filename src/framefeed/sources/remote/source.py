@@ -52,7 +52,10 @@ class RemoteSource(Source):
         self.name = redact(url)
         self._pid, self._lock = os.getpid(), threading.Lock()
         self._version: Version | None = None
-        self.close()
+        self._blocks: tuple[tuple[int, bytes], ...] = ()  # replaced whole, so threads need no lock
+        self._download: _Download | None = None
+        self._ignores_ranges = False
+        self._end, self._in_a_row = -_LARGEST_REQUEST, 0
 
     @property
     def size(self) -> int:
@@ -136,10 +139,7 @@ class RemoteSource(Source):
         return SourceError(f"{self.name}: the file has changed since it was opened. Open it again.")
 
     def close(self) -> None:
-        self._blocks: tuple[tuple[int, bytes], ...] = ()  # replaced whole, so threads need no lock
-        self._download: _Download | None = None
-        self._ignores_ranges = False
-        self._end, self._in_a_row = -_LARGEST_REQUEST, 0
+        self._blocks, self._download = (), None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RemoteSource, (self.url,)

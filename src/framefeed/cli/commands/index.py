@@ -1,0 +1,68 @@
+"""`framefeed index`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows, progress_bar
+from framefeed.cli.ray_option import RayOption, ray_executor
+from framefeed.tools import indexing
+
+EXAMPLES = [
+    "framefeed index kinetics/train",
+    "framefeed index train.csv --root videos --beside",
+    "framefeed index 's3://bucket/shard-{000..099}.tar' --workers 32",
+]
+
+_ERRORS_SHOWN = 10
+
+
+def index(
+    source: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="A folder, list file or shards; paths or URLs."),
+    ],
+    subset: Annotated[str | None, typer.Option(help="Only this subset.")] = None,
+    root: Annotated[
+        str | None, typer.Option(help="The folder that the paths in a list file start from.")
+    ] = None,
+    beside: Annotated[
+        bool,
+        typer.Option("--beside", help="Write it in the dataset's folder instead of your cache."),
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes that read videos. By default one a core.")
+    ] = None,
+    ray: RayOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Save the index of a dataset, which open_dataset then finds."""
+    with ray_executor(ray) as executor, progress_bar() as progress:
+        report = indexing.index(
+            source,
+            subset=subset,
+            root=root,
+            beside=beside,
+            workers=workers,
+            executor=executor,
+            progress=progress,
+        )
+    if as_json:
+        print_json(report)
+    else:
+        print_rows(_rows(report))
+
+
+def _rows(report: indexing.IndexReport) -> Iterator[tuple[str, str]]:
+    yield "index", f"{report.path} ({format_bytes(report.size_bytes)})"
+    yield "samples", f"{report.num_samples:,}"
+    yield "videos", f"{report.num_videos:,}, of which {report.num_reused:,} were indexed before"
+    for message in report.unreadable[:_ERRORS_SHOWN]:
+        yield "unreadable", message
+    if (more := len(report.unreadable) - _ERRORS_SHOWN) > 0:
+        yield "unreadable", f"and {more:,} more, which --json lists"
+    for note in report.notes:
+        yield "note", note

@@ -1,0 +1,123 @@
+"""One video's index as bytes.
+
+A record is a CRC-32 of the rest, the length of the JSON, the stamp, the JSON, and the tables.
+Each starts at a multiple of 8 bytes, and its wider tables come first, so all are aligned.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from framefeed.backends import CodecSpec
+from framefeed.datasets.saved.seals import NO_STAMP, Seal, stamp
+from framefeed.pixels import Geometry
+from framefeed.sources import Source
+from framefeed.video.index import Evidence, StreamInfo, VideoIndex
+
+_CHECKSUM = struct.Struct("<I")
+_HEAD = struct.Struct("<IQ")
+_TEXT_START = _CHECKSUM.size + _HEAD.size
+_TABLES: dict[str, np.dtype[Any]] = {
+    **dict.fromkeys(["offsets", "ticks", "seek_ticks"], np.dtype("<i8")),
+    **dict.fromkeys(["sizes", "packet_frames", "frame_packets"], np.dtype("<i4")),
+    **dict.fromkeys(["entries", "entry_frames"], np.dtype("<i4")),
+    "checksums": np.dtype("<u4"),
+    "disposable": np.dtype("?"),
+}
+
+
+def with_checksum(content: bytes) -> bytes:
+    return _CHECKSUM.pack(zlib.crc32(content)) + content
+
+
+def checked(data: memoryview) -> memoryview | None:
+    """What `with_checksum` was given, or None if it is damaged."""
+    content = data[_CHECKSUM.size :]
+    is_whole = len(content) and _CHECKSUM.unpack_from(data)[0] == zlib.crc32(content)
+    return content if is_whole else None
+
+
+def encode(index: VideoIndex, stamp: int, seal: Seal) -> bytes:
+    tables = [np.asarray(getattr(index, name), dtype) for name, dtype in _TABLES.items()]
+    about = [seal, [len(table) for table in tables], _plain(index.info)]
+    text = json.dumps(about, separators=(",", ":"), default=np.generic.item).encode()
+    text += b" " * (-len(text) % 8)
+    content = b"".join(table.tobytes() for table in tables)
+    return with_checksum(_HEAD.pack(len(text), stamp) + text + content + bytes(-len(content) % 8))
+
+
+class Record(NamedTuple):
+    data: memoryview
+    stamp: int
+    seal: Seal
+    lengths: list[int]
+    info: list[Any]
+    tables_start: int
+
+    @classmethod
+    def parse(cls, data: memoryview) -> Record | None:
+        """None if it is damaged."""
+        if checked(data) is None:
+            return None
+        length, stamp = _HEAD.unpack_from(data, _CHECKSUM.size)
+        seal, lengths, info = json.loads(str(data[_TEXT_START : _TEXT_START + length], "ascii"))
+        return cls(data, stamp, Seal(*seal), lengths, info, _TEXT_START + length)
+
+    def describes(self, source: Source, location: str) -> bool:
+        if self.stamp != NO_STAMP and self.stamp == stamp(source, location):
+            return True
+        return self.seal.fits(source)
+
+    def with_stamp(self, stamp: int) -> bytes:
+        head = _HEAD.pack(self.tables_start - _TEXT_START, stamp)
+        return with_checksum(head + self.data[_TEXT_START:])
+
+    def video_index(self) -> VideoIndex:
+        """Its tables are views of the record."""
+        tables, at = {}, self.tables_start
+        for (name, dtype), length in zip(_TABLES.items(), self.lengths, strict=True):
+            tables[name] = np.frombuffer(self.data, dtype, length, at)
+            at += length * dtype.itemsize
+        return VideoIndex(_stream_info(*self.info), **tables)
+
+
+def _plain(info: StreamInfo) -> list[Any]:
+    return [
+        info.container,
+        info.stream_index,
+        [info.spec.codec, info.spec.extradata.hex(), *info.spec[2:]],
+        info.geometry,
+        info.time_base.as_integer_ratio(),
+        info.end_tick,
+        info.average_rate.as_integer_ratio(),
+        info.evidence,
+        [info.has_audio, info.truncated, info.skippable],
+        [(packet, content.hex()) for packet, content in info.headers],
+        [(packet, kind, content.hex()) for packet, kind, content in info.side_data],
+    ]
+
+
+def _stream_info(*values: Any) -> StreamInfo:
+    container, stream, spec, geometry, base, end, rate, evidence, flags, headers, side = values
+    has_audio, truncated, skippable = flags
+    return StreamInfo(
+        container=container,
+        stream_index=stream,
+        spec=CodecSpec(spec[0], bytes.fromhex(spec[1]), *spec[2:]),
+        geometry=Geometry(*geometry),
+        time_base=Fraction(*base),
+        end_tick=end,
+        average_rate=Fraction(*rate),
+        evidence=Evidence(evidence),
+        has_audio=has_audio,
+        truncated=truncated,
+        skippable=skippable,
+        headers=tuple((packet, bytes.fromhex(content)) for packet, content in headers),
+        side_data=tuple((packet, kind, bytes.fromhex(content)) for packet, kind, content in side),
+    )

@@ -1,0 +1,207 @@
+"""Saves the index of a dataset, or of a pack shard by shard."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from framefeed.datasets.base import Dataset
+from framefeed.datasets.sample import Sample
+from framefeed.datasets.saved.building import Task, Video, run_tasks
+from framefeed.datasets.saved.container import UnusableIndexError
+from framefeed.datasets.saved.file import IndexFile, IndexWriter, Tables, video_key
+from framefeed.datasets.saved.listing import RowEncoder, UnlistableError
+from framefeed.datasets.saved.places import INDEX_NAME
+from framefeed.datasets.saved.records import checked
+from framefeed.datasets.saved.seals import NO_STAMP, changed_since, stored_in
+from framefeed.datasets.saved.witnesses import Observer, Witness, pack_witness
+from framefeed.datasets.shards import ShardDataset
+from framefeed.datasets.shards.grouping import is_shard_name
+from framefeed.errors import DatasetError, FramefeedError
+from framefeed.sources import is_url
+
+_LISTING_ATTEMPTS = 3
+_MAX_VIDEOS_PER_TASK = 32
+_LEAST_TASKS = 256  # where there are that many samples, so that long videos are spread well
+_MAX_SAMPLES_PER_TASK = 10_000
+
+
+@dataclass
+class Tally:
+    videos: int = 0
+    reused: int = 0
+    failures: list[str] = field(default_factory=list)
+    unlisted_because: str | None = None
+
+
+def witnessed(
+    scan: Callable[[], Dataset], folder: str, *, portable: bool
+) -> tuple[Dataset, list[Witness] | None]:
+    """A fresh listing and the state of what it rests on; None where that is unknown or moving.
+
+    The state can only be taken afterwards, so a file added in between must not go unseen.
+    """
+    earlier = None
+    for _ in range(_LISTING_ATTEMPTS):
+        started = time.time_ns()
+        dataset = scan()
+        listed_from = getattr(dataset, "_listed_from", None)
+        if listed_from is None:
+            break
+        observer, are_shards = (
+            Observer(folder, portable=portable),
+            isinstance(dataset, ShardDataset),
+        )
+        witnesses = observer.record(listed_from, are_shards=are_shards)
+        state = [(each.path, each.content) for each in witnesses]
+        if are_shards and all(map(is_url, listed_from)):  # too slow to list twice
+            is_settled = set(filter(is_shard_name, observer.matches)) <= set(listed_from)
+        else:
+            is_settled = all(_is_older(location, started) for location in listed_from)
+        if is_settled or state == earlier:
+            return dataset, witnesses
+        earlier = state
+    return dataset, None
+
+
+def _is_older(location: str, moment_ns: int) -> bool:
+    try:
+        return not changed_since(os.stat(location), moment_ns)
+    except OSError:
+        return False
+
+
+class IndexJob:
+    """Writes one index. Paths in it are relative to `folder`.
+
+    Args:
+        portable: Whether it lies with the data, and so must name nothing outside `folder`.
+        stamped: Whether to note file times, which spare checks but differ from run to run.
+        earlier: Tables to reuse where they still describe their videos.
+    """
+
+    def __init__(
+        self, folder: str, *, portable: bool, stamped: bool = True, earlier: Tables | None = None
+    ) -> None:
+        self._folder = folder
+        self._portable = portable
+        self._stamped = stamped
+        self._earlier = earlier or Tables([], folder)
+        self._tally = Tally()
+        self._rows: RowEncoder | None = None
+        self._seen: set[int] = set()
+
+    def write(
+        self,
+        path: str,
+        dataset: Dataset,
+        witnesses: list[Witness] | None,
+        *,
+        executor: Executor | None = None,
+        advance: Callable[[int], object] = int,
+    ) -> Tally:
+        """`advance` is told how many samples are done."""
+        tally = self._tally
+        try:
+            if witnesses is None:
+                raise UnlistableError("what they depend on is unknown, or keeps changing")
+            self._rows = RowEncoder(self._folder, witnesses, portable=self._portable)
+        except UnlistableError as reason:
+            tally.unlisted_because = str(reason)
+        with IndexWriter(path) as writer:
+            for outcomes, done in run_tasks(self._tasks(dataset, writer), executor):
+                for outcome in outcomes:
+                    if outcome.failure is None:
+                        writer.add_video(outcome.key, outcome.record)
+                        tally.videos += 1
+                        tally.reused += outcome.reused
+                    else:
+                        tally.failures.append(outcome.failure)
+                advance(done)
+            if self._rows is None:
+                witnesses = None
+            elif witnesses and not self._stamped:
+                witnesses = [each._replace(stamp=NO_STAMP, fingerprint=None) for each in witnesses]
+            shares_videos = getattr(dataset, "_shares_videos", False)
+            writer.save(dataset.classes, witnesses, shares_videos=bool(shares_videos))
+        return tally
+
+    def _tasks(self, dataset: Dataset, writer: IndexWriter) -> Iterator[Task]:
+        count = len(dataset)
+        per_task = min(count // _LEAST_TASKS + 1, _MAX_VIDEOS_PER_TASK)
+        videos: list[Video] = []
+        for position in range(count):
+            try:
+                sample = dataset._sample(position)
+            except FramefeedError as error:
+                self._tally.failures.append(str(error))
+                sample = None
+            if self._rows is not None:
+                try:
+                    writer.add_sample(self._rows.encode(dataset, position, sample))
+                except UnlistableError as reason:
+                    self._rows, self._tally.unlisted_because = None, str(reason)
+            if sample is not None and sample.video is not None:
+                videos += self._unseen_videos(sample)
+            done = position + 1
+            if len(videos) >= per_task or done == count or done % _MAX_SAMPLES_PER_TASK == 0:
+                yield Task(videos, done)
+                videos = []
+
+    def _unseen_videos(self, sample: Sample) -> Iterator[Video]:
+        for name in sample._names:
+            try:
+                source = sample._source(name)
+            except FramefeedError as error:
+                self._tally.failures.append(str(error))
+                continue
+            place = stored_in(source)
+            if place is not None and (key := video_key(self._folder, *place)) not in self._seen:
+                self._seen.add(key)
+                earlier = [bytes(record.data) for record in self._earlier.records(key)]
+                yield Video(key, source, place[0], earlier, self._stamped)
+
+
+def save_part(shard: str, part: str) -> None:
+    """Index one finished shard of a pack, under its final name, into the file `part`."""
+    shard = os.path.abspath(shard)
+    folder = os.path.dirname(shard)
+    dataset = ShardDataset([shard], shard)
+    witnesses = Observer(folder, portable=True).record([shard], are_shards=True)
+    tally = IndexJob(folder, portable=True, stamped=False).write(part, dataset, witnesses)
+    if tally.unlisted_because:
+        raise DatasetError(f"{shard}: its samples cannot be indexed, as {tally.unlisted_because}.")
+
+
+def merge_parts(parts: Sequence[str], folder: str) -> str:
+    """Join the parts of a pack's shards, in order, into its index, and return the path of that.
+
+    Its bytes depend on those of the shards alone.
+    """
+    path = os.path.join(os.path.abspath(folder), INDEX_NAME)
+    classes: list[str] = []
+    shards: list[Witness] = []
+    shares_videos = False
+    with IndexWriter(path) as writer:
+        for part in map(IndexFile, parts):
+            if shards and part.classes != classes:
+                raise DatasetError(f"{part.path}: its classes differ from those of earlier shards.")
+            classes = part.classes
+            shards += part.witnesses
+            shares_videos |= part.shares_videos
+            for row in range(len(part.samples)):
+                writer.add_sample(_intact(part.samples[row], part))
+            for key, record in part.videos():
+                writer.add_video(key, _intact(record, part))
+        witnesses = [pack_witness(each.path for each in shards), *shards]
+        writer.save(classes, witnesses, shares_videos=shares_videos)
+    return path
+
+
+def _intact(row: memoryview, file: IndexFile) -> memoryview:
+    if checked(row) is None:
+        raise UnusableIndexError.damaged(file.path)
+    return row
