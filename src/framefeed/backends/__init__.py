@@ -26,5 +26,5 @@ __all__ = [
 
 
 def open_channel(backend: str, spec: CodecSpec, *, threads: int = 1) -> PacketChannel:
-    """A channel for one stream, ready for a keyframe."""
+    """A software channel for one stream, ready for a keyframe. Devices have their own opener."""
     return CpuChannel(spec, threads=threads)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
-from framefeed.errors import DatasetError, FramefeedError
+from framefeed.errors import BackendError, DatasetError, FramefeedError
 from framefeed.loading import libc
 from framefeed.loading.order import Draw
 from framefeed.loading.reader import Arrays, Item, Request, SampleReader, Shapes
@@ -47,10 +49,16 @@ class Slot(NamedTuple):
             size += self.rows * math.prod(shape) * np.dtype(dtype).itemsize
             size += -size % _ALIGNMENT
         buffer = memory(self.region, max(size, 1))
+        view = np.ndarray if isinstance(buffer, np.ndarray) else _tensor_view
         return {
-            name: np.ndarray((self.rows, *shape), dtype, buffer, offsets[name])
+            name: view((self.rows, *shape), dtype, buffer, offsets[name])
             for name, (shape, dtype) in shapes.items()
         }
+
+
+def _tensor_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -> Any:
+    part = buffer[offset : offset + math.prod(shape) * np.dtype(dtype).itemsize]
+    return part.view(getattr(sys.modules["torch"], dtype)).view(shape)
 
 
 class Skipped(NamedTuple):
@@ -81,6 +89,8 @@ class Job:
     dataset: Sequence[Sample]
     reader: SampleReader
     on_error: str
+    default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
+    refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
 
     def run(self, task: Task, memory: Memory) -> Report:
         """Read samples into their slots. The items come back without their frames."""
@@ -106,7 +116,11 @@ class Job:
                 requests.append(Request(sample, draw, partial(_allocate, slot, memory, outcome)))
                 asked.append(outcome)
         self.reader.seconds["dataset"] += perf_counter() - started
-        results = self.reader.read_many(requests)
+        if self.reader.backend == "CPU":
+            results = self.reader.read_many(requests)
+        else:
+            with once_for_each_reason(self.refusals):
+                results = self.reader.read_many(requests)
         for (sample, draw, _), outcome, result in zip(requests, asked, results, strict=True):
             if isinstance(result, Item):
                 result.frames = {}
@@ -115,8 +129,9 @@ class Job:
                 self._fail(outcome, draw, getattr(sample, "key", None), result)
 
     def _fail(self, outcome: Outcome, draw: Draw, key: str | None, error: Exception) -> None:
-        # Anything else is a bug, which skipping would hide.
-        if self.on_error != "raise" and isinstance(error, FramefeedError | OSError):
+        # Anything else is a bug or a failing device, which skipping would hide.
+        blames_sample = isinstance(error, FramefeedError | OSError)
+        if self.on_error != "raise" and blames_sample and not isinstance(error, BackendError):
             outcome.skipped.append(Skipped(draw.sample_index, key, str(error)))
         else:
             named = "" if key is None else f" ({key})"
@@ -138,5 +153,6 @@ def _allocate(slot: Slot, memory: Memory, outcome: Outcome, shapes: Shapes) -> A
     outcome.written.append(shapes)
     arrays = {name: rows[slot.row, ...] for name, rows in slot.arrays(shapes, memory).items()}
     for array in arrays.values():
-        libc.populate(array.ctypes.data, min(array.nbytes, _MAX_POPULATED_BYTES))
+        if isinstance(array, np.ndarray):
+            libc.populate(array.ctypes.data, min(array.nbytes, _MAX_POPULATED_BYTES))
     return arrays

@@ -11,11 +11,15 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from framefeed.backends import get_video_backend
+from framefeed.backends.choice import device_of
+from framefeed.backends.pictures import torch_device
 from framefeed.datasets import Sample
 from framefeed.errors import FramefeedError
 from framefeed.loading.audio import AudioLike
-from framefeed.loading.batch import Batch, check_device, emptied
+from framefeed.loading.batch import Batch, Legend, emptied
 from framefeed.loading.checks import check_dataset, one_of, positive, whole
+from framefeed.loading.devices import MAX_DEFAULT_WORKERS, DeviceBuffers, loader_backend
 from framefeed.loading.feeds import Delivery, Prefetcher, read_here
 from framefeed.loading.job import Job, Skipped
 from framefeed.loading.memory import PrivateBuffers
@@ -46,9 +50,10 @@ class Loader:
         sampler: Chooses each sample's frames. None takes its whole `frame_range`.
         transform: Transforms, then any functions of `(clip, rng)`.
         workers: The number of processes; 0 reads in the caller, and None is this rank's share of
-            the cores, up to 16.
+            the cores, up to 16, or up to 4 with a hardware back end.
         layout, color, dtype: As in `VideoDecoder.get_frames_at`.
         audio: True, or a dict of `sample_rate` and `channels`, adds each clip's sound.
+        backend: Where frames are decoded; by default as `set_video_backend` chose.
         device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
         drop_last: Leave out a last step that would not fill every rank's batch.
         rank, world_size: By default from `torch.distributed`, or from RANK and WORLD_SIZE.
@@ -88,6 +93,8 @@ class Loader:
         index_cache_bytes: int = INDEX_CACHE_BYTES,
     ) -> None:
         check_dataset(dataset)
+        self._device = None if device is None else torch_device("Loader", device)
+        backend = loader_backend(backend, self._device, start_method)
         reader = SampleReader(
             sampler,
             transform,
@@ -98,7 +105,8 @@ class Loader:
             backend=backend,
             index_cache_bytes=index_cache_bytes,
         )
-        self._job = Job(dataset, reader, one_of("on_error", on_error, ("raise", "skip", "replace")))
+        on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
+        self._job = Job(dataset, reader, on_error)
         self._order = Order(
             len(dataset),
             whole("seed", seed, None),
@@ -108,17 +116,16 @@ class Loader:
             *find_rank(rank, world_size),
         )
         self._workers = default_workers() if workers is None else whole("workers", workers, 0)
+        if workers is None and backend != "CPU":
+            self._workers = min(self._workers, MAX_DEFAULT_WORKERS)
         self._stack = one_of("collate", collate, ("stack", "list")) == "stack"
         self._timeout = None if timeout is None else positive("timeout", timeout)
         self._prefetch = None if prefetch is None else whole("prefetch", prefetch, 0)
         self._start_method = one_of("start_method", start_method, (None, "fork", "spawn"))
-        self._device = device
-        if device is not None:
-            check_device(device)
         self._place = Place(0, 0)
         self._just_loaded = False
         self._prefetcher: Prefetcher | None = None
-        self._private: PrivateBuffers | None = None
+        self._private: Any = None  # lends the memory of batches that are read in this process
         self._empty: Batch | None = None
         self._skipped: dict[int, Skipped] = {}
         self._stats: dict[str, float] = dict.fromkeys(("batches", "samples", "skipped"), 0)
@@ -190,6 +197,7 @@ class Loader:
             batch = self._empty_batch(batch)
         elif self._empty is None:
             self._empty = emptied(batch)
+        batch._legend = Legend(self._job.reader._pixels, getattr(self.dataset, "classes", ()))
         if self._device is not None:
             batch = batch.to_torch(self._device)
         self._skipped |= {each.sample_index: each for each in skipped}
@@ -204,7 +212,7 @@ class Loader:
     def _read(self) -> Delivery:
         if not self._workers:
             if self._private is None:
-                self._private = PrivateBuffers(2 * (1 if self._stack else self._order.batch_size))
+                self._private = self._own_buffers()
             step = self._order.step(self._place)
             return read_here(self._job, step, self._private, stack=self._stack)
         try:
@@ -215,7 +223,17 @@ class Loader:
             self.close()
             raise
 
+    def _own_buffers(self) -> PrivateBuffers | DeviceBuffers:
+        """Frames stay on the device that decodes them, unless something needs them as arrays."""
+        reader, device = self._job.reader, self._device
+        needs_arrays = self._job.on_error != "raise" or reader._pipeline.functions
+        decodes_there = reader.backend != "CPU" and device_of(reader.backend).torch_name == device
+        if device is not None and decodes_there and not needs_arrays:
+            return DeviceBuffers(device)
+        return PrivateBuffers(2 * (1 if self._stack else self._order.batch_size))
+
     def _start(self) -> Prefetcher:
+        self._job.default_backend = get_video_backend()
         backend = self._job.reader.backend
         methods = [self._start_method] if self._start_method else start_methods(backend)
         for method in methods:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
+from framefeed.backends.choice import inherit_backend
 from framefeed.loading.job import Job, Outcome, Report
 from framefeed.loading.memory import Regions
 from framefeed.loading.wire import TICKET, Board, Wire, collect, dumps, post
@@ -38,6 +39,7 @@ def run(wire: Wire, number: int, parent: int, get_job: Callable[[], Job]) -> NoR
         except Exception as error:
             board.write(number, repr(error))
             os._exit(1)
+        inherit_backend(job.default_backend)
         job.reader.announce = partial(board.write, number)
         _settle_libraries()
         os.write(wire.reports, TICKET.pack(0, 0))

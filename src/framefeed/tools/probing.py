@@ -1,4 +1,4 @@
-"""`probe`: what a video is and what reading it will cost."""
+"""`probe`: what a video is and what reading it will cost; and which back ends can be used."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from framefeed.backends.choice import BACKENDS, check_device, device_of
+from framefeed.errors import BackendError
 from framefeed.sources import Source, SourceLike
 from framefeed.video import VideoDecoder, VideoMetadata, planner
 from framefeed.video.feeds import open_feed
@@ -46,6 +48,32 @@ class ProbeReport:
     """The most packets that lie between a frame and its keyframe, both included."""
     notes: tuple[str, ...]
     """What is wrong with the video, or makes it slow to sample."""
+
+
+@dataclass(frozen=True)
+class BackendReport:
+    """What `probe_backends` found of one back end."""
+
+    name: str
+    usable: bool
+    problem: str | None
+    """Why it cannot be used, and what to install."""
+    tested_on_hardware: bool
+    """Whether this release of the back end has run on a real device."""
+
+
+def probe_backends() -> list[BackendReport]:
+    """Try to open each back end's device, which starts its driver in this process."""
+    reports = []
+    for name in BACKENDS:
+        problem = None
+        try:
+            if name != "CPU":
+                check_device(device_of(name))
+        except BackendError as error:
+            problem = str(error)
+        reports.append(BackendReport(name, problem is None, problem, name == "CPU"))
+    return reports
 
 
 def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport:

@@ -1,6 +1,7 @@
 """One video: its index, the planner, and `VideoDecoder`."""
 
+from framefeed.video.channel import Channel
 from framefeed.video.decoder import VideoDecoder
 from framefeed.video.metadata import VideoMetadata
 
-__all__ = ["VideoDecoder", "VideoMetadata"]
+__all__ = ["Channel", "VideoDecoder", "VideoMetadata"]

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from framefeed.backends import backend_name
+from framefeed.backends import backend_name, pictures
 from framefeed.errors import OptionError
+from framefeed.limits import RESULT_BYTES
 from framefeed.pixels import Pixels, resolve_pixels
 from framefeed.sources import Source, SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.access_units import access_units
+from framefeed.video.audio import Soundtrack
 from framefeed.video.clips import Clip, as_output, fill_clips, new_array
+from framefeed.video.device_reader import DeviceReader
 from framefeed.video.index import VideoIndex
 from framefeed.video.indexing import build_index
 from framefeed.video.metadata import VideoMetadata, describe
@@ -37,13 +41,15 @@ class VideoDecoder:
     Args:
         source: A path, URL, bytes-like object or binary file object.
         stream_index: Which stream to read, counted among all; by default the one a player shows.
-        backend: Where frames are decoded.
+        backend: Where frames are decoded: "CPU", "CUDA" or "Ascend"; by default as
+            `set_video_backend` chose.
         threads: The cores that one large read may use. None is all that the process may have,
             or one inside a worker process.
 
     Raises:
         SourceError: The source is missing or cannot be read.
         VideoError: It is not a video.
+        BackendError: The back end's device or driver is missing.
     """
 
     def __init__(
@@ -84,12 +90,21 @@ class VideoDecoder:
         self._backend = backend_name(backend)
         self._threads = threads
         self._source = source
+        self._reader: FrameReader
+        self._fill_clips: Callable[..., None]
         try:
             index = build_index(source, stream_index) if index is None else index
+            threads = threads or default_threads()
+            if self._backend == "CPU":
+                self._reader = FrameReader(source, index, self._backend, threads)
+                self._fill_clips = fill_clips
+            else:
+                self._reader = DeviceReader(source, index, self._backend, threads)
+                self._fill_clips = DeviceReader.fill
         except BaseException:
             source.close()
             raise
-        self._reader = FrameReader(source, index, self._backend, threads or default_threads())
+        self._sound = Soundtrack(source)
         self._closed = False
 
     @property
@@ -100,6 +115,11 @@ class VideoDecoder:
     def name(self) -> str:
         """The path, URL or description by which messages refer to the video."""
         return self._source.name
+
+    @property
+    def backend(self) -> str:
+        """The back end that serves the video: "CPU" once the chosen device has refused it."""
+        return self._reader.backend if isinstance(self._reader, DeviceReader) else "CPU"
 
     @cached_property
     def metadata(self) -> VideoMetadata:
@@ -142,7 +162,7 @@ class VideoDecoder:
         indices: Iterable[SupportsIndex],
         *,
         out: Any = None,
-        device: str | None = None,
+        device: Any = None,
         **pixels: Any,
     ) -> NDArray[Any]:
         """The frames at `indices`, in that order. Negative indices count from the end.
@@ -156,18 +176,23 @@ class VideoDecoder:
             dtype: "uint8" (default), "uint16", or "float32" in [0, 1].
             mean, std: Normalise each channel; they imply float32.
             layout: "THWC" (default), "TCHW" or "CTHW".
-            out: An array of the result's shape and type, to write into and return.
-            device: Where the result is left; by default in host memory.
+            out: An array or tensor of the result's shape and type, to write into and return.
+            device: "cuda:0" or "npu:0" leaves the result there, as a PyTorch tensor.
 
         Raises:
             FrameNotFoundError: An index is out of range.
             DamagedFrameError: A frame cannot be decoded correctly.
+            BackendError: The device is missing or has failed.
         """
         frames = selection.checked_indices(self.name, indices, len(self))
         options = self._pixels(**pixels)
         if device is not None and str(device) != "cpu":
-            raise OptionError(f"{self.name}: device={device!r} needs a hardware back end.")
-        given = None if out is None else as_output(self.name, out, options, len(frames))
+            return self._get_tensor(frames, options, out, device)
+        given = None
+        if out is not None:
+            if device is None and pictures.is_on_device(out):
+                return self._get_tensor(frames, options, out, out.device)
+            given = as_output(self.name, out, options, len(frames))
         if given is not None and given.flags.c_contiguous and given.flags.aligned:
             result = given
         else:
@@ -176,6 +201,23 @@ class VideoDecoder:
         if given is not None and given is not result:
             given[...] = result
         return result if out is None else out
+
+    def _get_tensor(self, frames: list[int], pixels: Pixels, out: Any, device: Any) -> NDArray[Any]:
+        device, shape = pictures.torch_device(self.name, device), pixels.shape(len(frames))
+        if out is None:
+            size = math.prod(shape) * np.dtype(pixels.dtype).itemsize
+            RESULT_BYTES.check(size, self.name, "the result (read fewer frames, or pass `size`)")
+            out = pictures.new_tensor(shape, pixels.dtype, device)
+        elif not pictures.is_on_device(out) or str(out.device) != device:
+            raise OptionError(f"{self.name}: out is not a tensor on {device}. Leave `device` out.")
+        pictures.check_out(self.name, out, shape, pixels.dtype)
+        if self.backend == "CPU":
+            on_host = new_array(self.name, pixels, len(frames))
+            self._fill([Clip(frames, pixels, on_host)])
+            pictures.copy_into(out, on_host)
+        else:
+            self._fill([Clip(frames, pixels, out)])
+        return cast("NDArray[Any]", out)  # a tensor, which callers of the usual case need not know
 
     def indices_at(
         self, seconds: ArrayLike, *, tolerance: float | None = None
@@ -206,12 +248,15 @@ class VideoDecoder:
         """The sound from `start` up to `stop`, in seconds from the first frame.
 
         The result is (channels, samples). Sample 0 is at `start`, with silence where the track
-        has none. By default the track keeps its own rate and channels.
-        """
-        from framefeed.video.audio import read_audio
+        has none. By default the track keeps its own rate and channels. With no `stop` it ends
+        where the video does.
 
+        Raises:
+            NoAudioStreamError: The file has no sound.
+            DamagedAudioError: Sound in the span cannot be decoded correctly.
+        """
         self._check_open()
-        return read_audio(self._source, self._index, start, stop, sample_rate, channels)
+        return self._sound.read(self._index, start, stop, sample_rate, channels)
 
     def packets(self) -> Iterator[bytes]:
         """The stream's access units in decode order, those that an edit list hides included.
@@ -232,7 +277,7 @@ class VideoDecoder:
     def _fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode."""
         self._check_open()
-        fill_clips(self._reader, clips, read_on=read_on)
+        self._fill_clips(self._reader, clips, read_on=read_on)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -242,6 +287,7 @@ class VideoDecoder:
         """Release the file and the codec. A caller's file object stays open."""
         self._closed = True
         self._reader.close()
+        self._sound.close()
         self._source.close()
 
     def __enter__(self) -> Self:
@@ -263,6 +309,12 @@ class VideoDecoder:
         source, fingerprint, index, backend, threads = state
         unchanged = source.fingerprint == fingerprint
         self._open(source, index if unchanged else None, index.info.stream_index, backend, threads)
+
+    def _repr_png_(self) -> bytes | None:
+        """What a notebook shows."""
+        from framefeed.video.preview import video_png
+
+        return None if self._closed else video_png(self)
 
     def __repr__(self) -> str:
         about = self.metadata

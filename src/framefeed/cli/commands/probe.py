@@ -9,8 +9,13 @@ import typer
 
 from framefeed import tools
 from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows
+from framefeed.tools.probing import BackendReport, probe_backends
 
-EXAMPLES = ["framefeed probe clip.mp4", "framefeed probe film.mkv --stream-index 1 --json"]
+EXAMPLES = [
+    "framefeed probe clip.mp4",
+    "framefeed probe film.mkv --stream-index 1 --json",
+    "framefeed probe --backends",
+]
 
 _OPENING = {
     "header": "reads only the header",
@@ -20,19 +25,37 @@ _OPENING = {
 
 
 def probe(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A video.")],
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help="A video.")] = None,
     stream_index: Annotated[
         int | None,
         typer.Option(help="Which stream, counted among all. By default the one a player shows."),
     ] = None,
+    backends: Annotated[
+        bool, typer.Option("--backends", help="Instead, list the back ends that can be used here.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what a video is and what reading it will cost."""
+    if backends == (file is not None):
+        raise typer.BadParameter("give either a video or --backends.", param_hint="FILE")
+    if file is None:
+        found = probe_backends()
+        if as_json:
+            print_json(found)
+        else:
+            print_rows((each.name, _status(each)) for each in found)
+        return
     report = tools.probe(file, stream_index=stream_index)
     if as_json:
         print_json(report)
     else:
         print_rows(_rows(report))
+
+
+def _status(backend: BackendReport) -> str:
+    if not backend.usable:
+        return f"not usable: {backend.problem}"
+    return "usable" if backend.tested_on_hardware else "usable, but never tested on real hardware"
 
 
 def _rows(report: tools.ProbeReport) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,316 @@
+"""One decoding channel of the device, from its first keyframe to the end of the stream.
+
+No call here blocks inside pyACL, which keeps the GIL, and every number given to it is a Python
+`int`, because it skips any other without a word.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from framefeed.backends.ascend import runtime
+from framefeed.backends.ascend.runtime import WAY_OUT, require, unsigned
+from framefeed.backends.ascend.streams import MAX_SIDE, PAYLOAD_TYPES, StreamFormat
+from framefeed.backends.base import UnsupportedStreamError
+from framefeed.errors import BackendError
+
+STALL_SECONDS = 5.0
+_IDLE_SECONDS = 0.0005
+
+# Sending waits for results beyond both: the device's own queue would take thousands of packets.
+_MAX_WAITING_BYTES = 1 << 30
+_MAX_WAITING_PICTURES = 40  # well above the 16 that reordering can hold back
+
+_VDEC, _BY_FRAME = 5, 1
+_NV12, _PLANAR_RGB = 1, 69  # the one RGB format that the vendor's own tests cover
+_TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
+_ROW_ALIGNMENT = 16
+_DECODED, _FAILED, _NO_PICTURE = 0, 1, 2
+_FLAGS = {
+    _NO_PICTURE: "no picture",
+    3: "too few reference frames",
+    4: "reference buffers too small",
+}
+_NO_BUFFER = dict.fromkeys(
+    ("width", "height", "width_stride", "height_stride", "pixel_format", "vir_addr", "buffer_size"),
+    0,
+)
+_END_OF_STREAM = {
+    "addr": 0,
+    "len": 0,
+    "pts": 0,
+    "need_display": 0,
+    "end_of_frame": 0,
+    "end_of_stream": 1,
+}
+
+
+@dataclass(slots=True)
+class RgbPicture:
+    """What came of one packet."""
+
+    pts: int
+    is_corrupt: bool
+    colorspace: int  # of the stream that it was converted from
+    planes: Any = None  # uint8 (3, H, W), an array or an NPU tensor; None if hidden or corrupt
+
+
+class _Sent(NamedTuple):
+    number: int
+    data: int  # addresses in device memory
+    picture: int  # 0 if hidden
+    awaited: bool
+
+
+class _Patience:
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        self._idle = 0.0
+
+    def wait(self) -> bool:
+        """Sleep a little, unless nothing has happened for too long."""
+        started = time.monotonic()
+        time.sleep(_IDLE_SECONDS)
+        self._idle += min(time.monotonic() - started, 0.1)  # a suspended job has not stalled
+        return self._idle < STALL_SECONDS
+
+
+class Session:
+    """`close` must follow, whatever is raised. With `tensors`, pictures stay on the device."""
+
+    def __init__(self, device: int, stream: StreamFormat, *, tensors: bool = False) -> None:
+        self._runtime = runtime.runtime_for(device)
+        self._acl, self._himpi = self._runtime.acl, self._runtime.acl.himpi
+        self._device, self.stream, self._tensors = device, stream, tensors
+        self._widest_row = stream.width + -stream.width % _ROW_ALIGNMENT
+        self._picture_bytes = 3 * stream.height * self._widest_row
+        self._channel: int | None = None
+        self._receiving = False
+        self._memory: set[int] = set()
+        self._spare_pictures: list[int] = []
+        self._sent: dict[int, _Sent] = {}  # by a running count, which is the device's pts
+        self._count = 0
+        self._results: list[RgbPicture] = []
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        if not hasattr(self._himpi, "sys_set_chn_csc_matrix"):
+            raise UnsupportedStreamError("this pyACL cannot set a colour matrix; upgrade CANN")
+        attributes, patience = self._attributes(), _Patience()
+        while True:  # other threads and processes hold a channel only while they read
+            self._channel, code = self._runtime.create_channel(self._device, attributes)
+            if self._channel is not None:
+                break
+            if not patience.wait():
+                said = f" ({runtime.describe(code)})" if code else ""
+                raise BackendError(
+                    f"Ascend device {self._device} has had no free channel for {STALL_SECONDS:g} s"
+                    f"{said}; it has {runtime.MAX_CHANNELS} at most. Finish or close other "
+                    "Channels, or use fewer threads and workers."
+                )
+        custom: dict[str, Any] = {"yuv_to_rgb_coefficient": {}, "rgb_to_yuv_coefficient": {}}
+        code = self._himpi.sys_set_chn_csc_matrix(_VDEC, self._channel, self.stream.matrix, custom)
+        require("sys_set_chn_csc_matrix", code)
+        require("vdec_start_recv_stream", self._himpi.vdec_start_recv_stream(self._channel))
+        self._receiving = True
+
+    def _attributes(self) -> dict[str, Any]:
+        """The values with which the vendor's own bindings are tested."""
+        codec = PAYLOAD_TYPES[self.stream.codec]
+        largest = {
+            "width": MAX_SIDE,
+            "height": MAX_SIDE,
+            "align": 0,
+            "bit_width": 1,  # 10 bits
+            "pixel_format": _NV12,
+            "compress_mode": 0,
+        }
+        return {
+            "type": codec,
+            "mode": _BY_FRAME,
+            "pic_width": MAX_SIDE,
+            "pic_height": MAX_SIDE,
+            "stream_buf_size": MAX_SIDE * MAX_SIDE * 3 // 2,
+            "frame_buf_size": int(self._himpi.vdec_get_pic_buf_size(codec, largest)),
+            "frame_buf_cnt": 33,
+            "video_attr": {
+                "ref_frame_num": 16,
+                "temporal_mvp_en": 1,
+                "tmv_buf_size": int(self._himpi.vdec_get_tmv_buf_size(codec, MAX_SIDE, MAX_SIDE)),
+            },
+        }
+
+    def send(self, unit: bytes, number: int, *, show: bool, awaited: bool) -> list[RgbPicture]:
+        """Send an Annex B access unit, and return the results that have come since the last call.
+
+        `finish` waits for the result of a packet that is `awaited`. Those of hidden packets come
+        in no particular order.
+        """
+        self._runtime.enter(self._device)
+        patience = _Patience()
+        while show and self._is_far_ahead():
+            self._fetch_or_wait(patience)
+        data, size = self._allocate(len(unit)), len(unit)
+        source = self._acl.util.bytes_to_ptr(unit)
+        require("memcpy", self._acl.rt.memcpy(data, size, source, size, _TO_DEVICE))
+        picture = 0
+        if show:
+            spare = self._spare_pictures
+            picture = spare.pop() if spare else self._allocate(self._picture_bytes)
+        self._count += 1
+        self._sent[self._count] = _Sent(number, data, picture, awaited or show)
+        self._offer(
+            {
+                "addr": data,
+                "len": size,
+                "pts": self._count,
+                "need_display": int(show),
+                "end_of_frame": 1,
+                "end_of_stream": 0,
+            },
+            {
+                **_NO_BUFFER,
+                "pixel_format": _PLANAR_RGB,
+                "vir_addr": picture,
+                "buffer_size": self._picture_bytes if show else 0,
+            },
+        )
+        return self._take_results()
+
+    def finish(self) -> list[RgbPicture]:
+        """End the stream and return the other results. The caller sees whether one is missing."""
+        self._runtime.enter(self._device)
+        self._offer(dict(_END_OF_STREAM), dict(_NO_BUFFER))
+        patience = _Patience()
+        while any(sent.awaited for sent in self._sent.values()) or not self._is_empty():
+            if self._fetch():
+                patience.renew()
+            elif not patience.wait():
+                if not self._is_empty():
+                    raise self._stalled()
+                break
+        return self._take_results()
+
+    def _is_far_ahead(self) -> bool:
+        most = max(_MAX_WAITING_PICTURES, _MAX_WAITING_BYTES // self._picture_bytes)
+        return len(self._sent) >= most and sum(bool(s.picture) for s in self._sent.values()) >= most
+
+    def _is_empty(self) -> bool:
+        status, code = self._himpi.vdec_query_status(self._channel)
+        require("vdec_query_status", code)
+        return not (status["left_stream_bytes"] or status["left_decoded_frames"])
+
+    def _offer(self, stream: dict[str, int], picture: dict[str, int]) -> None:
+        patience = _Patience()
+        while True:
+            code = unsigned(self._himpi.vdec_send_stream(self._channel, stream, picture, 0))
+            if code != runtime.QUEUE_FULL:
+                break
+            self._fetch_or_wait(patience)
+        require("vdec_send_stream", code)
+        self._fetch()
+
+    def _fetch_or_wait(self, patience: _Patience) -> None:
+        if self._fetch():
+            patience.renew()
+        elif not patience.wait():
+            raise self._stalled()
+
+    def _stalled(self) -> BackendError:
+        return BackendError(
+            f"Ascend device {self._device} has stalled: nothing came for {STALL_SECONDS:g} s. "
+            f"{WAY_OUT}"
+        )
+
+    def _fetch(self) -> bool:
+        """Take the results that are ready, and say whether there was one."""
+        before = len(self._results)
+        while True:
+            info, _, _, code = self._himpi.vdec_get_frame(self._channel, 0)
+            if unsigned(code) == runtime.NOTHING_YET:
+                break
+            require("vdec_get_frame", code)
+            sent = self._sent.pop(info["v_frame"]["pts"], None)
+            try:
+                if sent is not None:
+                    self._results.append(self._result(sent, info["v_frame"]))
+            finally:
+                code = self._himpi.vdec_release_frame(self._channel, info)
+            require("vdec_release_frame", code)
+            if sent is None:  # not ours, so no sign of progress either
+                break
+            self._memory.remove(sent.data)
+            require("free", self._acl.rt.free(sent.data))
+            if sent.picture:
+                self._spare_pictures.append(sent.picture)
+        return len(self._results) > before
+
+    def _take_results(self) -> list[RgbPicture]:
+        results, self._results = self._results, []
+        return results
+
+    def _result(self, sent: _Sent, frame: dict[str, Any]) -> RgbPicture:
+        flag, stream = frame["frame_flag"], self.stream
+        if not sent.picture or flag == _FAILED:
+            return RgbPicture(sent.number, flag not in (_DECODED, _NO_PICTURE), stream.colorspace)
+        if flag != _DECODED:
+            fault = _FLAGS.get(flag, f"flag {flag}")
+        elif (frame["width"], frame["height"]) != (stream.width, stream.height):
+            fault = f"{frame['width']}x{frame['height']} for {stream.width}x{stream.height}"
+        else:
+            planes = self._copy_out(sent.picture, frame["width_stride"][0])
+            return RgbPicture(sent.number, False, stream.colorspace, planes)
+        raise BackendError(f"Ascend lost the frame of packet {sent.number} ({fault}). {WAY_OUT}")
+
+    def _copy_out(self, address: int, stride: int) -> Any:
+        # Some chips pad rows to 16 pixels. The vendor's bindings take them to be packed.
+        height, width = self.stream.height, self.stream.width
+        shape = 3, height, stride if width <= stride <= self._widest_row else width
+        if self._tensors:
+            torch = sys.modules["torch"]
+            planes = torch.empty(shape, dtype=torch.uint8, device=f"npu:{self._device}")
+            # The copy knows no streams, and PyTorch may hand out memory that is still being read.
+            torch.npu.current_stream(self._device).synchronize()
+            target, kind = planes.data_ptr(), _WITHIN_DEVICE
+        else:
+            planes = np.empty(shape, np.uint8)
+            target, kind = planes.ctypes.data, _TO_HOST
+        size = int(3 * height * shape[2])
+        require("memcpy", self._acl.rt.memcpy(int(target), size, address, size, kind))
+        return planes[:, :, :width]
+
+    def _allocate(self, size: int) -> int:
+        address, code = self._acl.rt.malloc(size, 0)
+        require("malloc", code)
+        self._memory.add(int(address))
+        return int(address)
+
+    def close(self) -> None:
+        """Stop, destroy, and only then free what the device might still write to.
+
+        Return codes are ignored: nothing more could be done, and the first error says more.
+        """
+        channel, self._channel = self._channel, None
+        if channel is None or self._runtime.forked:
+            return
+        self._acl.rt.set_device(self._device)
+        try:
+            try:
+                if self._receiving:
+                    self._himpi.vdec_stop_recv_stream(channel)
+            finally:
+                self._runtime.destroy_channel(channel)
+        finally:
+            while self._memory:
+                self._acl.rt.free(self._memory.pop())
