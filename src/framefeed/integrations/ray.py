@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from framefeed.datasets import Sample
+from framefeed.datasets.parallel import TaskLostError
 from framefeed.errors import BackendError, FramefeedError
 from framefeed.loading import WorkerError
 from framefeed.loading.audio import AudioLike
@@ -36,7 +37,7 @@ _RETRIES = 3
 _MAX_READ_TASKS = 10_000
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    # Despite its name this holds on Linux too. Without it, Ray swaps 127.0.0.1 for a public address.
+    # Despite its name this holds on Linux too. Without it, Ray swaps 127.0.0.1 for a public one.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 
@@ -145,10 +146,13 @@ def _settle(future: Future[Any], task: Future[Any]) -> None:
         value, error = task.result()
     except BaseException as failure:
         reason = str(failure).strip().rpartition("\n")[2]
-        error = WorkerError(
-            f"A Ray task could not finish ({type(failure).__name__}: {reason}). Check that every "
-            "node has framefeed and enough memory."
-        )
+        if isinstance(failure, _import_ray().exceptions.WorkerCrashedError):
+            error = TaskLostError(f"its Ray worker died {1 + _RETRIES} times")
+        else:
+            error = WorkerError(
+                f"A Ray task could not finish ({type(failure).__name__}: {reason}). Check that "
+                "every node has framefeed and enough memory."
+            )
         error.__cause__ = failure
     with contextlib.suppress(InvalidStateError):  # cancelled meanwhile
         if error is None:

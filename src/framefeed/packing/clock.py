@@ -29,7 +29,7 @@ class Clock:
         longest = int((ticks - ticks[np.maximum(np.arange(len(ticks)) - reach, 0)]).max()) * unit
         exact = unit.denominator * -(-_MIN_TIMESCALE // unit.denominator)
         for timescale in (exact, _MIN_TIMESCALE, 1000):
-            if max(longest, 2) * timescale + len(ticks) < _MAX_OFFSET:
+            if max(float(longest), 2) * timescale + len(ticks) < _MAX_OFFSET:
                 break
         else:
             raise VideoError(

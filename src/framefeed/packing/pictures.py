@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from av import VideoFrame
@@ -44,9 +44,10 @@ def packed_size(height: int, width: int, short_side: int | None) -> Size:
 
 def planes_of(frame: VideoFrame) -> list[NDArray[np.uint8]]:
     """Views of the planes of an 8-bit planar picture."""
+    planes: tuple[Any, ...] = frame.planes  # which are buffers, though their stubs do not say so
     return [
         np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
-        for plane in frame.planes
+        for plane in planes
     ]
 
 

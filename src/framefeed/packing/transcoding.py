@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain
 from typing import Any, NamedTuple
@@ -53,11 +53,10 @@ def transcode(
     *,
     short_side: int | None = None,
     crf: float = DEFAULT_CRF,
-    checkpoint: Callable[[], object] = lambda: None,
 ) -> Transcoded:
     """Write every frame, upright and at its time, and the sound, to an MP4 at an absolute path.
 
-    `video` must have one thread. `checkpoint` is called often, and may raise to stop the work.
+    `video` must have one thread.
 
     Raises:
         VideoError: The video is damaged, or cannot be stored so.
@@ -68,7 +67,7 @@ def transcode(
         index = video._index
         clock = Clock(video.name, index, _B_FRAMES + 2)
         try:
-            converter, originals, losses = _write(video, path, clock, short_side, crf, checkpoint)
+            converter, originals, losses = _write(video, path, clock, short_side, crf)
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
@@ -91,7 +90,6 @@ def _write(
     clock: Clock,
     short_side: int | None,
     crf: float,
-    checkpoint: Callable[[], object],
 ) -> tuple[PictureConverter, dict[int, VideoFrame], list[str]]:
     """Also returns a few of the pictures that the encoder was given, and what was lost."""
     info, count, times = video._index.info, len(video), video.timestamps
@@ -105,7 +103,6 @@ def _write(
 
     def packets(stream: VideoStream) -> Iterator[av.Packet[Any]]:
         for number, picture in enumerate(chain([first], pictures)):
-            checkpoint()
             frame = converter.convert(picture)
             frame.pts = number  # so that pauses and repeated times do not sway the encoder
             if number in judged:
@@ -145,7 +142,7 @@ def _pictures(video: VideoDecoder) -> Iterator[VideoFrame]:
 def _add_stream(
     output: OutputContainer, converter: PictureConverter, rate: Fraction, crf: float
 ) -> VideoStream:
-    rate = Fraction(min(max(rate, 1), 1000)).limit_denominator(1001)
+    rate = min(max(rate, Fraction(1)), Fraction(1000)).limit_denominator(1001)
     options = {"preset": _PRESET, "crf": str(crf), "x264-params": ":".join(_X264)}
     stream = output.add_stream("libx264", rate, options)
     assert isinstance(stream, VideoStream)

@@ -1,0 +1,121 @@
+"""`framefeed pack`."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from framefeed import tools
+from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.output import (
+    JsonFlag,
+    counted,
+    format_bytes,
+    print_json,
+    print_rows,
+    printable,
+    progress_bar,
+)
+from framefeed.cli.ray_option import RayOption, ray_executor
+
+EXAMPLES = [
+    "framefeed pack kinetics/train packed --transcode --short-side 256",
+    "framefeed pack train.csv packed --root videos",
+    "framefeed pack s3://bucket/videos packed --transcode --ray auto",
+]
+
+_SHOWN_LEFT_OUT = 20
+
+
+def pack(
+    source: DatasetArgument,
+    out: Annotated[
+        str, typer.Argument(metavar="OUT", help="A new or empty folder, or one with this pack.")
+    ],
+    transcode: Annotated[
+        bool, typer.Option("--transcode", help="Encode the videos again, for cheap random access.")
+    ] = False,
+    short_side: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Shrink larger pictures to N pixels on the shorter side."),
+    ] = None,
+    crf: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="The quality, from 1 (best) to 51. By default 23."),
+    ] = None,
+    shard_size: Annotated[
+        float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
+    ] = 256,
+    workers: Annotated[
+        int | None, typer.Option(help="Worker processes. By default one for each core.")
+    ] = None,
+    ray: RayOption = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace a pack that has another source or settings."),
+    ] = False,
+    decrypt: Annotated[
+        bool, typer.Option("--decrypt", help="Write an encrypted dataset in the clear.")
+    ] = False,
+    subset: SubsetOption = None,
+    root: RootOption = None,
+    key_file: KeyFileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a dataset as WebDataset shards, with their index.
+
+    Videos are copied unchanged unless --transcode is given. Those that cannot be read are left
+    out, and listed. After an interruption, the same command continues.
+    """
+    with ray_executor(ray) as executor, progress_bar() as progress, warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        report = tools.pack(
+            source,
+            out,
+            transcode=transcode,
+            short_side=short_side,
+            crf=crf,
+            shard_bytes=round(shard_size * 1e6),
+            workers=workers,
+            executor=executor,
+            overwrite=overwrite,
+            decrypt=decrypt,
+            progress=progress,
+            subset=subset,
+            root=root,
+            encryption_key=key_file,
+        )
+    if as_json:
+        print_json(report)
+    else:
+        print_rows(_rows(report))
+
+
+def _show_warning(message: object, *details: object, **more: object) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
+
+
+def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
+    shards = counted(len(report.shards), "shard")
+    kept = f" ({report.kept_shards:,} from an earlier run)" if report.kept_shards else ""
+    yield "pack", f"{report.folder}: {shards}{kept}"
+    left_out = f"; {len(report.left_out):,} left out" if report.left_out else ""
+    yield "samples", f"{report.num_samples:,} in {counted(report.num_videos, 'video')}{left_out}"
+    ratio = report.packed_bytes / max(report.source_bytes, 1)
+    source = format_bytes(report.source_bytes)
+    yield "size", f"{format_bytes(report.packed_bytes)}, {ratio:.2f} times the source's {source}"
+    if report.psnr_db is None:
+        yield "quality", "unchanged: the videos are copied"
+    else:
+        worst = f"the worst video has {report.worst_psnr_db:.1f}"
+        yield "quality", f"{report.psnr_db:.1f} dB PSNR in YUV on sampled frames; {worst}"
+    yield "time", f"{report.seconds:,.1f} s"
+    yield from (("warning", warning) for warning in report.warnings)
+    for each in report.left_out[:_SHOWN_LEFT_OUT]:
+        yield "left out", f"{each.key or f'sample {each.sample_index}'}: {each.reason}"
+    if hidden := len(report.left_out[_SHOWN_LEFT_OUT:]):
+        yield "left out", f"and {hidden:,} more, which --json lists"

@@ -1,0 +1,153 @@
+"""A pack's folder. Whenever the process dies, every shard in it is whole and in the manifest."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from framefeed.datasets import saved
+from framefeed.datasets.folder import is_video_name
+from framefeed.datasets.locations import is_hidden_name
+from framefeed.datasets.shards.grouping import is_shard_name
+from framefeed.packing.files import PARTIAL, publish, write_whole
+from framefeed.packing.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    PackError,
+    ShardRecord,
+    read_manifest,
+)
+from framefeed.packing.plan import Unit, digest_of
+
+WORK_FOLDER = ".framefeed-packing"  # while it exists, the pack is unfinished
+
+
+class PackFolder:
+    """Holds the folder against other packers, from entering to leaving."""
+
+    def __init__(self, path: Path, wanted: Manifest) -> None:
+        self.path, self.work = path, path / WORK_FOLDER
+        self.manifest = wanted
+
+    def __enter__(self) -> Self:
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise PackError(f"{self.path}: this is not a folder. Name a new or empty one.")
+        self._is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(self.path, os.O_RDONLY)
+        try:
+            self._acquire()
+            self._earlier = self._read()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_new:
+            with suppress(OSError):  # unless something was written
+                self.path.rmdir()
+        os.close(self._lock)
+
+    def _acquire(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PackError(
+                f"{self.path}: another process is packing into this folder. Wait for it to end."
+            ) from None
+        except OSError:
+            pass  # some network file systems have no locks
+
+    def _read(self) -> Manifest | None:
+        names = {name for name in os.listdir(self.path) if not is_hidden_name(name)}
+        earlier = read_manifest(self.path / MANIFEST_NAME) if MANIFEST_NAME in names else None
+        if earlier is not None:  # a README may stay, but these would be read as part of the pack
+            names = {name for name in names if is_shard_name(name) or is_video_name(name)}
+            names -= {record.name for record in earlier.shards}
+        if names:
+            raise PackError(
+                f"{self.path}: it holds {min(names)}, which is not part of a pack made here. Name "
+                "a new or empty folder."
+            )
+        return earlier
+
+    def resume(self, units: Sequence[Unit], *, overwrite: bool) -> None:
+        """Take over the earlier shards that hold what would be written now."""
+        earlier, wanted = self._earlier, self.manifest
+        if earlier is None:
+            return
+        reason, start = None, 0
+        if earlier.settings != wanted.settings:
+            settings = ", ".join(f"{name}={value}" for name, value in earlier.settings.items())
+            reason = f"made with other settings ({settings})"
+        elif earlier.classes != wanted.classes:
+            reason = "of a dataset with other classes"
+        for record in earlier.shards:
+            if reason is None and record.digest != digest_of(units[start : start + record.units]):
+                reason = f"whose source was another, or has changed since ({record.name} differs)"
+            if reason is None:
+                wanted.shards.append(record)
+                start += record.units
+        if outdated := earlier.shards[len(wanted.shards) :]:
+            if not overwrite:
+                raise PackError(
+                    f"{self.path}: it holds a pack {reason}. Name another folder, or pass "
+                    "--overwrite (overwrite=True in Python) to replace what differs."
+                )
+            self._mark_unfinished()
+            for record in outdated:
+                (self.path / record.name).unlink(missing_ok=True)
+
+    def has(self, record: ShardRecord) -> bool:
+        path = self.path / record.name
+        return path.is_file() and path.stat().st_size == record.bytes
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / saved.INDEX_NAME).exists() and not self.work.exists()
+
+    def _mark_unfinished(self) -> None:
+        self.work.mkdir(exist_ok=True)
+        if self._earlier is not None:
+            (self.path / saved.INDEX_NAME).unlink(missing_ok=True)
+
+    def begin(self) -> None:
+        self._mark_unfinished()
+        for leftover in self.work.glob(f"*{PARTIAL}"):
+            leftover.unlink(missing_ok=True)
+        self._save_manifest()
+
+    def add(self, number: int, record: ShardRecord, partial: Path) -> None:
+        """Make a written tar the shard of that number."""
+        path = self.path / record.name
+        path.unlink(missing_ok=True)  # only ever our own: `_read` has refused any other
+        self._part(record).unlink(missing_ok=True)
+        self.manifest.shards[number : number + 1] = [record]
+        self._save_manifest()
+        publish(partial, path)
+
+    def index(self, record: ShardRecord) -> None:
+        if record.samples and not self._part(record).exists():
+            saved.save_part(os.fspath(self.path / record.name), os.fspath(self._part(record)))
+
+    def finish(self) -> None:
+        parts = [os.fspath(self._part(each)) for each in self.manifest.shards if each.samples]
+        saved.merge_parts(parts, os.fspath(self.path))
+        shutil.rmtree(self.work)
+
+    def abandon(self) -> None:
+        """Remove the traces of a pack that has no shard."""
+        (self.path / MANIFEST_NAME).unlink(missing_ok=True)
+        shutil.rmtree(self.work, ignore_errors=True)
+
+    def _part(self, record: ShardRecord) -> Path:
+        return self.work / f"{record.name}.index"
+
+    def _save_manifest(self) -> None:
+        write_whole(self.path / MANIFEST_NAME, self.manifest.encode(), self.work)

@@ -1,0 +1,163 @@
+"""The work on one video, which runs in a worker process or on another machine.
+
+Its result waits in the pack's work folder until its shard is written, and so outlives a kill.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from framefeed.datasets.folder import VIDEO_EXTENSIONS
+from framefeed.errors import DatasetError, LimitError, VideoError
+from framefeed.packing.files import is_remote, partial_file, pieces, publish, write_whole
+from framefeed.packing.plan import Video
+from framefeed.packing.transcoding import transcode
+from framefeed.sources import FileSource, Source
+from framefeed.video import VideoDecoder
+
+_EXTENSIONS = {
+    **{"matroska": "mkv", "mpegts": "ts", "mpeg": "mpg", "mpegvideo": "m2v", "asf": "wmv"},
+    **{"ogg": "ogv", "yuv4mpegpipe": "y4m", "live_flv": "flv", "jpeg_pipe": "jpg"},
+}
+
+
+class Settings(NamedTuple):
+    """All that decides a stored video's bytes."""
+
+    transcode: bool
+    short_side: int | None
+    crf: float | None
+
+
+@dataclass
+class Staged:
+    """What became of a video."""
+
+    problem: str | None = None
+    """Why it cannot be packed."""
+    has_file: bool = False
+    """If not, its bytes are to be read from the source."""
+    extension: str = "mp4"
+    bytes: int = 0
+    num_frames: int = 0
+    source_size: tuple[int, int] = (0, 0)
+    size: tuple[int, int] = (0, 0)
+    psnr: float | None = None
+    losses: list[str] = field(default_factory=list)
+
+
+class Task(NamedTuple):
+    source: Source
+    path: Path
+    settings: Settings
+
+
+def staged_path(work: Path, video: Video, settings: Settings) -> Path:
+    return work / f"{hashlib.sha256(ascii((video, settings)).encode()).hexdigest()[:32]}.video"
+
+
+def discard(path: Path) -> None:
+    path.with_suffix(".json").unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def keep(path: Path, staged: Staged, data: bytes | None) -> None:
+    """Store what `stage` had to send back."""
+    if data is not None:
+        write_whole(path, data, path.parent)
+        _record(path, staged)
+
+
+def stage(task: Task) -> tuple[Staged, bytes | None]:
+    """Check, fetch or transcode a video, unless that is done already.
+
+    A machine that does not see the work folder returns the file's bytes instead.
+
+    Raises:
+        OSError: The source has become unreachable, or the result cannot be written.
+    """
+    source, path, settings = task
+    with closing(source):
+        if path.parent.is_dir():
+            return _recorded(path) or _stage(source, path, settings), None
+        with tempfile.TemporaryDirectory(prefix="framefeed-") as folder:
+            path = Path(folder, path.name)
+            staged = _stage(source, path, settings)
+            return staged, path.read_bytes() if staged.has_file else None
+
+
+def _recorded(path: Path) -> Staged | None:
+    try:
+        staged = Staged(**json.loads(path.with_suffix(".json").read_bytes()))
+        staged.source_size, staged.size = _pair(staged.source_size), _pair(staged.size)
+        return staged if path.stat().st_size == staged.bytes else None
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _pair(values: Sequence[int]) -> tuple[int, int]:
+    height, width = values
+    return height, width
+
+
+def _record(path: Path, staged: Staged) -> None:
+    write_whole(path.with_suffix(".json"), json.dumps(asdict(staged)).encode(), path.parent)
+
+
+def _stage(source: Source, path: Path, settings: Settings) -> Staged:
+    with ExitStack() as stack:
+        result = None
+        try:
+            if is_remote(source):  # one long request instead of many short ones
+                result = stack.enter_context(partial_file(path.parent))
+                source = _download(source, result)
+            with VideoDecoder(source, backend="CPU", threads=1) as video:
+                staged = _describe(video)
+                if settings.crf is not None:
+                    result = stack.enter_context(partial_file(path.parent))
+                    staged.size, staged.psnr, losses = transcode(
+                        video,
+                        os.fspath(result),
+                        short_side=settings.short_side,
+                        crf=settings.crf,
+                    )
+                    staged.extension = "mp4"
+                    staged.losses += losses
+        except (VideoError, LimitError, DatasetError) as error:
+            return Staged(problem=str(error))
+        if result is not None:
+            staged.has_file, staged.bytes = True, result.stat().st_size
+            publish(result, path)
+            _record(path, staged)
+        return staged
+
+
+def _download(source: Source, path: Path) -> Source:
+    with path.open("wb") as file:
+        file.writelines(pieces(source))
+    local = FileSource(os.fspath(path))
+    local.name = source.name
+    return local
+
+
+def _describe(video: VideoDecoder) -> Staged:
+    about = video.metadata
+    extension = video.name.rpartition(".")[2].lower()
+    if extension not in VIDEO_EXTENSIONS:
+        extension = _EXTENSIONS.get(about.container, about.container.removesuffix("_pipe"))
+    return Staged(
+        extension=extension,
+        bytes=video._source.size,
+        num_frames=about.num_frames,
+        source_size=(about.height, about.width),
+        size=(about.height, about.width),
+        losses=["a file that ends early is packed as far as it goes"] * about.truncated,
+    )
