@@ -74,6 +74,7 @@ from framefeed.tools import (
     probe,
     sheet,
 )
+from framefeed.tools.probing import BackendReport, probe_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
 from framefeed.video.audio import DamagedAudioError, NoAudioStreamError
 from framefeed.video.read_video import read_video, read_video_timestamps
@@ -83,6 +84,7 @@ __all__ = [
     "Annotation",
     "AnnotationType",
     "BackendError",
+    "BackendReport",
     "BackendWarning",
     "Batch",
     "Bbox",
@@ -149,6 +151,7 @@ __all__ = [
     "open_dataset",
     "pack",
     "probe",
+    "probe_backends",
     "read_video",
     "read_video_timestamps",
     "set_video_backend",

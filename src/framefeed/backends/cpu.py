@@ -20,6 +20,9 @@ _DECODER_NAMES = {"av1": "libdav1d"}
 # These hide errors unless told to stop at them; the others flag the frames that they patch up.
 _SILENT_ON_ERRORS = frozenset({"hevc", "mjpeg"})
 
+KEYFRAME_MARK = {"keyframe": b""}
+"""Side data for a container's keyframe flag. PNG adds a picture without it to the one before."""
+
 
 def configure(context: VideoCodecContext, codec: str, *, threads: int = 1) -> None:
     """Set up a decoder so that it reports damage and returns frames as early as it can."""
@@ -133,6 +136,9 @@ class CpuChannel:
 
 def _attach(packet: av.Packet[Any], side_data: Mapping[str, bytes]) -> None:
     for kind, content in side_data.items():
+        if kind in KEYFRAME_MARK:
+            packet.is_keyframe = True
+            continue
         code = packet_sidedata_type_from_literal(cast(Any, kind))
         entry = cast(Any, PacketSideData)(code, len(content))
         entry.update(content)

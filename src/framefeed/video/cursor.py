@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from av import VideoFrame
 
 from framefeed.backends import PacketChannel, PacketRejectedError
+from framefeed.backends.cpu import KEYFRAME_MARK
 from framefeed.errors import DamagedFrameError
 from framefeed.sources import Source
 from framefeed.video.feeds import Payload, open_feed
@@ -117,7 +118,8 @@ class Cursor:
         for data, at, end in self._feed.read([first]):
             try:
                 if end > at:
-                    channel.send(data[at:end], first, keep=False, side_data=self._side_data(first))
+                    side_data = self._side_data(first) | KEYFRAME_MARK
+                    channel.send(data[at:end], first, keep=False, side_data=side_data)
             except PacketRejectedError:
                 pass  # damage there need not spoil the other groups
 
@@ -156,6 +158,8 @@ class Cursor:
             if "new_extradata" in side_data or number == self._start:
                 extradata = side_data.get("new_extradata", self._index.info.spec.extradata)
                 self._syntax.configure(extradata)
+        if not self._syntax.understood and self._is_entry(number):
+            side_data = (side_data or {}) | KEYFRAME_MARK
         traits = self._syntax.inspect(buffer, at, end) if end > at else MALFORMED
         if traits & MALFORMED or (buffer.endswith(_BLANK, at, end) and self._blanked(number + 1)):
             self._faults[number] = True
@@ -179,6 +183,10 @@ class Cursor:
         if expected:
             self._in_flight[number] = frame, not traits & DISPOSABLE
         self._receive(pictures)
+
+    def _is_entry(self, number: int) -> bool:
+        entries = self._index.entries.data
+        return bool(entries[bisect_right(entries, number) - 1] == number)
 
     def _blanked(self, number: int) -> bool:
         """Whether a packet starts with zeros. Those that end the one before are then no padding."""

@@ -12,6 +12,7 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from framefeed.backends import PacketRejectedError, open_channel
+from framefeed.backends.cpu import KEYFRAME_MARK
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index import Int32s
@@ -53,7 +54,10 @@ def learn_order(source: Source, scan: Scan, first: int) -> Learned:
         ):
             try:
                 if number >= first:
-                    note(channel.send(bytes(packet), number, side_data=changes.get(number)))
+                    side_data = changes.get(number, {})
+                    if packet.is_keyframe and not scan.syntax.understood:
+                        side_data |= KEYFRAME_MARK
+                    note(channel.send(bytes(packet), number, side_data=side_data))
             except PacketRejectedError:
                 rejected[number] = True
         try:
