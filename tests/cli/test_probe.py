@@ -9,7 +9,7 @@ import pytest
 
 import framefeed as ff
 from framefeed.tools import probe
-from tests.support import CORPUS, CORPUS_DIR, barcode_video, corpus_files
+from tests.support import CORPUS, CORPUS_DIR, ROOT, barcode_video, corpus_files
 from tests.support.commands import error_message, run_command
 
 NO_B_FRAMES = {"x264-params": "keyint=10:bframes=0:scenecut=0"}
@@ -93,3 +93,31 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(video_path, tmp_path):
 @pytest.mark.parametrize("file", ["missing.mp4", "web_page.mp4", "audio_only.mp4"])
 def test_failure_is_one_line_that_names_the_file(file):
     assert file in error_message(run_command("probe", CORPUS_DIR / file, "--json"))
+
+
+def test_back_ends_are_listed_with_what_each_lacks(tmp_path):
+    (tmp_path / "acl.py").write_text(
+        "from tests.backends.fake_acl import FakeAcl\nimport sys\nsys.modules['acl'] = FakeAcl()"
+    )
+    env = {**os.environ, "PYTHONPATH": f"{tmp_path}:{ROOT}", "CUDA_VISIBLE_DEVICES": ""}
+
+    table = run_command("probe", "--backends", env=env)
+    reports = json.loads(run_command("probe", "--backends", "--json", env=env).stdout)
+
+    cpu, cuda, ascend = table.stdout.splitlines()
+    assert (table.returncode, table.stderr, cpu.split()) == (0, "", ["CPU", "usable"])
+    assert "not usable" in cuda and "install the NVIDIA driver" in cuda
+    assert ascend == "Ascend  usable, but never tested on real hardware"
+    assert [(each["name"], each["usable"], each["tested_on_hardware"]) for each in reports] == [
+        ("CPU", True, True),
+        ("CUDA", False, False),
+        ("Ascend", True, False),
+    ]
+
+
+@pytest.mark.parametrize("arguments", [[], ["clip.mp4", "--backends"]])
+def test_it_takes_a_file_or_backends(arguments):
+    done = run_command("probe", *arguments)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "either a video or --backends" in done.stderr

@@ -19,6 +19,7 @@ from framefeed.video.syntax.nal import NalSyntax
 
 _STARTS_ANNEX_B = re.compile(rb"\0{2,}\x01[\0-\x7f]")
 _PARAMETER_SETS = {"h264": {7, 8}, "hevc": {32, 33, 34}}
+_BESIDE_PICTURES = {"h264": set(range(6, 14)), "hevc": set(range(32, 41))}
 _SKIPPED_LEADING = (8, 9)  # H.265's RASL pictures, which refer to the group before their keyframe
 _IDR = {"h264": (5,), "hevc": (19, 20)}
 
@@ -60,7 +61,8 @@ class PacketParser:
         assert isinstance(syntax, NalSyntax)
         if not _STARTS_ANNEX_B.match(data):
             return Packet(data, keep, MALFORMED, "has no start code, so it is not Annex B")
-        data, self._held = self._held + data, b""
+        has_lengths = _fits_length_fields(data)
+        data, self._held = self._held + data if started else data, b""
         units = [data[at : min(at + 3, end)] for at, end in syntax.units(data, 0, len(data))]
         kinds = [unit[0] & 31 if self._codec == "h264" else unit[0] >> 1 for unit in units]
         has_all_headers = _PARAMETER_SETS[self._codec].issubset(kinds)
@@ -71,6 +73,8 @@ class PacketParser:
         if traits & MALFORMED:
             return Packet(data, keep, traits, "is damaged")
         if traits & NO_PICTURE:
+            if has_lengths or not _BESIDE_PICTURES[self._codec].issuperset(kinds):
+                return Packet(data, keep, MALFORMED, "is not an Annex B access unit")
             self._held = data if traits & HAS_HEADERS else b""
             return None
         fields = 2 if isinstance(syntax, H264Syntax) and syntax._has_fields else 1
@@ -94,6 +98,14 @@ class PacketParser:
             return len(unit) > 1 and unit[0] & 31 in (1, 2, 5) and unit[1] >= 0x80
         in_base_layer = len(unit) > 2 and not unit[0] & 1 and unit[1] < 8
         return in_base_layer and unit[0] >> 1 <= 21 and unit[2] >= 0x80
+
+
+def _fits_length_fields(data: bytes) -> bool:
+    """As in an MP4, where the length of a unit of 256 to 511 bytes looks like a start code."""
+    at = 0
+    while at + 4 < len(data):
+        at += 4 + int.from_bytes(data[at : at + 4])
+    return at == len(data)
 
 
 class PacketDecoder:

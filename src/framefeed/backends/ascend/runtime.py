@@ -120,7 +120,7 @@ def _started(call: str, device: int, code: int) -> None:
         )
 
 
-_runtimes: dict[object, Runtime] = {}
+_runtimes: dict[int, Runtime] = {}  # by the module's id; `setdefault` settles a race of threads
 
 
 def runtime_for(device: int) -> Runtime:
@@ -131,6 +131,6 @@ def runtime_for(device: int) -> Runtime:
         raise BackendError(f"Ascend needs pyACL, which is missing ({error}). {_INSTALL}") from None
     if not hasattr(acl, "himpi"):
         raise BackendError(f"The module `acl` is not a pyACL with acl.himpi. {_INSTALL}")
-    runtime = _runtimes.get(acl) or _runtimes.setdefault(acl, Runtime(acl))
+    runtime = _runtimes.get(id(acl)) or _runtimes.setdefault(id(acl), Runtime(acl))
     runtime.enter(device)
     return runtime

@@ -1,0 +1,156 @@
+"""A strict double of PyAV's CUDA hwaccel, which decodes for real with the software decoders."""
+
+import errno
+import os
+import weakref
+from types import SimpleNamespace
+
+import av
+
+_REAL = av.CodecContext
+_SOFTWARE = {"av1": "libdav1d"}
+_SURFACES = {
+    "yuv420p": "nv12",
+    "yuvj420p": "nv12",
+    "yuv420p10le": "p010le",
+    "yuv420p12le": "p016le",
+    "yuv444p": "yuv444p",
+}
+
+
+def ffmpeg_error(code):
+    try:
+        av.error.err_check(-code)
+    except av.FFmpegError as error:
+        return error
+
+
+class FakeNvdec:
+    """Stands in for `av.CodecContext`. The attributes set here change how it behaves."""
+
+    def __init__(self):
+        self.gpus = 2
+        self.primary_is_taken = False  # by a library other than PyTorch
+        self.torch = None  # a FakeDevices
+        self.widest = 4096
+        self.gives_cpu_frames = False
+        self.missing_codecs = set()
+        self.lost = set()  # the frames that never come out, counted from 0
+        self.failures = {}  # n -> the error that the n-th packet gives
+        self.download_fails = False
+
+        self.violations, self.options, self.used_devices = [], [], set()
+        self.packets = self.frames = self.downloads = self.decoders = 0
+        self.alive = weakref.WeakSet()  # contexts and frames
+        self._pid = os.getpid()
+
+    def rule(self, holds, broken):
+        if not holds:
+            self.violations.append(broken)
+            raise AssertionError(broken)
+
+    def create(self, codec, mode=None, hwaccel=None):
+        if hwaccel is None:
+            return _REAL.create(codec, mode)
+        self.rule(os.getpid() == self._pid, "CUDA in a forked process")
+        self.rule(not codec.endswith("_cuvid"), "NVIDIA's own parser")
+        self.rule(hwaccel.is_hw_owned, "every frame would be downloaded")
+        self.rule(not hwaccel.allow_software_fallback, "a silent fallback")
+        configs = av.Codec(codec, "r").hardware_configs
+        if codec in self.missing_codecs or all(c.device_type.name != "cuda" for c in configs):
+            return _REAL.create(codec, mode)
+        self._open_device(hwaccel.device_id, dict(hwaccel.options))
+        return _Context(self, codec, hwaccel.device_id, dict(hwaccel.options))
+
+    def _open_device(self, gpu, options):
+        self.options.append(options)
+        primary, current = (options.get(key) == "1" for key in ("primary_ctx", "current_ctx"))
+        if gpu >= self.gpus:
+            raise ffmpeg_error(errno.EPERM)
+        if primary and current:
+            raise ffmpeg_error(errno.EINVAL)
+        if primary and (self.primary_is_taken or (self.torch and self.torch.cuda_started)):
+            raise ffmpeg_error(errno.ENOTSUP)
+        if current:
+            self.rule(self.torch.context_of_thread() == gpu, "the thread has another context")
+
+
+class _Context:
+    is_hwaccel = True
+
+    def __init__(self, nvdec, codec, gpu, options):
+        shared = "1" in options.values()
+        software = _REAL.create(_SOFTWARE.get(codec, codec), "r")
+        vars(self).update(nvdec=nvdec, gpu=gpu, shared=shared, software=software, used=False)
+        nvdec.alive.add(self)
+
+    def __getattr__(self, name):
+        return getattr(self.software, name)
+
+    def __setattr__(self, name, value):
+        self.nvdec.rule(name != "pix_fmt", "pix_fmt names the hardware's format")
+        setattr(self.software, name, value)
+
+    def decode(self, packet):
+        nvdec = self.nvdec
+        nvdec.rule(os.getpid() == nvdec._pid, "CUDA in a forked process")
+        nvdec.decoders += not self.used
+        vars(self)["used"] = True
+        nvdec.used_devices.add(self.gpu)
+        if packet is not None:
+            nvdec.packets += 1
+            if error := nvdec.failures.get(nvdec.packets - 1):
+                raise error
+        frames = self.software.decode(packet)
+        if nvdec.gives_cpu_frames:
+            return frames
+        if self.software.width > nvdec.widest or any(
+            f.format.name not in _SURFACES for f in frames
+        ):
+            raise ffmpeg_error(errno.ENOSYS)
+        first, nvdec.frames = nvdec.frames, nvdec.frames + len(frames)
+        return [_Frame(self, each) for n, each in enumerate(frames, first) if n not in nvdec.lost]
+
+
+class _Frame:
+    """Its pixels can be reached only by a download or through DLPack."""
+
+    format = SimpleNamespace(name="cuda")
+
+    def __init__(self, context, frame):
+        for name in ("pts", "is_corrupt", "width", "height", "colorspace", "color_range"):
+            setattr(self, name, getattr(frame, name))
+        self.nvdec, self.gpu, self.shared = context.nvdec, context.gpu, context.shared
+        self.sw_format = av.VideoFormat(_SURFACES[frame.format.name])
+        self.being_read = False  # by work on the GPU that nobody has waited for
+        self._frame = frame
+        self.nvdec.alive.add(self)
+
+    def surface(self):
+        return self._frame.reformat(format=self.sw_format.name, threads=1)
+
+    def reformat(self, **options):
+        if self.nvdec.download_fails:
+            raise ffmpeg_error(errno.EIO)
+        self.nvdec.downloads += 1
+        return self.surface().reformat(**options)
+
+    @property
+    def planes(self):
+        return tuple(_Plane(self, plane) for plane in self.surface().planes)
+
+    def __del__(self):
+        if self.being_read:
+            self.nvdec.violations.append("a frame was dropped while the GPU was reading it")
+
+
+class _Plane:
+    def __init__(self, frame, plane):
+        self._frame, self._plane = frame, plane
+
+    def __dlpack__(self, *, stream=None):
+        frame = self._frame
+        if stream is not None or frame.sw_format.name not in ("nv12", "p010le", "p016le"):
+            raise NotImplementedError
+        frame.nvdec.rule(frame.shared, "memory of a CUDA context that PyTorch cannot reach")
+        return SimpleNamespace(capsule=self._plane.__dlpack__(), frame=frame)
