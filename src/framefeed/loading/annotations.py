@@ -90,7 +90,9 @@ def output_annotations(
     }
     clips = [
         [_of_frame(found[index], placement) for index in row]
-        for row, placement in zip(np.atleast_2d(indices).tolist(), _placements(views[name]), strict=True)
+        for row, placement in zip(
+            np.atleast_2d(indices).tolist(), _placements(views[name]), strict=True
+        )
     ]
     return clips[0] if indices.ndim == 1 else clips
 

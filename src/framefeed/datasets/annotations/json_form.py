@@ -14,6 +14,7 @@ from framefeed.datasets.annotations.runs import runs_to_text
 from framefeed.errors import OptionError
 
 _REQUIRED: Any = object()
+_ALWAYS_PLAIN = {type(None), bool, str}
 _NAMES = {int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _PLAIN_SHAPES = {"polygon": kinds.Polygon, "polyline": kinds.PolyLine, "cuboid_2d": kinds.Cuboid2D}
 
@@ -35,7 +36,7 @@ def member(owner: Any, key: str, kind: type, default: Any = _REQUIRED) -> Any:
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON can hold it. As in Datumaro, NaN and infinities become None."""
-    if value is None or isinstance(value, str | bool):
+    if type(value) in _ALWAYS_PLAIN or isinstance(value, str):
         return value
     if isinstance(value, int):
         if not -(2**63) <= value < 2**64:
@@ -43,10 +44,11 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        if not all(isinstance(key, str) for key in value):
+    if isinstance(value, (dict, Mapping)):
+        members = {key: plain(each) for key, each in value.items() if isinstance(key, str)}
+        if len(members) < len(value):
             raise OptionError(f"the keys of {value!r:.60} must be text")
-        return {key: plain(each) for key, each in value.items()}
+        return members
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     if isinstance(value, np.ndarray | np.generic):

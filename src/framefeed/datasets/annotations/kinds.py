@@ -186,7 +186,9 @@ class Bbox(Shape):
         self.points = placement.map_box(self.points)
         if placement.crops:
             ends = [float(side) for side in placement.size[::-1]] * 2
-            self.points = [min(max(at, 0.0), end) for at, end in zip(self.points, ends, strict=True)]
+            self.points = [
+                min(max(at, 0.0), end) for at, end in zip(self.points, ends, strict=True)
+            ]
 
 
 @dataclass(slots=True, init=False)
@@ -268,10 +270,13 @@ class FrameAnnotations(list[Annotation]):
     """False if the dataset says nothing of the frame, which may then show objects all the same."""
 
 
-def _numbers(owner: Annotation, given: ArrayLike, count: int | None) -> list[float]:
+def _numbers(owner: Annotation, given: Any, count: int | None) -> list[float]:
     """`count` floats, or any number of pairs."""
     try:
-        numbers: list[float] = np.asarray(given).ravel().astype(float, casting="same_kind").tolist()
+        if type(given) is list and set(map(type, given)) == {float}:  # the quick, usual case
+            numbers: list[float] = given.copy()
+        else:
+            numbers = np.asarray(given).ravel().astype(float, casting="same_kind").tolist()
     except (TypeError, ValueError):
         raise OptionError(f"{owner.type} takes numbers, not {given!r:.80}") from None
     if len(numbers) % 2 if count is None else len(numbers) != count:

@@ -51,7 +51,9 @@ def _media(media: Media | None) -> dict[str, Any]:
         return {"video": form if media.end_frame is None else form | {"end_frame": media.end_frame}}
     if isinstance(media, PointCloud):
         images = list(map(_image, media.extra_images))
-        return {"point_cloud": {"path": media.path}} | ({"related_images": images} if images else {})
+        return {"point_cloud": {"path": media.path}} | (
+            {"related_images": images} if images else {}
+        )
     return {}
 
 

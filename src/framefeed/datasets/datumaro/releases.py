@@ -17,7 +17,9 @@ class Release(NamedTuple):
 
     def require(self, first: Release, what: str) -> None:
         if self < first:
-            raise OptionError(f"Datumaro {self} cannot read {what}; choose release {first} or later")
+            raise OptionError(
+                f"Datumaro {self} cannot read {what}; choose release {first} or later"
+            )
 
 
 OLDEST = Release(1, 2)

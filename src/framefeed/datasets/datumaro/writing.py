@@ -112,7 +112,9 @@ def write(
     try:
         header = _header(dataset, categories, infos)
     except MALFORMED as error:
-        raise OptionError(f"{target.path}: the categories or infos are not valid: {error}.") from None
+        raise OptionError(
+            f"{target.path}: the categories or infos are not valid: {error}."
+        ) from None
     with _appearing(target.path) as folder, ExitStack() as files:
         job = _Job(target, folder, files, model.class_names(header.categories))
         for name, samples in groups.items():
@@ -178,7 +180,9 @@ class _Job:
             if not isinstance(name, str) or name[:1] in ("", ".") or {"/", "\\", "\0"} & set(name):
                 raise OptionError(f"{name!r} cannot name a subset, as it must name a file.")
             _, form, release, key, encrypt_media = self._target
-            writer = JsonWriter() if form == "datumaro" else BinaryWriter(release, key, encrypt_media)
+            writer = (
+                JsonWriter() if form == "datumaro" else BinaryWriter(release, key, encrypt_media)
+            )
             body = self._files.enter_context((self._folder / f".{name}.body").open("x+b"))
             self.subsets[name] = _Subset(writer, body, set())
         return self.subsets[name]
@@ -199,7 +203,9 @@ class _Job:
         except (DatasetError, OSError):
             raise
         except (*MALFORMED, TypeError) as error:
-            raise OptionError(f"{self._target.path}: {sample!r} cannot be written: {error}.") from None
+            raise OptionError(
+                f"{self._target.path}: {sample!r} cannot be written: {error}."
+            ) from None
         subset.ids.add(item_id)
         self._kinds.add(model.MEDIA_NUMBERS["none" if media is None else media.kind])
         self._decrypts |= self._target.key is None and getattr(sample, "encrypted", False)
@@ -219,6 +225,8 @@ class _Job:
     def finish(self, header: model.Header) -> None:
         if not header.media_type or not model.media_type_allows(header.media_type, self._kinds):
             header = header._replace(media_type=model.narrowest_media_type(self._kinds))
+        if self._target.format == "datumaro" and len(self._kinds - {model.NO_MEDIA}) > 1:
+            header = header._replace(media_type=model.ANY_MEDIA)  # its JSON reader is stricter
         if not self.subsets:
             self.declare(_DEFAULT_SUBSET)  # or the categories would be lost
         for name, (writer, body, _) in self.subsets.items():
@@ -255,10 +263,10 @@ def _check(annotation: Any, release: releases.Release) -> None:
     """Refuse what a reader would refuse, as the fields can be changed after they were checked."""
     if not isinstance(annotation, kinds.Annotation) or not hasattr(annotation, "type"):
         raise ValueError(f"{annotation!r:.60} is not an annotation such as Bbox")
-    if not isinstance(annotation.attributes, Mapping):
+    if not isinstance(annotation.attributes, (dict, Mapping)):
         raise ValueError("attributes must be a dict")
     label = getattr(annotation, "label", None)
-    if not isinstance(label, numbers.Integral) and (label is not None or annotation.type == "label"):
+    if not hasattr(label, "__index__") and (label is not None or annotation.type == "label"):
         raise ValueError(f"label={label!r} must be a position among the categories")
     if isinstance(annotation, kinds.Shape):
         count = len(annotation.points)

@@ -197,7 +197,9 @@ def _check_signature(path: str, head: bytes) -> None:
     if head.startswith(b"version https://git-lfs"):
         raise DatasetError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if not head.startswith(SIGNATURE):
-        cause = "it is truncated" if SIGNATURE.startswith(head) else "Datumaro's signature is missing"
+        cause = (
+            "it is truncated" if SIGNATURE.startswith(head) else "Datumaro's signature is missing"
+        )
         raise damaged(path, "offset 0", cause)
 
 

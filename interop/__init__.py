@@ -1,0 +1,1 @@
+"""Checks against real Datumaro; `make interop` runs them."""
