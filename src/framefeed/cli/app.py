@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import pkgutil
 import sys
@@ -26,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             build_app()(arguments, prog_name="framefeed")
     except (FramefeedError, OSError) as error:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()  # or a log of both streams would have the message first
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(1)
 

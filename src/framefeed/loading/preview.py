@@ -44,7 +44,7 @@ def batch_strips(batch: Batch, *, frames: int, side: int) -> Iterator[Strip]:
             chosen = spread(len(indices), frames)
             cells = []
             for place, pixels in zip(chosen, _as_rgb(clip[chosen], batch._legend), strict=True):
-                size = fitted(*pixels.shape[:2], side)
+                size = fitted(pixels.shape[0], pixels.shape[1], side)
                 picture = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
                 shapes = annotations_at(batch.annotations[row], name, view, place)
                 draw_annotations(picture, shapes, pixels.shape[:2], _classes(batch))

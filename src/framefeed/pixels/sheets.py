@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -54,7 +56,9 @@ def font(size: int = 13) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def legible(text: str) -> str:
     """One line that the built-in font can draw: beyond ASCII it has only empty boxes."""
-    return " ".join(text.split()).encode("ascii", "backslashreplace").decode()
+    line = unicodedata.normalize("NFKD", " ".join(text.split()))
+    plain = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", line)  # accents
+    return unicodedata.normalize("NFC", plain).encode("ascii", "backslashreplace").decode()
 
 
 def draw_sheet(strips: Sequence[Strip], columns: int) -> Image.Image:

@@ -1,4 +1,4 @@
-"""`bench`: how fast the caller's own data loads, where the time goes, and what a pack would gain."""
+"""`bench`: how fast a dataset loads, where the time goes, and what a pack would gain."""
 
 from __future__ import annotations
 

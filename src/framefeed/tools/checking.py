@@ -25,6 +25,7 @@ from framefeed.tools.progress import Progress, no_progress
 from framefeed.video.threads import usable_cores
 
 _RANGES_NAMED = 3
+_FEW_FRAMES = 30  # decoding so many costs no more than reaching one clip
 _QUEUED_PER_WORKER = 2
 
 
@@ -192,5 +193,5 @@ def _judge(found: Findings, use: _Use, max_spacing: int) -> Iterator[tuple[str, 
     elif found.keyframe_spacing > max_spacing:
         cause = f"keyframes are up to {found.keyframe_spacing:,} frames apart"
         yield "slow", f"{cause}. `framefeed pack --transcode` brings them closer."
-    elif found.opens_by_decoding:
+    elif found.opens_by_decoding and count > _FEW_FRAMES:
         yield "slow", "opening it decodes all of it. `framefeed index` does that once."

@@ -1,0 +1,97 @@
+"""`bench`. Its times are checked for adding up, never for their size."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import framefeed as ff
+from tests.support import CORPUS, write_video
+from tests.support.commands import error_message, run_command
+
+BRIEFLY = {"seconds": 0.05, "workers": 0, "batch_size": 2}
+
+
+def test_the_stages_account_for_the_time(class_folder):
+    report = ff.bench(class_folder, pack_videos=0, **BRIEFLY)
+
+    work = sum(report.stage_seconds.values()) * report.num_clips
+    assert 0 < report.stage_seconds["decode"] * report.num_clips < work <= report.seconds
+    assert report.clips_per_second == pytest.approx(report.num_clips / report.seconds)
+    assert (report.num_samples, report.packing) == (6, None)
+
+
+def test_the_count_is_of_the_clips_read_after_the_first_batch(class_folder):
+    shapes = []
+
+    def note(clip, rng):
+        shapes.append(clip.shape)
+        return clip
+
+    report = ff.bench(class_folder, ff.UniformFrames(3), transform=[note], pack_videos=0, **BRIEFLY)
+
+    assert shapes == [(3, 144, 256, 3)] * (2 + report.num_clips)
+
+
+def test_the_gain_is_measured_on_a_real_pack_that_is_then_removed(tmp_path):
+    source, scratch = tmp_path / "videos", tmp_path / "scratch"
+    video = write_video(source / "a.mp4", 40, gop=40)
+    scratch.mkdir()
+    options = "--seconds 0.05 --workers 1 --short-side 72 --size 32 --json"
+
+    done = run_command("bench", source, *options.split(), env={**os.environ, "TMPDIR": scratch})
+
+    gain = json.loads(done.stdout)["packing"]
+    packed = ff.pack(
+        source, tmp_path / "pack", transcode=True, short_side=72, workers=0
+    ).packed_bytes
+    assert gain["size_ratio"] == pytest.approx(packed / video.stat().st_size, rel=0.02)
+    assert (gain["num_videos"], gain["short_side"]) == (1, 72)
+    assert (gain["epochs_to_pay_off"] is not None) == (gain["speed_up"] > 1)
+    assert list(scratch.iterdir()) == []
+    assert list(source.iterdir()) == [video]
+
+
+def test_unreadable_videos_are_noted_and_the_rest_measured(video_path, tmp_path):
+    shutil.copy(video_path, tmp_path)
+    shutil.copy(CORPUS["web_page.mp4"].path, tmp_path)
+
+    done = run_command("bench", tmp_path, "--seconds", 0.05, "--workers", 0, "--size", 32)
+
+    rows = [line.split("  ")[0] for line in done.stdout.splitlines()]
+    assert {"speed", "open", "decode", "as a pack", "packing"} <= set(rows)
+    assert "measured on 1 video\n" in done.stdout
+    assert "web_page.mp4" in done.stdout
+
+
+def test_samples_of_one_video_count_once_in_the_trial(video_path):
+    samples = [ff.Sample(video_path, frame_range=(i, i + 8)) for i in range(4)]
+
+    assert ff.bench(samples, short_side=32, **BRIEFLY).packing.num_videos == 1
+
+
+@pytest.mark.parametrize("reason", ["encrypted", "too long"])
+def test_packing_is_left_out_with_its_reason(reason, video_path, monkeypatch):
+    sample = ff.Sample(video_path)
+    if reason == "encrypted":
+        sample.encrypted = True
+    else:
+        monkeypatch.setattr("framefeed.tools.benchmarking._MAX_TRIAL_PIXELS", 59 * 144 * 256)
+
+    report = ff.bench([sample], **BRIEFLY)
+
+    assert report.packing is None
+    assert reason in report.notes[-1]
+
+
+def test_nothing_readable_is_one_message():
+    done = run_command("bench", CORPUS["web_page.mp4"].path, "--workers", 0)
+
+    assert "web_page.mp4" in error_message(done)
+
+
+@pytest.mark.parametrize("options", [{"seconds": 0}, {"pack_videos": -1}, {"workers": -1}], ids=str)
+def test_bad_options_are_refused(options, class_folder):
+    with pytest.raises(ff.OptionError, match=next(iter(options))):
+        ff.bench(class_folder, **options)

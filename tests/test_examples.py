@@ -1,0 +1,98 @@
+"""Each script in examples/ runs as a user would run it, and does what it says."""
+
+import os
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from PIL import Image
+
+import framefeed as ff
+from tests.support import ROOT, write_video
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_example(name, *arguments):
+        command = [sys.executable, EXAMPLES / f"{name}.py", *map(str, arguments)]
+        environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout.decode().splitlines()
+
+    return run_example
+
+
+def test_every_example_has_a_test_and_is_in_the_reference():
+    names = {path.stem for path in EXAMPLES.glob("*.py")}
+
+    assert {name for name in names if f"test_{name}" not in globals()} == set()
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert set(re.findall(r"\(\.\./examples/(\w+)\.py\)", reference)) == names
+
+
+def test_train_classifier(run, tmp_path):
+    torch = pytest.importorskip("torch")
+    checkpoint = tmp_path / "framefeed-demo" / "classifier.pt"
+
+    (verdict,) = run("train_classifier")
+    unbroken = torch.load(checkpoint)["model"]
+    checkpoint.unlink()
+    run("train_classifier", "--stop-after", 6)
+    early = torch.load(checkpoint)["model"]
+
+    assert run("train_classifier") == ["resuming in epoch 1", verdict]
+    assert int(re.search(r"(\d+)%", verdict)[1]) >= 90  # chance is 25
+    for name, weights in torch.load(checkpoint)["model"].items():
+        assert torch.equal(weights, unbroken[name])
+        assert not torch.equal(weights, early[name])
+
+
+def test_vision_language(run, tmp_path):
+    write_video(tmp_path / "videos" / "tall.mp4", 25, size=(480, 270))
+    write_video(tmp_path / "videos" / "small.mp4", 200, size=(60, 90), rate=5)
+
+    small, tall = run("vision_language", "videos")
+
+    assert small.startswith("small (32, 3, 56, 84) <0.00 s><image>")
+    assert tall == "tall (2, 3, 280, 168) <0.00 s><image><0.96 s><image>"
+
+
+def test_cameras(run, video_path, tmp_path):
+    faster = write_video(tmp_path / "faster.mp4", 120, rate=60)
+
+    lines = run("cameras", video_path, faster)
+
+    assert len(lines) == 20
+    assert {"1.0 s, front: [15, 20, 25], 0 padded", "1.0 s, wrist: [36, 48, 60], 0 padded"} < {
+        *lines
+    }
+    assert "0.2 s, wrist: [0, 0, 12], 1 padded" in lines
+
+
+def test_datumaro_boxes(run, video_path, tmp_path):
+    # A box over the whole picture fills whatever crop is drawn.
+    whole = [ff.Bbox(0, 0, 256, 144, label=1, object_id=7)]
+    samples = [ff.Sample(video_path, key=f"f{i}", anchor=i, annotations=whole) for i in (20, 21)]
+    ff.write_datumaro(samples, tmp_path / "boxes", categories=["car", "bus"])
+
+    lines = run("datumaro_boxes", "boxes")
+
+    assert sorted(lines) == [f"f{i}, frame {i}: bus, track 7, [0, 0, 224, 224]" for i in (20, 21)]
+    assert Image.open(tmp_path / "boxes.png").width > 4 * 224
+
+
+def test_webm_shards(run, tmp_path):
+    for number, frames in enumerate((11, 20)):
+        (tmp_path / "caption").write_text(f"caption {number}")
+        with tarfile.open(tmp_path / f"{number:03}.tar", "w") as shard:
+            shard.add(write_video(tmp_path / "v.webm", frames, codec="vp9"), f"k{number}.webm")
+            shard.add(tmp_path / "caption", f"k{number}.txt")
+
+    lines = run("webm_shards", "{000..001}.tar")
+
+    assert sorted(lines) == ["k0 (3, 224, 224, 3) caption 0", "k1 (4, 224, 224, 3) caption 1"]
