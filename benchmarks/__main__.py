@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import framefeed as ff
@@ -21,7 +22,8 @@ def _arguments(names: list[str]) -> argparse.Namespace:
     add("-w", "--workloads", nargs="+", choices=names, default=names, metavar="NAME",
         help=f"any of {', '.join(names)} (default: all)")  # fmt: skip
     add("-r", "--rounds", type=int, default=3, help="each request counts with its best round")
-    add("--backend", help="where framefeed decodes; the peers stay on the CPU")
+    add("--backend", metavar="NAME",
+        help="where framefeed decodes: CPU, CUDA or Ascend; the peers stay on the CPU")  # fmt: skip
     add("--save", nargs="?", type=Path, const=results.SAVED, metavar="FILE",
         help="update these workloads in FILE (default: benchmarks/results.json)")  # fmt: skip
     arguments = parser.parse_args()
@@ -29,6 +31,10 @@ def _arguments(names: list[str]) -> argparse.Namespace:
         parser.error("--rounds must be 1 or more")
     if arguments.folder and not arguments.folder.is_dir():
         parser.error(f"{arguments.folder} is not a folder")
+    if arguments.backend:
+        with ff.Channel("h264", backend=arguments.backend) as channel:  # is the device there?
+            if channel.backend != "CPU" and arguments.save == results.SAVED:
+                parser.error("the saved results are the CPU's; give --save another file")
     return arguments
 
 
@@ -44,7 +50,13 @@ def main() -> None:
     measured = []
     for name in arguments.workloads:
         start = time.perf_counter()
-        run = results.Run(conditions, list(workloads[name](bench)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", ff.BackendWarning)  # the CPU's time would pass for it
+            try:
+                run = results.Run(conditions, list(workloads[name](bench)))
+            except ff.BackendWarning as refusal:
+                print(f"{name} is left out: {refusal}", file=sys.stderr)
+                continue
         print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
         for result in run.results:
             for contender, milliseconds in result.milliseconds.items():

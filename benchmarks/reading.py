@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -34,7 +35,7 @@ def compare_reads(
     heat: int,
     keep_open: bool = False,
 ) -> Result:
-    """The fastest rival's CPU time over framefeed's.
+    """The fastest rival's CPU time over framefeed's; wall time, if an accelerator decodes.
 
     The first `heat` requests choose the rivals' configurations that run the whole race.
     With `keep_open`, each video is opened once, outside the timing.
@@ -45,7 +46,11 @@ def compare_reads(
     contenders |= finalists(requests, heat, notes, make_jobs)
     if bench.on_cpu:
         contenders[FLOOR] = floor_jobs(requests)
-    return against_fastest(name, task, race(contenders, bench.rounds), target, notes)
+    else:
+        notes.append(f"Wall time, with framefeed on {bench.backend} and the peers on the CPU")
+        Expected(requests[0]).require(OURS, contenders[OURS][0]())
+    clock = time.process_time if bench.on_cpu else time.perf_counter
+    return against_fastest(name, task, race(contenders, bench.rounds, clock), target, notes)
 
 
 def against_fastest(

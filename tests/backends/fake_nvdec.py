@@ -89,6 +89,9 @@ class _Context:
 
     def __setattr__(self, name, value):
         self.nvdec.rule(name != "pix_fmt", "pix_fmt names the hardware's format")
+        self.nvdec.rule(
+            name != "reorder_depth" or value <= 4, "more held back than it has surfaces"
+        )
         setattr(self.software, name, value)
 
     def decode(self, packet):

@@ -156,10 +156,12 @@ class PacketDecoder:
             self._channel.reset()
             return
         self._close_channel()
-        # The deepest buffer, because a decoder that finds its own too shallow drops a picture.
-        spec = CodecSpec(self._codec, reorder_depth=MAX_REORDER - 1 if self._codec == "h264" else 0)
+        spec = CodecSpec(self._codec)
         if self.device is None:
-            self._channel = open_channel("CPU", spec)
+            # The deepest buffer, because a decoder that finds its own too shallow drops a picture.
+            # NVDEC has only as many surfaces as the stream's headers ask for.
+            depth = MAX_REORDER - 1 if self._codec == "h264" else 0
+            self._channel = open_channel("CPU", spec._replace(reorder_depth=depth))
         else:
             self._channel = open_device_channel(self.device, spec, tensors=self._tensors)
 
