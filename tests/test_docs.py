@@ -49,6 +49,8 @@ def run_page(page: Path, folder: Path) -> subprocess.CompletedProcess[str]:
     script = []
     for kind, code, line in blocks_of(page):
         if kind == "sh":
+            installs = re.search(r"^make |pip install", code, re.MULTILINE)
+            assert not installs, f"{page.name}:{line}: fence this block as {SETUP!r}"
             shell = ["bash", "-euo", "pipefail", "-c", code]
             code = f"__import__('subprocess').run({shell!r}, check=True)"
         if kind in ("sh", "python"):
@@ -58,7 +60,7 @@ def run_page(page: Path, folder: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [sys.executable, "-c", "\n".join(script)],
         cwd=folder,
-        env={**os.environ, "PATH": path, "RAY_USAGE_STATS_ENABLED": "0"},
+        env={**os.environ, "PATH": path, "RAY_ADDRESS": "local"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
