@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 import operator
+import os
+import sys
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import SupportsIndex, overload
 
 from framefeed.datasets.sample import Sample
+from framefeed.sources import redact
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def warn(message: str) -> None:
+    """Warn about a dataset, at the line of the user's code that opened it."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(redact(message), stacklevel=level)
 
 
 class Dataset(Sequence[Sample]):
@@ -18,6 +32,9 @@ class Dataset(Sequence[Sample]):
 
     classes: list[str]
     """The name of each label, or empty where labels have no names."""
+
+    _listed_from: Sequence[str] | None = None
+    """The files, folders and patterns on which the listing rests; None if that is unknown."""
 
     @abstractmethod
     def _sample(self, position: int) -> Sample:

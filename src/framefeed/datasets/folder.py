@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from framefeed.datasets.base import Dataset
-from framefeed.datasets.locations import absolute, join, subfolders
+from framefeed.datasets.locations import (
+    absolute,
+    base_name,
+    common_folder,
+    join,
+    relative,
+    subfolders,
+)
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.texts import Texts
 
@@ -38,14 +45,36 @@ class FolderDataset(Dataset):
     def __len__(self) -> int:
         return len(self._paths)
 
+    def _video(self, position: int) -> str:
+        return join(self._root, self._paths[position])
+
     def _sample(self, position: int) -> Sample:
         path = self._paths[position]
         top, nested, _ = path.partition("/")
         return Sample(
-            join(self._root, path),
+            self._video(position),
             key=path.rpartition(".")[0],
             label=self._labels[top] if nested else None,
         )
+
+
+class VideosDataset(FolderDataset):
+    """Videos named one by one, as if they were alone in the folder that they have in common."""
+
+    def __init__(self, locations: list[str], name: str) -> None:
+        self.name = name
+        self._videos = Texts(map(absolute, locations))
+        self._root = common_folder(self._videos)
+        is_place = self._root.strip("/")[-1:] not in ("", ":")  # not a mix of hosts or of protocols
+        paths = [
+            relative(video, self._root) if is_place else base_name(video) for video in self._videos
+        ]
+        self._paths = Texts(paths)
+        self.classes = sorted(_top_folders(paths))
+        self._labels = {name: label for label, name in enumerate(self.classes)}
+
+    def _video(self, position: int) -> str:
+        return self._videos[position]  # with any query, which a signed URL needs
 
 
 def _top_folders(paths: list[str]) -> set[str]:

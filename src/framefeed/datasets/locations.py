@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote, urlsplit
 
 from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
-
-try:  # until sources has them
-    from framefeed.sources import glob_urls, is_url
-except ImportError:
-
-    def is_url(text: str) -> bool:
-        return "://" in text
-
+from framefeed.sources import glob_urls, is_url, is_url_pattern, redact
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
@@ -28,6 +24,24 @@ _SYSTEM_NAMES = frozenset(
 )
 _MAX_EXPANDED = 10_000_000
 _SEPARATOR = re.compile(r"::(?![0-9a-fA-F:]*\])")  # but not inside an IPv6 address
+_consulted: ContextVar[dict[str, None] | None] = ContextVar("consulted", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[dict[str, None]]:
+    """Collects the files, folders and patterns on which a listing rests, for the saved index."""
+    seen: dict[str, None] = {}
+    token = _consulted.set(seen)
+    try:
+        yield seen
+    finally:
+        _consulted.reset(token)
+
+
+def consulted(location: str) -> None:
+    """Note that a change to this would change the listing that is being made."""
+    if (seen := _consulted.get()) is not None:
+        seen[absolute(location)] = None
 
 
 def as_text(path: Any, option: str) -> str:
@@ -39,10 +53,13 @@ def as_text(path: Any, option: str) -> str:
     text = os.fsdecode(path)
     if text.lstrip().startswith("pipe:"):
         url = re.search(r"\w+://[^\s'\"]+", text)
+        example = redact(url[0]) if url else "s3://bucket/shard-{000..099}.tar"
         raise OptionError(
-            f"{text}: commands are never run. Pass the shards' URL itself, such as "
-            f"{url[0] if url else 's3://bucket/shard-{000..099}.tar'}."
+            f"A pipe: command is never run. Pass the shards' URL itself, such as {example}"
         )
+    if text.startswith("file:") and not os.path.exists(text):
+        text = re.sub(r"^file:(//(localhost)?)?", "", text)
+        return text if os.path.exists(text) else unquote(text, errors="surrogateescape")
     return text if is_url(text) else os.path.expanduser(text)
 
 
@@ -87,24 +104,22 @@ def _variable(match: re.Match[str]) -> str:
 def _expand_braces(pattern: str) -> Iterable[str]:
     if "{" not in pattern:
         return [pattern]
-    from braceexpand import UnbalancedBracesError, braceexpand
+    from braceexpand import braceexpand
 
     ranges = re.findall(r"\{(-?\d+)\.\.(-?\d+)", pattern)
     if math.prod(abs(int(last) - int(first)) + 1 for first, last in ranges) > _MAX_EXPANDED:
         raise OptionError(f"{pattern}: this names over {_MAX_EXPANDED:,} files. Check the ranges.")
     try:
         return braceexpand(pattern, escape=False)
-    except UnbalancedBracesError:
+    except ValueError:
         raise OptionError(f"{pattern}: the braces do not match. Write {{000..099}}.") from None
 
 
 def _matches(name: str) -> list[str]:
-    if is_url(name):
-        found = glob_urls(name) if "*" in _url_path(name) else [name]
-    elif os.path.exists(name):
-        found = [name]
-    else:
-        found = sorted(glob.glob(name, recursive=True))
+    if not is_url_pattern(name) if is_url(name) else os.path.exists(name):
+        return [name]
+    consulted(name)
+    found = glob_urls(name) if is_url(name) else sorted(glob.glob(name, recursive=True))
     if not found:
         cause = "nothing matches this pattern" if "*" in name else "no such file or folder"
         raise SourceNotFoundError(f"{name}: {cause}. Check the path.")
@@ -125,7 +140,9 @@ def base_name(location: str) -> str:
 
 
 def absolute(location: str) -> str:
-    return location.rstrip("/") if is_url(location) else os.path.abspath(location)
+    if is_url(location):
+        return location if "?" in location else location.rstrip("/")
+    return os.path.abspath(location)
 
 
 def parent(location: str) -> str:
@@ -149,6 +166,13 @@ def relative(location: str, folder: str) -> str:
     return _url_path(location).removeprefix(_url_path(prefix))
 
 
+def common_folder(locations: Iterable[str]) -> str:
+    """The deepest folder that holds them all."""
+    levels = zip(*(parent(location).split("/") for location in locations), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, levels)
+    return "/".join(names[0] for names in shared) or "/"
+
+
 def is_hidden_name(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
@@ -157,6 +181,7 @@ def files_below(folder: str) -> list[str]:
     """The sorted relative paths of the files in an absolute folder, less the hidden ones."""
     if not is_url(folder):
         return sorted(_walk(folder, "", frozenset()))
+    consulted(f"{folder}/**")
     paths = (relative(url, folder) for url in glob_urls(f"{folder}/**"))
     return sorted(path for path in paths if not any(map(is_hidden_name, path.split("/"))))
 
@@ -167,6 +192,7 @@ def subfolders(folder: str) -> set[str]:
 
 
 def _visible(folder: str) -> list[os.DirEntry[str]]:
+    consulted(folder)
     try:
         with os.scandir(folder) as entries:
             return [entry for entry in entries if not is_hidden_name(entry.name)]

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import numbers
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
 
 from framefeed.datasets import locations
-from framefeed.datasets.base import Dataset
-from framefeed.datasets.folder import FolderDataset, is_video_name
-from framefeed.datasets.locations import PathLike, is_url
+from framefeed.datasets.base import Dataset, warn
+from framefeed.datasets.folder import FolderDataset, VideosDataset, is_video_name
+from framefeed.datasets.lists import ListDataset
+from framefeed.datasets.locations import PathLike
 from framefeed.datasets.shards import ShardDataset
 from framefeed.datasets.shards.compressed import is_archive
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.datasets.shards.tar import BLOCK
-from framefeed.errors import DatasetError, OptionError, SourceNotFoundError
-from framefeed.sources import as_source
+from framefeed.datasets.texts import Texts
+from framefeed.errors import (
+    DatasetError,
+    FramefeedError,
+    OptionError,
+    OptionTypeError,
+    SourceNotFoundError,
+)
+from framefeed.sources import as_source, is_url, redact
+
+if TYPE_CHECKING:
+    from framefeed.datasets.datumaro import KeyLike
 
 _UNFINISHED_PACK = ".framefeed-packing"
 _LIST_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list")
@@ -26,56 +39,99 @@ _REMOTE_THREADS = 8
 def open_dataset(
     source: PathLike | Iterable[PathLike],
     *,
-    subset: str | None = None,
+    subset: str | Sequence[str] | None = None,
     root: PathLike | None = None,
-    encryption_key: str | bytes | None = None,
+    encryption_key: KeyLike | None = None,
     workers: int = 0,
+    coordinates: str = "upright",
 ) -> Dataset:
     """The samples of a folder, list file, set of tar shards, pack or Datumaro dataset.
 
     Args:
         source: A path or URL, a pattern such as `"shard-{000..099}.tar"` or `"*.tar"`, or a list
             of those.
-        subset: A subfolder, a value of a list's `split` column, or a Datumaro subset. None is all.
+        subset: A subfolder, a value of a list's `split` column, or Datumaro subsets. None is all.
         root: The folder that the paths in a list file start from; by default the list's own.
             For Datumaro, one more folder in which media may lie.
-        encryption_key: The key of an encrypted Datumaro dataset.
+        encryption_key: The key of an encrypted Datumaro dataset, or the path of its file.
         workers: How many shards, or parts of a Datumaro file, are read at a time while opening.
+        coordinates: "stored" if Datumaro annotations were drawn without a video's rotation.
 
     Raises:
         DatasetError: The source holds no video, or can be understood in more than one way.
     """
+    from framefeed.datasets.saved import open_saved
+
     source = locations.as_patterns(source)
-    return scan_dataset(
-        source, subset=subset, root=root, encryption_key=encryption_key, workers=workers
+    scan = partial(
+        scan_dataset,
+        source,
+        subset=subset,
+        root=root,
+        encryption_key=encryption_key,
+        workers=workers,
+        coordinates=coordinates,
     )
+    if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
+        return scan()
+    saved = open_saved(source, root=root, subset=subset, scan=scan)
+    return scan() if saved is None else saved
 
 
 def scan_dataset(
     source: PathLike | Iterable[PathLike],
     *,
-    subset: str | None = None,
+    subset: str | Sequence[str] | None = None,
     root: PathLike | None = None,
-    encryption_key: str | bytes | None = None,
+    encryption_key: KeyLike | None = None,
     workers: int = 0,
+    coordinates: str = "upright",
 ) -> Dataset:
     """`open_dataset`, but from the files themselves even where there is a saved index."""
+    from framefeed.datasets.datumaro import is_datumaro, open_datumaro
+
     patterns = locations.as_patterns(source)
-    name = patterns if isinstance(patterns, str) else _name_of(patterns)
     root = None if root is None else locations.as_text(root, "root")
+    only = patterns if isinstance(patterns, str) else patterns[0] if len(patterns) == 1 else None
+    if only is not None and not is_url(only) and is_datumaro(only):
+        return open_datumaro(
+            only,
+            subset=subset,
+            root=root,
+            encryption_key=encryption_key,
+            workers=workers,
+            coordinates=coordinates,
+        )
+    if not isinstance(workers, numbers.Integral) or workers < 0:
+        raise OptionError(f"workers={workers!r} must be a whole number, 0 or more.")
+    if not isinstance(subset, str | None):
+        raise OptionTypeError(f"subset={subset!r} must be one name.")
+    try:
+        with locations.recording() as consulted:
+            dataset = _scan(patterns, subset, root, workers)
+    except FramefeedError as error:
+        error.args = (redact(str(error)),)
+        raise
+    if encryption_key is not None or coordinates != "upright":
+        option = "coordinates" if encryption_key is None else "encryption_key"
+        raise OptionError(f"{redact(dataset.name)}: not a Datumaro dataset. Leave {option} out.")
+    dataset.name, dataset._listed_from = redact(dataset.name), Texts(consulted)
+    return dataset
+
+
+def _scan(patterns: str | list[str], subset: str | None, root: str | None, workers: int) -> Dataset:
+    name = patterns if isinstance(patterns, str) else _name_of(patterns)
     found = locations.expand(patterns)
-    if encryption_key is not None:
-        raise OptionError(f"{name}: only a Datumaro dataset takes an encryption_key. Leave it out.")
     kind = _common_kind(found, name)
     if kind == "list":
-        raise DatasetError(f"{name}: not a folder. Pass the folder that holds the videos.")
+        return ListDataset(found, name, root=root, subset=subset)
     if root is not None:
         raise OptionError(f"{name}: root is only for the paths in a list file. Leave it out.")
     if kind == "folder":
         return _open_folders(found, subset, workers)
     if subset is not None:
         raise OptionError(f"{name}: {kind}s have no subsets. Name only the files of {subset!r}.")
-    return _open_shards(found, name, workers) if kind == "shard" else _open_videos(found)
+    return _open_shards(found, name, workers) if kind == "shard" else VideosDataset(found, name)
 
 
 def _name_of(patterns: list[str]) -> str:
@@ -119,6 +175,11 @@ def _open_folders(folders: list[str], subset: str | None, workers: int) -> Datas
         folder = folder if subset is None else _subfolder(folder, subset)
         base = locations.absolute(folder)
         files = locations.files_below(base)
+        if datums := [path for path in files if path.endswith(".datum")]:
+            raise DatasetError(
+                f"{folder}: it holds the Datumaro file {datums[0]}. Pass that dataset's own "
+                "folder, which must be on this machine."
+            )
         tars = [locations.join(base, path) for path in files if is_shard_name(path)]
         if any(map(is_video_name, files)):
             if len(folders) > 1:
@@ -127,10 +188,9 @@ def _open_folders(folders: list[str], subset: str | None, workers: int) -> Datas
                     "above them, or a pattern of the videos such as 'train/*/*.mp4'."
                 )
             if tars:
-                warnings.warn(
+                warn(
                     f"{folder}: its videos are read, and tar files such as {tars[0]} are not. To "
-                    "read those instead, pass a pattern such as '*.tar'.",
-                    stacklevel=4,
+                    "read those instead, pass a pattern such as '*.tar'."
                 )
             return FolderDataset(folder, files)
         if not tars:
@@ -161,12 +221,6 @@ def _subfolder(folder: str, subset: str) -> str:
 
 
 def _open_shards(found: list[str], name: str, workers: int) -> Dataset:
+    for location in found:
+        locations.consulted(location)
     return ShardDataset(found, name, workers or (_REMOTE_THREADS if is_url(found[0]) else 1))
-
-
-def _open_videos(found: list[str]) -> Dataset:
-    """Like the folder that they have in common, were they alone in it."""
-    paths = [locations.absolute(location) for location in found]
-    folder = os.path.commonprefix([locations.parent(path) + "/" for path in paths])
-    folder = folder.rpartition("/")[0] or "/"
-    return FolderDataset(folder, [locations.relative(path, folder) for path in paths])

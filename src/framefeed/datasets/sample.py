@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from framefeed.errors import OptionError, OptionTypeError
-from framefeed.sources import Source, SourceLike, as_source
+from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
 from framefeed.video.index import VideoIndex
 
@@ -114,4 +114,4 @@ def _short(video: Any) -> str:
         return ", ".join(map(str, video))
     if isinstance(video, bytes | bytearray | memoryview):
         return f"<{len(video):,} bytes>"
-    return video.name if isinstance(video, Source) else str(video)
+    return video.name if isinstance(video, Source) else redact(str(video))

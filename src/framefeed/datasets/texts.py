@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
-class Texts:
+class Texts(Sequence[str]):
     """A list of strings in two buffers: quick to pickle, and never copied by a forked reader."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
@@ -22,6 +22,7 @@ class Texts:
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def __getitem__(self, position: int) -> str:
+    def __getitem__(self, position: int) -> str:  # type: ignore[override]
+        """The string at a position from 0 up."""
         start, stop = self._bounds[position], self._bounds[position + 1]
         return self._data[start:stop].decode("utf-8", "surrogatepass")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from array import array
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from framefeed.datasets.base import Dataset
+from framefeed.datasets.base import Dataset, warn
+from framefeed.datasets.packed_annotations import with_annotations
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.shards.fields import MemberFields
 from framefeed.datasets.shards.grouping import Shard, camera_names, scan_shard
@@ -50,16 +50,14 @@ class ShardDataset(Dataset):
         if not self._keys:
             raise DatasetError(f"{name}: no video, as the shards are empty. Check the path.")
         if left_out:
-            warnings.warn(
+            warn(
                 f"{name}: {len(left_out):,} samples have no video and are left out, such as "
-                f"{left_out[0]}. The members of a sample must be adjacent (tar --sort=name).",
-                stacklevel=2,
+                f"{left_out[0]}. The members of a sample must be adjacent (tar --sort=name)."
             )
         if links:
-            warnings.warn(
+            warn(
                 f"{name}: {len(links):,} videos are links and are left out, such as {links[0]}. "
-                "Write the shards with tar --dereference --hard-dereference.",
-                stacklevel=2,
+                "Write the shards with tar --dereference --hard-dereference."
             )
 
     def _add(self, shard: Shard, fields: dict[str, int], labels: dict[Any, int]) -> None:
@@ -99,9 +97,14 @@ class ShardDataset(Dataset):
         return len(self._keys)
 
     def _sample(self, position: int) -> Sample:
+        key, members, label, in_pack = self._entry(position)
+        return shard_sample(key, members, label, in_pack=in_pack)
+
+    def _entry(self, position: int) -> tuple[str, dict[str, MemberSource], Any, bool]:
+        """The arguments of `shard_sample`, found without reading."""
         shard = self._shards[bisect_right(self._shard_ends, position)]
         key = self._keys[position]
-        members: dict[str, Source] = {}
+        members: dict[str, MemberSource] = {}
         for at in range(self._member_bounds[position], self._member_bounds[position + 1]):
             field, offset = self._fields[self._field_numbers[at]], self._offsets[at]
             # The loader lets samples share a decode if their videos have one name.
@@ -110,12 +113,12 @@ class ShardDataset(Dataset):
                 shard.source.copy(), offset, self._sizes[at], name, located_in=shard.fingerprint
             )
         label = self._labels[self._label_numbers[position]]
-        return shard_sample(key, members, label, in_pack=shard.note is not None)
+        return key, members, label, shard.note is not None
 
 
-def shard_sample(key: str, members: dict[str, Source], label: Any, *, in_pack: bool) -> Sample:
+def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack: bool) -> Sample:
     """The sample that some members make up. `label` is what their `cls` stands for."""
-    everything = MemberFields(members)
+    everything = MemberFields(dict(members))
     note = everything.note
     cameras = note.get("videos") or camera_names(members)
     taken = {*cameras, *([note["label_field"]] if "label_field" in note else [])}
@@ -129,7 +132,7 @@ def shard_sample(key: str, members: dict[str, Source], label: Any, *, in_pack: b
     if in_pack and "cls" not in note.get("members", {}).values():
         taken.add("cls")
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
-    return Sample(
+    sample = Sample(
         videos.get(None, videos),
         key=note.get("key", key),
         label=note.get("label", label),
@@ -137,6 +140,7 @@ def shard_sample(key: str, members: dict[str, Source], label: Any, *, in_pack: b
         frame_range=note.get("frame_range"),
         anchor=note.get("anchor"),
     )
+    return with_annotations(sample)
 
 
 def _scan(locations: Sequence[str], threads: int) -> Iterator[Shard]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from framefeed.datasets.shards.notes import SAMPLE_NOTE, parse_note
+from framefeed.datasets.shards.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.limits import Limit
 from framefeed.sources import Source
@@ -44,8 +44,8 @@ class MemberFields(Mapping[str, Any]):
         """For each name its member, or None where the note holds the value."""
         if SAMPLE_NOTE not in self.members:
             return {field: field for field in self.members}
-        renamed = self.note.get("members", {})
-        taken = [SAMPLE_NOTE, *renamed.values()]
+        renamed: dict[str, str] = self.note.get("members", {})
+        taken = [SAMPLE_NOTE, TIMELINE_FIELD, *renamed.values()]
         places: dict[str, str | None] = {
             field: field for field in self.members if field not in taken
         }

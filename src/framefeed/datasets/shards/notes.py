@@ -18,6 +18,8 @@ Both notes are JSON objects, and every entry but `version` may be absent.
     fields       {name: value} of fields that are plain JSON
     members      {name: field} of fields whose member is named otherwise
     links        {field: the path of the member that it is a hard link to}, for other readers
+    annotations, subset, frame_step, timeline
+                 see `packed_annotations`, which also reads the field `TIMELINE_FIELD`
 
 A tar with a `SHARD_NOTE` is a pack's. There a hard link stands for the earlier member that it
 names, and `cls` is a field only if `members` says so.
@@ -32,6 +34,7 @@ from framefeed.errors import DatasetError
 
 SHARD_NOTE = "__framefeed__"
 SAMPLE_NOTE = "framefeed.json"
+TIMELINE_FIELD = "framefeed.timeline"
 NOTE_VERSION = 1
 
 _TYPES = {"classes": list, "videos": dict, "fields": dict, "members": dict, "label_field": str}

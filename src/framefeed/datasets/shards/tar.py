@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from framefeed.datasets.base import warn
 from framefeed.errors import DatasetError
 from framefeed.sources import Source
 
@@ -122,10 +122,9 @@ def _report_early_end(source: Source, offset: int, path: str, *, is_clean: bool)
             f"{source.name}: the shard is truncated: it ends after {source.size:,} bytes, in or "
             f"just after the member {path!r}. Fetch it again, or leave it out."
         )
-    warnings.warn(
+    warn(
         f"{source.name}: the shard has no end marker after the member {path!r}, so it may be "
-        "truncated. Its samples up to there are read.",
-        stacklevel=2,
+        "truncated. Its samples up to there are read."
     )
 
 
