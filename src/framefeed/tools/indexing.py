@@ -9,16 +9,18 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from framefeed.datasets import Dataset
 from framefeed.datasets.locations import PathLike, as_patterns
 from framefeed.datasets.opening import scan_dataset
 from framefeed.datasets.parallel import ProcessExecutor
 from framefeed.datasets.saved.file import Tables
-from framefeed.datasets.saved.opening import find_indexes
-from framefeed.datasets.saved.places import Request, make_cache_folder
+from framefeed.datasets.saved.opening import Found, find_indexes
+from framefeed.datasets.saved.places import Request, leaves_folder, make_cache_folder, resolved
 from framefeed.datasets.saved.writing import IndexJob, witnessed
 from framefeed.errors import DatasetError, FramefeedError, OptionError, SourceError
 from framefeed.loading.checks import whole
 from framefeed.sources import is_url
+from framefeed.sources.remote.urls import is_http
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video.threads import usable_cores
 
@@ -73,7 +75,8 @@ def index(
             "upload the index with it; or leave beside out."
         )
     progress("Listing", 0, None)
-    scan = partial(scan_dataset, source, subset=subset, root=root)
+    found = list(find_indexes(request, []))
+    scan = partial(_scan, source, subset, root, request, found)
     dataset, witnesses = witnessed(scan, request.folder, portable=beside)
     if getattr(dataset, "encrypted", False):
         raise DatasetError(
@@ -83,7 +86,7 @@ def index(
     progress("Listing", 1, 1)
 
     path, count = request.beside if beside else request.cached, len(dataset)
-    earlier = Tables([found.file for found in find_indexes(request, [])], request.folder)
+    earlier = Tables([each.file for each in found], request.folder)
     job = IndexJob(request.folder, portable=beside, earlier=earlier)
     progress("Indexing", 0, count)
     with ExitStack() as stack:
@@ -114,6 +117,28 @@ def index(
         unreadable=tuple(tally.failures),
         notes=tuple(notes),
     )
+
+
+def _scan(
+    source: str | list[str],
+    subset: str | None,
+    root: PathLike | None,
+    request: Request,
+    found: list[Found],
+) -> Dataset:
+    try:
+        return scan_dataset(source, subset=subset, root=root)
+    except (DatasetError, SourceError):
+        # A web server need not list a pack's folder. Then only the pack's index names its shards.
+        witnesses = [
+            w for each in found if each.portable and each.is_own for w in each.file.witnesses
+        ]
+        paths = [w.path for w in witnesses if w.kind == "shard" and not leaves_folder(w.path)]
+        if not (paths and is_http(request.folder)):
+            raise
+    dataset = scan_dataset([resolved(request.folder, path) for path in paths])
+    dataset._listed_from = [*(dataset._listed_from or ()), request.beside]
+    return dataset
 
 
 def _advance(progress: Progress, total: int, done: int) -> None:

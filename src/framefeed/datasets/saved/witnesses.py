@@ -60,7 +60,7 @@ class Observer:
         self._folder = folder
         self._portable = portable
         self.matches: set[str] = set()
-        """The remote files that patterns were seen to match."""
+        """The files that patterns were seen to match."""
 
     def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Witness]:
         unique = list(dict.fromkeys(listed_from))
@@ -145,7 +145,9 @@ class Observer:
             urls = glob_urls(pattern if is_url(pattern) else f"{self._folder}/{pattern}")
             self.matches.update(urls)
             return [locations.relative(url, self._folder) for url in urls]
-        return glob.glob(pattern, root_dir=self._folder, recursive=True)
+        paths = glob.glob(pattern, root_dir=self._folder, recursive=True)
+        self.matches.update(os.path.join(self._folder, path) for path in paths)
+        return paths
 
     @cached_property
     def _files(self) -> list[str]:

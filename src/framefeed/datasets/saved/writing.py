@@ -21,7 +21,6 @@ from framefeed.datasets.saved.witnesses import Observer, Witness, pack_witness
 from framefeed.datasets.shards import ShardDataset
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.errors import DatasetError, FramefeedError
-from framefeed.sources import is_url
 
 _LISTING_ATTEMPTS = 3
 _MAX_VIDEOS_PER_TASK = 32
@@ -57,10 +56,10 @@ def witnessed(
         )
         witnesses = observer.record(listed_from, are_shards=are_shards)
         state = [(each.path, each.content) for each in witnesses]
-        if are_shards and all(map(is_url, listed_from)):  # too slow to list twice
-            is_settled = set(filter(is_shard_name, observer.matches)) <= set(listed_from)
-        else:
-            is_settled = all(_is_older(location, started) for location in listed_from)
+        # Shards are slow to list twice, and each sample knows the version that it was found in.
+        doubtful = list(filter(os.path.isdir, listed_from)) if are_shards else listed_from
+        is_settled = all(_is_older(location, started) for location in doubtful)
+        is_settled &= set(filter(is_shard_name, observer.matches)) <= set(listed_from)
         if is_settled or state == earlier:
             return dataset, witnesses
         earlier = state

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -14,16 +16,23 @@ from framefeed.sources.remote.urls import is_http
 
 T = TypeVar("T")
 
+# A client reads these once, so other values need another client.
+_AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
+
 _open: dict[str, Any] = {}
-# A forked child that finalised these would take their sockets off its parent's event loop.
-_inherited: list[Any] = []
 _lock = threading.Lock()
 
 
 def _after_fork() -> None:
+    """A child that finalised a session, even at exit, would take its parent's sockets off the
+    event loop that they share. So what it inherits is never finalised."""
     global _lock
     _lock = threading.Lock()
-    _inherited.extend(_open.values())
+    for store in _open.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(store))
+        for reference in weakref.getweakrefs(store):
+            if isinstance(finalizer := getattr(reference, "__callback__", None), weakref.finalize):
+                finalizer.detach()
     _open.clear()
 
 
@@ -51,17 +60,13 @@ def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -
     import fsspec
 
     settings = fsspec.config.conf.get(protocol, {})
-    variables = [os.environ[name] for name in _AWS_VARIABLES if name in os.environ]
+    variables = [os.environ.get(name) for name in _AWS_VARIABLES]
     key = json.dumps([protocol, settings, variables], default=repr)
     with _lock:
         if key not in _open:
             options = {**adjust(settings), "use_listings_cache": False}
             _open[key] = fsspec.filesystem(protocol, skip_instance_cache=True, **options)
         return _open[key]
-
-
-# A client reads these once, so other values need another client.
-_AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
 
 
 def _without_retries(settings: dict[str, Any]) -> dict[str, Any]:

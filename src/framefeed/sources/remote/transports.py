@@ -32,17 +32,17 @@ class Answer(NamedTuple):
 
 
 def fetch(url: str, start: int, stop: int) -> Answer:
-    store, path = filesystem(url)
+    (store, path), seconds = filesystem(url), time_limit(stop - start)
     if is_http(url):
-        return run(store, _http_range(store, url, start, stop), time_limit(stop - start))
+        return run(store, _http_range(store, url, start, stop), seconds)
     if url.startswith(("s3://", "s3a://")):
-        return run(store, _s3_range(store, path, start, stop), time_limit(stop - start))
+        return run(store, _s3_range(store, path, start, stop), seconds)
     # Other file systems do not say what they read from, so they are asked before and after.
     version = _described(store, path)
     stop = min(stop, version.size or 0)
     if stop <= start:
         return Answer(version, b"")
-    data = call(store, "cat_file", path, start=start, end=stop, seconds=time_limit(stop - start))
+    data = call(store, "cat_file", path, start=start, end=stop, seconds=seconds)
     if len(data) != stop - start or _described(store, path) != version:
         raise BusyError("it changes while it is read")
     return Answer(version, bytes(data))
@@ -91,9 +91,9 @@ async def _s3_range(store: Any, path: str, start: int, stop: int) -> Answer:
 async def _http_range(store: Any, url: str, start: int, stop: int) -> Answer:
     async with await _get(store, url, Range=f"bytes={start}-{stop - 1}") as reply:
         stated, tag = reply.headers.get("Content-Range", ""), _tag(reply)
-        if reply.status == 416:  # the range starts after the end
-            total = stated.rpartition("/")[2]
-            return Answer(Version(int(total) if total.isdigit() else start, tag), b"")
+        if reply.status == 416:  # it starts after the end; such an answer need not tell the version
+            first = await _http_range(store, url, 0, 1) if start else Answer(Version(0, tag), b"")
+            return Answer(first.version, b"")
         if reply.status != 206 and not stated:
             size = reply.content_length
             if size is None or start or size > stop:

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][A-Za-z0-9+._-]+://")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 # A password may hold a slash that its owner did not escape. A port is all digits.
-_USER_WITH_SLASH = re.compile(r"(?<=://)[^/@:\[\s]*:(?!\d*/)[^@\s]*@")
-_QUERY = re.compile(r"(://[^?]*\?)(\S*=\S*|[^\s./]{8,}(?!\S))")
+_USER_WITH_SLASH = re.compile(r"(?<=://)[^/@:\[\s]*:(?!\d*/|:)[^@\s]*@")
+# In a message, a colon and a space end the URL. A lone `?` in a pattern starts no query.
+_QUERY = re.compile(r"(://[^?]*\?)(?!\*\*\*)(\S*=\S*?|[^\s./]{8,}?)(?=:?(?:\s|$))")
 _HTTP = re.compile(r"https?://", re.IGNORECASE)
 _SHORTEST_SECRET = 6
 

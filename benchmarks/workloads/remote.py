@@ -1,0 +1,115 @@
+"""A clip from a long video on a web server."""
+
+from __future__ import annotations
+
+import os
+import re
+import socketserver
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from unittest.mock import patch
+
+import av
+import numpy as np
+
+import framefeed as ff
+from benchmarks.inputs import H264_256P
+from benchmarks.results import Result
+from benchmarks.workloads import Bench, workload
+
+_SECONDS = 600
+_CLIPS = 50
+
+
+@workload
+def remote(bench: Bench) -> Iterator[Result]:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch.dict(os.environ, FRAMEFEED_CACHE_DIR=scratch),
+    ):
+        path = Path(scratch, "long.mp4")
+        _repeat(bench.inputs.videos(H264_256P, 1)[0], _SECONDS // H264_256P.seconds, path)
+        size = path.stat().st_size
+        with _serving(path.read_bytes()) as (url, answers):
+            plain = _transfers(ff.open_dataset(url), path, answers)
+            ff.index(url, workers=0)
+            indexed = _transfers(ff.open_dataset(url), path, answers)
+    task = (
+        f"Percentage of an indexed ten-minute MP4 that is transferred over HTTP to open it and read 16 "
+        f"frames at stride 4; the largest of {_CLIPS} clips"
+    )
+    notes = [
+        f"{name}: {sent.mean() / 1000:.0f} kB of {size / 1e6:.1f} MB in {requests.mean():.1f} "
+        "requests on average"
+        for name, (sent, requests) in (("Indexed", indexed), ("Not indexed", plain))
+    ]
+    yield Result("remote", task, 100 * float(indexed[0].max()) / size, 5, at_most=True, notes=notes)
+
+
+def _transfers(dataset: ff.Dataset, path: Path, answers: list[int]) -> np.ndarray:
+    """The bytes and the requests of each clip, which must equal the local file's."""
+    rng, costs = np.random.default_rng(0), []
+    with ff.VideoDecoder(path, threads=1) as local:
+        for start in rng.integers(len(local) - 64, size=_CLIPS).tolist():
+            answers.clear()
+            with dataset[0].open(threads=1) as video:
+                frames = video.get_frames_at(range(start, start + 64, 4), size=32)
+            if not np.array_equal(
+                frames, local.get_frames_at(range(start, start + 64, 4), size=32)
+            ):
+                raise SystemExit(f"The remote clip at frame {start} differs from the local one.")
+            costs.append((sum(answers), len(answers)))
+    return np.array(costs).T
+
+
+def _repeat(video: Path, times: int, path: Path) -> None:
+    with av.open(video) as source, av.open(path, "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        packets = [packet for packet in source.demux(video=0) if packet.size]
+        length = sum(packet.duration for packet in packets)
+        for turn in range(times):
+            for packet in packets:
+                copy = av.Packet(bytes(packet))
+                copy.stream, copy.time_base = stream, packet.time_base
+                copy.pts, copy.dts = packet.pts + turn * length, packet.dts + turn * length
+                copy.is_keyframe = packet.is_keyframe
+                output.mux(copy)
+
+
+@contextmanager
+def _serving(data: bytes) -> Iterator[tuple[str, list[int]]]:
+    """The URL of `data` on loopback, and a list that gets the length of each answer."""
+    answers: list[int] = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def do_GET(self) -> None:
+            if self.path != "/long.mp4":
+                self.send_error(404)
+                return
+            first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+            body = data[first : last + 1]
+            answers.append(len(body))
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {first}-{first + len(body) - 1}/{len(data)}")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments: object) -> None:
+            pass
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}/long.mp4", answers
+        finally:
+            server.shutdown()
