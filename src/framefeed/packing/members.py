@@ -102,7 +102,7 @@ class Members:
             if isinstance(error, OSError | DatasetError):
                 raise
             raise OptionTypeError(
-                f"{sample!r}: {error}. Labels, fields and annotations must be JSON values or arrays of "
+                f"{sample!r}: {error}. Labels and fields must be JSON values or arrays of "
                 "numbers; a field may also be bytes."
             ) from error
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -66,7 +66,7 @@ def plan(
     """The units, in the order of their first samples. `advance` is told each sample's number."""
     _check_encryption(dataset, decrypt)
     keys, entries = MemberKeys(), []
-    with closing(_looks(dataset, decrypt)) as looks:  # type: ignore[type-var]
+    with closing(_looks(dataset, decrypt)) as looks:
         for entry in looks:
             entries.append(entry._replace(member_key=keys.add(entry.key, entry.position)))
             advance(entry.position + 1)
@@ -90,7 +90,7 @@ def _check_encryption(subject: Any, decrypt: bool) -> None:
         )
 
 
-def _looks(dataset: Sequence[Sample], decrypt: bool) -> Iterator[Entry]:
+def _looks(dataset: Sequence[Sample], decrypt: bool) -> Generator[Entry, None, None]:
     """Datasets need not be safe across threads, so only the waiting for servers is spread."""
     identify = lru_cache(_REMEMBERED_VIDEOS)(_identify)
 
@@ -119,8 +119,8 @@ def _looks(dataset: Sequence[Sample], decrypt: bool) -> Iterator[Entry]:
 
 def _is_remote(sample: Sample | FramefeedError) -> bool:
     if isinstance(sample, Sample):
-        given = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
         with suppress(FramefeedError):
+            given = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
             return any(is_remote(as_source(v)) for v in given if isinstance(v, str | Source))
     return False
 

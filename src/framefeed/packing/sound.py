@@ -53,6 +53,8 @@ class Sound:
         if channels not in _AAC_LAYOUTS:
             self.losses.append(f"audio of {channels} channels is mixed down to stereo")
             channels = 2
+        elif _AAC_LAYOUTS[channels].endswith(".1"):
+            self.losses.append("the fourth audio channel is taken for bass, and loses the rest")
         rate = min((each for each in _AAC_RATES if each >= codec.sample_rate), default=96000)
         stream = output.add_stream(
             "aac", rate, {"aac_coder": "fast"}, layout=_AAC_LAYOUTS[channels]

@@ -34,6 +34,8 @@ _X264 = (
     "psy=0:aq-mode=0:subme=7",
     # Videos of one size and rate get equal headers, and can then share a decoder.
     "stitchable=1",
+    # Without it the bytes differ between processors, and on some even between runs.
+    "cpu-independent=1",
 )
 _FRAMES_AT_ONCE = 8
 _PSNR_FRAMES = 8

@@ -1,0 +1,185 @@
+"""A real Ray on loopback: packs, indexes and Ray Data, with a worker killed along the way."""
+
+import json
+import os
+import signal
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import framefeed as ff
+from framefeed.cli import main
+from framefeed.datasets.parallel import TaskLostError
+from framefeed.integrations.ray import RayExecutor, read_clips, start_ray
+from tests.packing.helpers import contents
+from tests.support import read_barcodes
+
+ray = pytest.importorskip("ray")
+
+PACKING = {"transcode": True, "short_side": 48, "shard_bytes": 15_000}
+
+
+@pytest.fixture(scope="module")
+def executor(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_ADDRESS", raising=False)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        with RayExecutor(num_cpus=2, object_store_memory=100 << 20) as started:
+            yield started
+    assert not ray.is_initialized()
+
+
+def killed_once(marker):
+    """Kills the Ray worker that is the first to call it, and leaves its pid in `marker`."""
+    test_process = os.getpid()
+
+    def kill():
+        assert os.getpid() != test_process
+        try:
+            with open(marker, "x") as file:
+                file.write(str(os.getpid()))
+        except FileExistsError:
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    return kill
+
+
+def descendants(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for task in tasks for child in task.read_text().split()]
+    return children + [each for child in children for each in descendants(child)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_our_own_ray_is_on_loopback_and_gathers_no_usage_data(executor):
+    commands = [Path(f"/proc/{pid}/cmdline").read_text() for pid in descendants(os.getpid())]
+
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    assert any("raylet" in command for command in commands)
+    assert not any("UsageStatsHead" in command for command in commands)
+    assert executor.submit(os.getenv, "RAY_USAGE_STATS_ENABLED").result() == "0"
+
+
+def test_errors_come_back_as_themselves(executor):
+    error = executor.submit(ff.VideoDecoder, b"").exception()
+
+    assert type(error) is ff.VideoError and "Traceback" not in str(error)
+
+
+def test_a_task_can_be_cancelled_and_a_borrowed_ray_stays_up(executor):
+    with pytest.raises(KeyError), RayExecutor() as second:
+        future = second.submit(lambda: [time.sleep(0.05) for _ in range(6000)])
+        raise KeyError
+
+    assert future.cancelled()
+    assert executor.submit(pow, 2, 5).result() == 32
+
+
+def test_a_task_that_always_ends_its_worker_is_given_up(executor):
+    assert isinstance(executor.submit(os._exit, 1).exception(), TaskLostError)
+
+
+def test_a_pack_is_the_same_although_a_worker_is_killed(executor, class_folder, tmp_path):
+    kill = killed_once(tmp_path / "killed")
+
+    def then_die(function, task):
+        result = function(task)
+        if task.source.name.endswith("3.mp4"):
+            kill()
+        return result
+
+    class Unlucky(RayExecutor):
+        def submit(self, function, task):
+            return super().submit(partial(then_die, function), task)
+
+    with Unlucky() as unlucky:
+        report = ff.pack(class_folder, tmp_path / "ray", executor=unlucky, **PACKING)
+    ff.pack(class_folder, tmp_path / "local", workers=0, **PACKING)
+
+    assert (tmp_path / "killed").exists()
+    assert len(report.shards) > 1 and report.num_samples == 6
+    assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+
+
+@pytest.fixture
+def ray_tasks(executor, monkeypatch):
+    functions, submit = [], RayExecutor.submit
+
+    def recording(self, function, *arguments):
+        functions.append(function)
+        return submit(self, function, *arguments)
+
+    monkeypatch.setattr(RayExecutor, "submit", recording)
+    return functions
+
+
+def test_the_commands_run_as_tasks(ray_tasks, class_folder, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with pytest.raises(SystemExit, match="0"):
+        main(["pack", str(class_folder), str(tmp_path / "pack"), "--ray", "--json"])
+    assert json.loads(capsys.readouterr().out)["num_samples"] == len(ray_tasks) == 6
+    (index,) = (tmp_path / "pack").glob("*.npz")
+    index.unlink()
+
+    with pytest.raises(SystemExit, match="0"):
+        main(["index", "--ray", str(tmp_path / "pack"), "--beside"])
+
+    assert len(ray_tasks) > 6 and index.exists()
+    sample = ff.open_dataset(tmp_path / "pack")[5]
+    assert sample._saved_index(None, sample._source(None)) is not None
+    assert read_barcodes(sample.open()[3:5]) == [503, 504]
+
+
+def test_ray_data_gives_the_loader_s_clips_although_a_worker_is_killed(
+    executor, class_folder, tmp_path
+):
+    dataset, kill = ff.open_dataset(class_folder), killed_once(tmp_path / "killed")
+    sampler, transform = ff.RandomClip(4, stride=3), [ff.Resize(48), ff.RandomCrop((46, 82))]
+    with ff.Loader(dataset, sampler, transform=transform, seed=5, workers=0) as loader:
+        loader.set_epoch(2)
+        batches = {batch.keys[0]: batch for batch in loader}
+
+    def dying(clip, rng):
+        kill()
+        return clip
+
+    options = {"shuffle": True, "seed": 5, "epoch": 2, "block_size": 2}
+    rows = read_clips(dataset, sampler, transform=[*transform, dying], **options).take_all()
+
+    assert (tmp_path / "killed").exists()
+    assert sorted(row["key"] for row in rows) == sorted(batches)
+    for row in rows:
+        batch = batches[row["key"]]
+        assert np.array_equal(row["frames"], batch.frames[0])
+        assert np.array_equal(row["timestamps"], batch.timestamps[0])
+        assert row["label"] == batch.labels[0]
+        assert read_barcodes(row["frames"]) == list(
+            100 * row["sample_index"] + row["frame_indices"]
+        )
+
+
+def test_ray_data_with_cameras_uneven_clips_fields_and_a_bad_file(executor, video_path):
+    samples = [
+        ff.Sample({"left": video_path}, frame_range=(0, 2), fields={"a": 1}),
+        ff.Sample({"left": b"not a video"}),
+        ff.Sample({"left": video_path}, frame_range=(5, 8), fields={"b": np.arange(2)}),
+    ]
+
+    rows = read_clips(samples, extras=True, on_error="skip").take_all()
+
+    assert [read_barcodes(row["frames.left"]) for row in rows] == [[0, 1], [5, 6, 7]]
+    np.testing.assert_equal([row["fields"] for row in rows], [{"a": 1}, {"b": np.arange(2)}])
+    with pytest.raises(Exception, match="not a video"):
+        read_clips(samples).take_all()
+
+
+def test_without_ray_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+
+    with pytest.raises(ff.BackendError, match=r"framefeed\[ray\]"):
+        start_ray()
