@@ -14,7 +14,7 @@ from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
 from framefeed.sources import as_source
 from framefeed.video.audio.conversion import Samples, ffmpeg_mono_gain
 from framefeed.video.audio.soundtrack import checked_rate
-from framefeed.video.audio.spans import read_to_end
+from framefeed.video.audio.spans import read_span, read_to_end
 from framefeed.video.audio.track import Track
 
 
@@ -44,7 +44,7 @@ class AudioReader:
         ):
             self._name, self._rate = track.name, _rate(track, sample_rate)
             first = round(track.start * self._rate)
-            self._array = _read(track, first, math.inf, self._rate, mono)
+            self._array = _read(track, first, None, self._rate, mono)
         self._padding, self._is_padded = max(first, 0), False
 
     @property
@@ -87,8 +87,12 @@ def _rate(track: Track, sample_rate: int) -> int:
     return checked_rate(track.name, sample_rate if sample_rate > 0 else None) or track.rate
 
 
-def _read(track: Track, first: int, stop: float, rate: int, mono: bool) -> Samples:
-    samples = read_to_end(track, first, stop, rate, 1 if mono else track.channels)
+def _read(track: Track, first: int, count: int | None, rate: int, mono: bool) -> Samples:
+    channels = 1 if mono else track.channels
+    if count is None:
+        samples = read_to_end(track, first, math.inf, rate, channels)
+    else:
+        samples = read_span(track, first, count, rate, channels)
     if mono and track.channels > 1:  # models trained on decord's output expect its level
         samples *= ffmpeg_mono_gain(track.layout, track.channels)
     return samples

@@ -6,8 +6,6 @@ import math
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from framefeed.compat.decord.audio_reader import _rate, _read
 from framefeed.compat.decord.bridge import bridge_out
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
@@ -36,10 +34,7 @@ class AVReader:
         video = self._frames._video
         with closing(Track(video._source, video._index)) as track:
             self._rate = _rate(track, sample_rate)
-            count = self._samples_of(-1).stop
-            sound = _read(track, 0, count, self._rate, mono)
-            missing = 0 if track.is_cut_short else count - sound.shape[1]
-        self._sound = np.pad(sound, ((0, 0), (0, missing))) if missing else sound
+            self._sound = _read(track, 0, self._samples_of(-1).stop, self._rate, mono)
 
     def __len__(self) -> int:
         return len(self._frames)

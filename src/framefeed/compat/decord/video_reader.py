@@ -64,7 +64,9 @@ class VideoReader:
         return self[self._cursor - 1]
 
     def seek(self, pos: int) -> None:
-        """Put the cursor on the keyframe at or before frame `pos`."""
+        """Put the cursor on the keyframe at or before frame `pos`, unless it is on `pos`."""
+        if pos == self._cursor < len(self):
+            return
         self.seek_accurate(pos)
         keyframes = self._video.keyframes
         self._cursor = int(keyframes[keyframes <= pos].max(initial=0))

@@ -21,7 +21,7 @@ _WINDOW = 12  # frames whose timestamps are judged together
 _LONG_WINDOW = 256  # the same where frames have no common length to round to
 _ROUNDING_SECONDS = 0.00105
 _JITTER_SECONDS = 0.010  # timestamps that stay further than this from the count are followed
-_CHECKPOINT_SECONDS = 30  # the longest stretch without a settled frame
+CHECKPOINT_SECONDS = 30  # the longest stretch without a settled frame
 
 
 class Stamped(NamedTuple):
@@ -52,6 +52,12 @@ class Grid(NamedTuple):
         distance = stamp - self.bias - self.anchor
         steps = round(distance / self.step)
         return self.anchor + steps * self.step, abs(distance - steps * self.step)
+
+    def confirms(self, position: int, stamp: float) -> bool:
+        """A quick test that no timestamps that follow could move a frame."""
+        rounding = _ROUNDING_SECONDS * self.rate
+        on_grid = self.step > 6 * rounding and (position - self.anchor) % self.step == 0
+        return on_grid and abs(stamp - self.bias - position) <= rounding
 
 
 def find_grid(items: Iterator[Stamped], granule: int = 0) -> tuple[list[Stamped], Grid | None]:
@@ -89,10 +95,11 @@ def place(items: Iterable[Stamped], grid: Grid | None, *, from_start: bool) -> I
             position, rate = round(counted if item.stamp is None else item.stamp), item.rate
             due = None
         if item.stamp is not None:
-            previous, checkpoint = checkpoint, item.stamp // (_CHECKPOINT_SECONDS * rate)
-            if due is not None:
-                own_grid = grid if grid and grid.rate == rate else None
-                forced = checkpoint != previous and checkpoint > 0
+            previous, checkpoint = checkpoint, item.stamp // (CHECKPOINT_SECONDS * rate)
+            forced = checkpoint != previous and checkpoint > 0
+            own_grid = grid if grid and grid.rate == rate else None
+            in_step = settled and own_grid and own_grid.confirms(position, item.stamp)
+            if due is not None and (forced or not in_step):
                 if forced and own_grid and own_grid.step == 1:
                     ahead.extend(islice(items, max(_LONG_WINDOW - len(ahead), 0)))
                 stamps = _implied_stamps(islice(ahead, _WINDOW))

@@ -14,11 +14,12 @@ from framefeed.errors import VideoError
 from framefeed.sources import Source
 from framefeed.video.audio.conversion import sample_type
 from framefeed.video.audio.errors import DamagedAudioError, NoAudioStreamError
-from framefeed.video.audio.placement import Placed, Stamped, find_grid, place
+from framefeed.video.audio.placement import CHECKPOINT_SECONDS, Placed, Stamped, find_grid, place
 from framefeed.video.audio.stream import Stream, is_plausible
 from framefeed.video.index import VideoIndex
 
 _PRE_ROLL_SECONDS = 0.5  # for overlapping transforms, MP3's bit reservoir and Opus's predictors
+_FIRST_LEAD_SECONDS = 1.0
 _PRE_ROLL_FRAMES = 4  # whose lengths and timestamps a decoder that has just begun gets wrong
 _NEAR_SECONDS = 4  # so close to the start, a seek saves next to nothing
 _RECOVERY_SECONDS = 0.1  # for which a decoder still misses a lost packet
@@ -82,7 +83,8 @@ class Track:
 
     def _frames_before(self, seconds: float) -> Iterator[Placed]:
         """Frames from one whose position is certain, and early enough to prime the decoder."""
-        lead, latest = 2 * _PRE_ROLL_SECONDS, seconds
+        lead, latest = _FIRST_LEAD_SECONDS, seconds
+        checkpoint = (seconds - _FIRST_LEAD_SECONDS) // CHECKPOINT_SECONDS * CHECKPOINT_SECONDS
         while latest - lead > self.start + _NEAR_SECONDS:
             self._unread = None
             frames = self._stream.frames_from(latest - lead)
@@ -97,6 +99,8 @@ class Track:
             # In a gap or past the end, count back from the last sound there is.
             latest = min(latest, self._stream.skipped_until or latest)
             lead *= 3
+            if lead > _NEAR_SECONDS and latest > checkpoint:  # the timestamps seem never to agree
+                lead, latest = _FIRST_LEAD_SECONDS, checkpoint
         unread, self._unread = self._unread, None
         return place(unread or self._stream.frames(), self._grid, from_start=True)
 
