@@ -34,6 +34,12 @@ def test_the_count_is_of_the_clips_read_after_the_first_batch(class_folder):
     assert shapes == [(3, 144, 256, 3)] * (2 + report.num_clips)
 
 
+def test_clips_may_differ_in_shape(video_path):
+    samples = [ff.Sample(video_path, frame_range=(0, length)) for length in (2, 3)]
+
+    assert ff.bench(samples, None, pack_videos=0, **BRIEFLY).num_clips > 0
+
+
 def test_the_gain_is_measured_on_a_real_pack_that_is_then_removed(tmp_path):
     source, scratch = tmp_path / "videos", tmp_path / "scratch"
     video = write_video(source / "a.mp4", 40, gop=40)

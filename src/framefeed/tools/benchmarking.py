@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from framefeed.datasets import Sample, open_dataset
-from framefeed.errors import DatasetError, FramefeedError
+from framefeed.errors import DatasetError, FramefeedError, OptionError
 from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.loading.checks import positive, whole
 from framefeed.loading.ranks import default_workers
@@ -86,18 +87,17 @@ def bench(
     short_side = whole("short_side", short_side)
     workers = default_workers() if workers is None else workers
     dataset = as_dataset(source, dataset_options)
-    options = {
-        "sampler": sampler,
-        "transform": transform,
-        "backend": backend,
-        "world_size": 1,
-        "collate": "list",  # samples need not be alike
-    }
+    options = {"sampler": sampler, "transform": transform, "backend": backend, "world_size": 1}
+    new_loader = partial(
+        Loader, dataset, batch_size=batch_size, workers=workers, on_error="skip", **options
+    )
+    try:
+        with new_loader() as loader:
+            first_batch, elapsed, totals = _stream(loader, seconds, progress)
+    except OptionError:  # the clips differ in shape; any other mistake will show again
+        with new_loader(collate="list") as loader:
+            first_batch, elapsed, totals = _stream(loader, seconds, progress)
     notes: list[str] = []
-    with Loader(
-        dataset, batch_size=batch_size, workers=workers, on_error="skip", **options
-    ) as loader:
-        first_batch, elapsed, totals = _stream(loader, seconds, progress)
     if loader.skipped:
         notes.append(
             f"{len(loader.skipped):,} of the samples tried cannot be read, such as "

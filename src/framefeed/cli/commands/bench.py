@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import ceil
 from typing import Annotated
 
 import typer
@@ -19,7 +20,7 @@ EXAMPLES = [
 _STAGES = {
     "dataset": "looking samples up",
     "open": "opening videos",
-    "sample": "choosing frames and crops",
+    "sample": "choosing frames and crops, and getting memory",
     "decode": "fetching, decoding and converting frames",
 }
 
@@ -87,7 +88,9 @@ def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
         yield stage, f"{1000 * spent:7.2f} ms a clip {spent / total:4.0%}  {meaning}"
     if gain := report.packing:
         epochs = gain.epochs_to_pay_off
-        payoff = "never pays off" if epochs is None else f"pays off in {epochs:,.0f} epochs"
+        payoff = (
+            "never pays off" if epochs is None else f"pays off in {counted(ceil(epochs), 'epoch')}"
+        )
         yield (
             "as a pack",
             f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size, measured "
@@ -95,7 +98,7 @@ def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
         )
         yield (
             "packing",
-            f"--transcode --short-side {gain.short_side} takes {gain.seconds_per_video:.1f} s of "
+            f"--transcode --short-side {gain.short_side} takes {gain.seconds_per_video:.2f} s of "
             f"one core a video, and {payoff}",
         )
     for note in report.notes:
