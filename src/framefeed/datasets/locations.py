@@ -163,7 +163,9 @@ def relative(location: str, folder: str) -> str:
     prefix = folder.rstrip("/") + "/"
     if not location.startswith(prefix):
         return location
-    return _url_path(location).removeprefix(_url_path(prefix))
+    if _is_web(prefix):
+        return _url_path(location).removeprefix(_url_path(prefix))
+    return location[len(prefix) :]
 
 
 def common_folder(locations: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ CASES = {
     "three numbers": ("cat/a.mp4 300 4\n", r"line 1.*more than a path and a label"),
     "several labels": ("cat/a.mp4 3\ncat/d.avi 1 5\n", r"line 2.*several labels.*JSON"),
     "an unnamed cell": ("path,label,\ncat/a.mp4,cats, dogs\n", r"line 2.*3 cells"),
+    "a label before a lost file": ("0 cat/a.mp4\n1 2 x.mp4\n", r"line 2.*where the path begins"),
     "a name and a number": ("cat/a.mp4 cat 0\ncat/d.avi dog 1\n", r"line 1.*header"),
     "a number and a split": ("cat/a.mp4 0 train\ncat/d.avi 1 val\n", r"line 1.*header"),
     "three columns": ("cat/a.mp4,300,4\n", r"line 1.*more than a path and a label"),

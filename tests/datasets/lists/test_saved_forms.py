@@ -53,7 +53,7 @@ def assert_clean(dataset, folder, kind):
             ("path", "label"),
             ("FILENAME", "Class"),
             ("video_path", "target"),
-            ("Video", "Label"),
+            ("Video", "ClassLabel"),
         ]
     ),
     swapped=st.booleans(),
@@ -87,9 +87,7 @@ def test_any_mix_of_habits_gives_the_clean_samples(
         for path in PATHS
     ]
     rows = [*[header] * bool(header), *zip(paths, LABELS[kind][0], strict=True)]
-    if swapped and not (
-        separator.isspace() and separator != "\t" and kind == "names" and not quoted
-    ):
+    if swapped:
         rows = [row[::-1] for row in rows]
     cell = '"{}"' if quoted else "{}"
     lines = [separator.join(map(cell.format, row)) + separator * trailing + "\n" for row in rows]

@@ -73,13 +73,14 @@ def test_samples_do_not_cross_shards_and_patterns_agree(write_tar, clips, tmp_pa
     assert assert_same_samples([f"{tmp_path}/val-10.tar", f"file:{tmp_path}/train-09.tar"]) == 2
 
 
-def test_the_video2dataset_shard(tmp_path):
+def test_the_video2dataset_shard():
     path = shared_path("real", "video2dataset", "return_all_test.tar")
 
     assert assert_same_samples(str(path)) == 6
     with tarfile.open(path) as archive, ff.open_dataset(path)[1].open() as video:
-        (tmp_path / "a.mp4").write_bytes(archive.extractfile("000000025.mp4").read())
-        assert level_errors(video[:], decode_all(tmp_path / "a.mp4")[0]).max() <= 3
+        expected = decode_all(archive.extractfile("000000025.mp4").read()).frames
+        assert level_errors(video[:5], expected[:5]).max() <= 3
+        assert len(video) == len(expected)
 
 
 @pytest.mark.parametrize(

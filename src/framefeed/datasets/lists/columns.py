@@ -26,6 +26,7 @@ _LABELS = (
     {"template"},  # in Something-Something, `label` is a caption
     {"label", "labels"},
     {"labelid", "labelindex", "labelidx", "classid", "classindex", "classidx", "categoryid"},
+    {"classlabel", "actionlabel", "videolabel", "actionclass"},
     {"class", "cls", "target"},
     _NAMES,
     {"category", "action", "activity", "tag"},
@@ -78,7 +79,9 @@ def is_explicit(value: Any) -> bool:
 
 
 def is_video_path(value: Any) -> bool:
-    return isinstance(value, str) and is_video_name(base_name(value.strip()))
+    if not isinstance(value, str):
+        return False
+    return is_video_name(base_name(value.strip()) if "?" in value else value.strip())
 
 
 def find_roles(names: Collection[str], with_videos: Collection[str], place: str) -> Roles | None:

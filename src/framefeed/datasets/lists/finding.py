@@ -23,6 +23,7 @@ class Finder:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._exists: dict[str, bool] = {}
+        self._by_ending: dict[int, dict[str, list[str]]] = {}  # by how many parts the ending has
 
     def locate(self, path: str) -> str:
         """Where a path leads, whether or not a file is there."""
@@ -71,18 +72,18 @@ class Finder:
     def _matches(self, name: str) -> list[str]:
         name = name.replace("\\", "/").removeprefix("./")
         name = name.removeprefix(self.folder.rstrip("/") + "/")
-        stems = self._by_stem.get(name.rpartition("/")[2], [])
-        paths = [path for path in stems if f"/{path.rpartition('.')[0]}".endswith(f"/{name}")]
+        if (depth := name.count("/") + 1) not in self._by_ending:
+            self._by_ending[depth] = endings = defaultdict(list)
+            for path in self._videos:
+                endings["/".join(path.rpartition(".")[0].split("/")[-depth:])].append(path)
+        paths = self._by_ending[depth].get(name)
         # A file of an extension that is not known as a video's is one if a list says so.
         return paths or ([name] if not is_url(self.folder) and self.exists(name) else [])
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        paths = defaultdict(list)
-        if is_url(self.folder) or os.path.isdir(self.folder):
-            for path in filter(is_video_name, files_below(self.folder)):
-                paths[path.rpartition("/")[2].rpartition(".")[0]].append(path)
-        return paths
+    def _videos(self) -> list[str]:
+        is_there = is_url(self.folder) or os.path.isdir(self.folder)
+        return list(filter(is_video_name, files_below(self.folder))) if is_there else []
 
 
 def _forms(path: str) -> Iterator[str]:

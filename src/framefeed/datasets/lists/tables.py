@@ -10,6 +10,7 @@ from framefeed.datasets.lists.finding import Finder
 from framefeed.datasets.lists.layout import Layout, find_layout
 from framefeed.datasets.lists.splitting import BLANKS, Row, mentions_video
 from framefeed.errors import DatasetError
+from framefeed.sources import is_url
 
 _FILE_NAME = re.compile(r".*[^\s.]\.[A-Za-z]\w{1,3}")
 _RULE = re.compile(r"[-=+|:\s]+")  # under a header, as Markdown and databases print
@@ -36,6 +37,8 @@ def read_table(text: str, name: str, finder: Finder) -> Iterator[Record]:
         is_extra = any(cells[len(names) :]) or any(cells[at] for at in unnamed if at < len(cells))
         if is_extra or len(cells) < needed:
             raise _misshapen(row, layout, place)
+        if path and layout.separator == BLANKS and " " in cells[path] and '"' not in row.text:
+            cells[path - 1 : path + 1] = _divided(cells[path - 1], cells[path], finder, place)
         values = {column: cell for column, cell in zip(names, cells, strict=False) if column}
         yield Record(place, values, roles)
 
@@ -62,6 +65,20 @@ def _is_comment(row: Row, layout: Layout, finder: Finder, place: str) -> bool:
         f"{place}: {row.text!r:.80} could be a comment or a sample. Put a space after the #, or "
         "quotes around the cell."
     )
+
+
+def _divided(before: str, path: str, finder: Finder, place: str) -> tuple[str, str]:
+    """In `big dog a b.mp4`, only the file that exists tells where the path begins."""
+    written = f"{before} {path}"
+    while not is_url(finder.folder) and not finder.exists(path):
+        word, _, path = path.partition(" ")
+        before = f"{before} {word}"
+        if not path:
+            raise DatasetError(
+                f"{place}: no ending of {written!r:.120} is a file in {finder.folder}, so it is "
+                "unclear where the path begins. Put it in quotes, or pass its folder as root."
+            )
+    return before, path
 
 
 def _check_quotes(cells: list[str], layout: Layout, place: str) -> None:
