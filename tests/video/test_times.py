@@ -55,3 +55,12 @@ def test_a_time_outside_the_video_is_refused(video, seconds):
 def test_a_time_beyond_the_tolerance_is_refused(video):
     with pytest.raises(ff.FrameNotFoundError, match=r"within 0\.005 s of 0\.05 s.*0\.04 s"):
         video.indices_at([0.05], tolerance=0.005)
+
+
+@pytest.mark.parametrize("codec", ["mpeg1video", "h264"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_mpeg_ps_stamps_few_small_frames_and_may_be_joined(codec, copies):
+    data = barcode_video(70, codec=codec, size=(48, 64), suffix=".vob", gop=20) * copies
+
+    with ff.VideoDecoder(data) as video:
+        np.testing.assert_allclose(video.timestamps, np.arange(70 * copies) / 25, atol=0.045)

@@ -92,14 +92,19 @@ def repair_times(stamps: Int64s, step: int) -> Int64s:
     known = np.flatnonzero(stamps != NO_TIME)
     if not len(known):
         return np.arange(len(stamps), dtype=np.int64) * step
-    values = stamps[known]
-    depth = reorder_depth(values)
-    if 0 < depth <= MAX_REORDER and len(np.unique(values)) > 0.9 * len(values):
-        values = np.sort(values)
-    elif depth:
+    # MPEG-PS stamps few frames, and its demuxer may hand one stamp to two that are near each other.
+    gaps = np.diff(known)
+    echoes = (np.diff(stamps[known]) == 0) & (gaps > 1) & (gaps <= MAX_REORDER)
+    known = known[np.append(True, ~echoes)]
+    values, gaps = stamps[known], np.diff(known)
+    ranks = values.argsort(kind="stable")
+    only_swapped = np.abs(known[ranks] - known).max() <= 2 * MAX_REORDER
+    if only_swapped and len(np.unique(values)) > 0.9 * len(values):
+        values = values[ranks]
+    else:
         steps = np.diff(values)
-        steps = np.where(steps < 0, np.diff(known) * step, steps)
-        values = values[0] + np.append(0, steps.cumsum())
+        restarts = (steps < 0) | ((steps == 0) & (gaps > 1))
+        values = values[0] + np.append(0, np.where(restarts, gaps * step, steps).cumsum())
     frames = np.arange(len(stamps))
     inside = np.interp(frames, known, values - values[0]).round().astype(np.int64)
     times: Int64s = values[0] + inside + (frames - frames.clip(known[0], known[-1])) * step
