@@ -68,6 +68,7 @@ class FakeAcl:
         self.wrong_size = set()
         self.stalled = False
         self.holds_results = False  # until the end of the stream
+        self.holds_hidden_results = False
         self.queue_length = 5
         self.row_alignment = 1
         self.foreign_ids = set()  # of other processes' channels, which count against the 32
@@ -285,8 +286,11 @@ class FakeAcl:
         self._rule(timeout == 0, "a blocking get")
         if channel.queue and not self.stalled and self._random.random() < 0.9:
             self._decode(channel, channel.queue.pop(0))
-        queues = [each for each in (channel.shown, channel.hidden) if each]
-        if not queues or (self.holds_results and (channel.queue or not channel.ended)):
+        at_the_end = channel.ended and not channel.queue
+        queues = [channel.shown] if channel.shown else []
+        if channel.hidden and (not self.holds_hidden_results or (at_the_end and not queues)):
+            queues.append(channel.hidden)
+        if not queues or (self.holds_results and not at_the_end):
             return {}, {}, {}, NOTHING_YET
         if self._random.random() < 0.2:
             return {}, {}, {}, NOTHING_YET

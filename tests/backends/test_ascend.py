@@ -69,6 +69,20 @@ def test_the_pace_of_the_device_does_not_matter(acl, read, manner):
     assert read() == list(range(24))
 
 
+def test_hidden_results_may_come_last(acl, video_path):
+    acl.holds_hidden_results = True
+    with ff.VideoDecoder(video_path, backend="Ascend") as video:
+        assert read_barcodes(video.get_frames_at(range(1, 60, 6))) == list(range(1, 60, 6))
+
+    assert acl.calls["vdec_create_chn"] <= 5  # one for each group: the index was never doubted
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_parameter_sets_never_come_before_a_delimiter(acl, codec):
+    with ff.VideoDecoder(made(24, codec, suffix=".ts"), backend="Ascend") as video:
+        assert read_barcodes([video[20], video[3]]) == [20, 3]
+
+
 def test_sending_waits_when_too_many_pictures_are_owed(acl, monkeypatch):
     monkeypatch.setattr(session, "_MAX_WAITING_BYTES", 0)
     monkeypatch.setattr(session, "_MAX_WAITING_PICTURES", 8)
