@@ -10,6 +10,7 @@ import tracemalloc
 import pytest
 
 import framefeed as ff
+from framefeed.datasets.annotations import from_json
 from framefeed.datasets.datumaro import is_datumaro
 from interop import content, ours
 from tests.datumaro.fuzzing import fuzz
@@ -274,6 +275,27 @@ def test_json_is_read_however_an_editor_saved_it(encoding, style, tmp_path):
     assert values(ff.open_dataset(root)) == values(open_sample("1.10-mixed-json"))
 
 
+def test_whole_numbers_may_have_a_point_and_masks_plain_counts(tmp_path):
+    root = copy_sample("1.10-mixed-json", tmp_path)
+    for path in root.glob("annotations/*"):
+        path.write_text(json.dumps(json.loads(path.read_bytes(), parse_int=float)))
+    dataset = ff.open_dataset(root)
+    plain = from_json({"type": "mask", "rle": {"counts": [1, 2, 3], "size": [3, 2]}})
+
+    assert values(dataset) == values(open_sample("1.10-mixed-json"))
+    assert dataset.categories == content.CATEGORIES
+    assert plain.image.tolist() == [[0, 0], [1, 0], [1, 0]]
+
+
+def test_an_emptied_file_does_not_turn_the_set_into_a_folder_of_videos(tmp_path):
+    root = copy_sample("1.10-mixed-json", tmp_path)
+    for path in root.glob("annotations/*"):
+        path.write_text("")
+
+    with pytest.raises(ff.DatasetError, match="truncated"):
+        ff.open_dataset(root)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
@@ -281,6 +303,7 @@ def test_json_is_read_however_an_editor_saved_it(encoding, style, tmp_path):
         ('"frame_index":11', '"frame_index":-1', "cannot be -1"),
         ('"type":"ellipse"', '"type":"rotated_bbox"', "not among the types"),
         ('"bbox":[11.5,', '"bbox":[', '"bbox" must be 4 numbers'),
+        ('"dir_every.png"', r'"\ud800.png"', "not UTF-8"),
         ('"step":3', '"step":0', "no clip"),
         ('"id":"late",', '"id":"late",,', "not valid JSON"),
     ],

@@ -112,6 +112,16 @@ def test_each_view_and_frame_of_a_clip_has_its_own_annotations(boxes):
         assert annotations[0].track_id == 7
 
 
+def test_shapes_follow_a_pack_that_shrinks_the_video(boxes, tmp_path):
+    ff.pack(boxes, tmp_path / "pack", transcode=True, short_side=60)
+    packed = ff.open_dataset(tmp_path / "pack")
+    (batch,) = ff.Loader(packed, ff.RandomClip(2), batch_size=FRAMES, workers=0)
+
+    assert batch.frames.shape == (FRAMES, 2, 60, 80, 3)
+    for frames, annotations in zip(batch.frames, batch.annotations, strict=True):
+        assert all(map(check, frames, annotations))
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
 def test_coordinates_on_the_stored_picture_are_turned_on_request(rotation, mirrored, tmp_path):

@@ -26,7 +26,8 @@ class MediaFiles:
 
     def image(self, stored: str) -> str | None:
         unusual = stored.startswith((".", "/")) or "/." in stored or "\\" in stored
-        if self._images_in_place and not unusual and "images/" not in stored and stored:
+        unusual = unusual or "images/" in stored or not stored.isprintable()
+        if self._images_in_place and stored and not unusual:
             return self._images + stored  # without asking the disk about each of many images
         return self._find(stored, "images")
 
@@ -57,7 +58,7 @@ class MediaFiles:
         """The first place at which some release would have put the file, or else the usual one."""
         if stored in ("", NOT_SAVED):
             return None
-        if "\0" in stored:
+        if b"\0" in stored.encode():
             raise ValueError("a path holds a null character")
         stored = stored.replace("\\", "/")
         usual = f"{kind}/{self._subset}/"
@@ -74,12 +75,12 @@ class MediaFiles:
         return os.path.isfile(path) and self._is_allowed(path)
 
     def _is_allowed(self, path: str) -> bool:
-        return "\0" not in path and os.path.realpath(path).startswith(tuple(self._allowed))
+        return os.path.realpath(path).startswith(tuple(self._allowed))
 
     def checked(self, path: str) -> str:
         """`path`, if it stays within the dataset even when links are followed."""
         if not self._is_allowed(path):
-            target = path if "\0" in path else os.path.realpath(path)
+            target = os.path.realpath(path)
             raise DatasetError(
                 f"{self.root}: the media file {target!r} lies outside the dataset. If you trust "
                 "the dataset, name a folder that holds the file with root= or --root."

@@ -66,7 +66,7 @@ class SubsetFile(ABC):
     def __init__(self, path: str, files: MediaFiles) -> None:
         self.path, self.files = path, files
         self._source: Source = FileSource(path)
-        self._fingerprint = self._source.fingerprint
+        self._fingerprint: str | None = self._source.fingerprint
 
     def __len__(self) -> int:
         return len(self.table.starts)
@@ -148,14 +148,14 @@ def _group(given: Any) -> dict[str, Any]:
 
 def _skeleton(given: Any) -> dict[str, Any]:
     joints, positions = member(given, "joints", list, []), member(given, "positions", list, [])
-    if not all(type(pair) is list and len(pair) == 2 and _all(pair, int) for pair in joints):
+    if not all(type(pair) is list and len(pair) == 2 for pair in joints):
         raise ValueError('"joints" must be pairs of whole numbers')
     if len(positions) % 2 or not _all(positions, int, float):
         raise ValueError('"positions" must be x, y numbers')
     return {
         "label_id": member(given, "label_id", int),
         "labels": _names(given, "labels"),
-        "joints": sorted(joints),
+        "joints": sorted([member({"joints": end}, "joints", int) for end in two] for two in joints),
         "positions": positions,
     }
 

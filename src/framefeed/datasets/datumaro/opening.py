@@ -19,8 +19,8 @@ _SNIFFED_BYTES = 1 << 16
 
 def is_datumaro(path: str | os.PathLike[str]) -> bool:
     """Whether this is a dataset's folder, its `annotations` folder or a file in that."""
-    _, paths = _layout(path)
-    return any(map(_is_marked, paths.values()))
+    root, paths = _layout(path)
+    return any(_is_marked(root, subset, each) for subset, each in paths.items())
 
 
 def open_datumaro(
@@ -92,13 +92,16 @@ def _extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def _is_marked(path: str) -> bool:
+def _is_marked(root: str, subset: str, path: str) -> bool:
     if _extension(path) == ".datum":
         return True
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return looks_like_datumaro(file.read(_SNIFFED_BYTES))
+        head = file.read(_SNIFFED_BYTES)
+    if b'{"dm_format_version"'.startswith(head):  # cut so short that only the folders can tell
+        return any(os.path.isdir(os.path.join(root, kind, subset)) for kind in ("videos", "images"))
+    return looks_like_datumaro(head)
 
 
 def _chosen(name: str, subsets: list[str], subset: str | Iterable[str] | None) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from framefeed.datasets.datumaro.binary import layout
 from framefeed.datasets.datumaro.binary.layout import BBOX, FLOAT_COUNTS, TWO_U32, TYPES, U32
 from framefeed.datasets.datumaro.errors import MALFORMED
@@ -14,7 +16,8 @@ from framefeed.datasets.datumaro.model import (
     Table,
 )
 
-_u32, _two_u32 = U32.unpack_from, TWO_U32.unpack_from
+_u32: Callable[[bytes, int], tuple[int, ...]] = U32.unpack_from
+_two_u32: Callable[[bytes, int], tuple[int, ...]] = TWO_U32.unpack_from
 
 
 class BadRecord(Exception):
@@ -83,7 +86,6 @@ def _after_media(data: bytes, at: int, may_be_video: bool) -> int:
 
 
 def _after_body(data: bytes, at: int, number: int) -> int:
-    length: int
     if number not in TYPES:
         raise ValueError(f"an annotation is of the unknown type {number}")
     if number == layout.LABEL:
