@@ -213,6 +213,17 @@ def test_other_json_is_no_report(saved, tmp_path):
         ff.CheckReport.load(tmp_path / "other.json")
 
 
+def test_the_shell_may_expand_a_pattern(class_folder):
+    done = run_command("check", *class_folder.glob("[ab]/*.mp4"), "--workers", 0)
+
+    assert "4 samples in 4 videos" in done.stdout
+
+
+def test_a_misspelt_option_is_not_swallowed(video_path):
+    with pytest.raises(TypeError, match="worker is not an option"):
+        ff.check([ff.Sample(video_path)], worker=0)
+
+
 def test_progress_counts_videos(class_folder):
     calls = []
 

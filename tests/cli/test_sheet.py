@@ -223,6 +223,16 @@ def test_a_batch_that_holds_no_pictures_is_text_in_a_notebook(video_path, out):
         ff.sheet(batch, out)
 
 
+def test_what_cannot_be_drawn_gets_advice(video_path, out):
+    samples = [ff.Sample(video_path)]
+
+    for source in (ff.Loader(samples), first_batch(samples).frames):
+        with pytest.raises(ff.OptionError, match=r"next\(iter\(loader\)\)"):
+            ff.sheet(source, out)
+    with pytest.raises(ff.OptionError, match="colums is not an option"):
+        ff.sheet(first_batch(samples), out, colums=2)
+
+
 def test_an_encrypted_dataset_is_drawn_only_when_asked(video_path, out):
     sample = ff.Sample(video_path)
     sample.encrypted = True

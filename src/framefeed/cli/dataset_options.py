@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-DatasetArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="SOURCE",
-        help="A video, a folder, a list file, tar shards (quote a pattern), a pack or a Datumaro "
-        "dataset.",
-    ),
+_KINDS = (
+    "A video, a folder, a list file, tar shards (quote a pattern), a pack or a Datumaro dataset."
+)
+
+DatasetArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=_KINDS)]
+DatasetArguments = Annotated[
+    list[str], typer.Argument(metavar="SOURCE...", help=f"{_KINDS} Or several of one kind.")
 ]
 SubsetOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this subfolder, split or subset.")

@@ -13,6 +13,7 @@ import numpy as np
 
 from framefeed.datasets import Dataset, Sample
 from framefeed.errors import DatasetError, SourceError
+from framefeed.loading.checks import check_dataset
 from framefeed.tools.inputs import is_encrypted
 
 _FORMAT_VERSION = 1
@@ -54,6 +55,7 @@ class CheckReport:
         Raises:
             DatasetError: This is not the dataset that was checked.
         """
+        check_dataset(dataset)
         advice = "It is another dataset, or has changed since. Run check again."
         if len(dataset) != self.num_samples:
             raise DatasetError(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from framefeed.datasets import Sample
-from framefeed.errors import DatasetError, OptionError
+from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, Loader, Resize
 from framefeed.loading.checks import whole
-from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted
+from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted, refuse_options
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
 
@@ -78,13 +78,20 @@ def sheet(
     PICTURE_PIXELS.check(size * size * of_clip, str(out), "the sheet")
 
     skipped: list[str] = []
+    if isinstance(source, Loader) or hasattr(source, "__array__"):
+        raise OptionTypeError(
+            f"{out}: a {type(source).__name__} cannot be drawn. Pass a batch, such as "
+            "next(iter(loader)), a video or a dataset."
+        )
+    if isinstance(source, Batch | VideoDecoder):
+        refuse_options(dataset_options)
     if isinstance(source, Batch):
         strips = list(batch_strips(source, frames=of_clip, side=size))
     elif isinstance(source, VideoDecoder):
         strips = [video_strip(source, frames=of_video, side=size, progress=progress)]
     else:
         in_memory = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read")
-        dataset = [Sample(source)] if in_memory else as_dataset(source, dataset_options)  # type: ignore[arg-type]
+        dataset = as_dataset(Sample(cast(Any, source)) if in_memory else source, dataset_options)
         if is_encrypted(dataset) and not decrypt:
             raise OptionError(
                 f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "

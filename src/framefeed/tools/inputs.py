@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from framefeed.datasets import Sample, open_dataset
-from framefeed.errors import DatasetError, FramefeedError
+from framefeed.errors import DatasetError, FramefeedError, OptionTypeError
 from framefeed.loading.checks import check_dataset
 from framefeed.video import VideoDecoder
 
@@ -17,11 +17,11 @@ Data: TypeAlias = PathLike | Sequence[PathLike] | Sample | Sequence[Sample]
 
 def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
     """Samples as they are, or what `open_dataset` makes of paths with its `options`."""
-    if isinstance(source, Sample):
-        return [source]
+    source = [source] if isinstance(source, Sample) else source
     first = source[0] if isinstance(source, list | tuple) and source else source
     if not isinstance(first, str | os.PathLike):
         check_dataset(source)
+        refuse_options(options)
         return source  # type: ignore[no-any-return]
     try:
         return open_dataset(source, **options)
@@ -29,6 +29,15 @@ def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
         if first is source and os.path.isfile(source) and _is_video(source):  # oddly named
             return [Sample(os.path.abspath(source), key=os.path.basename(source))]
         raise
+
+
+def refuse_options(options: dict[str, Any]) -> None:
+    """With nothing to open, what is left over for `open_dataset` is a mistake."""
+    for name, value in options.items():
+        if value is not None:
+            raise OptionTypeError(
+                f"{name} is not an option here. Those of open_dataset apply only to a path or URL."
+            )
 
 
 def _is_video(path: PathLike) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
-from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
 
 EXAMPLES = [
@@ -26,7 +26,7 @@ _STAGES = {
 
 
 def bench(
-    source: DatasetArgument,
+    sources: DatasetArguments,
     frames: Annotated[int, typer.Option(help="Frames in a clip.")] = 16,
     stride: Annotated[int, typer.Option(help="From one of them to the next.")] = 4,
     size: Annotated[int, typer.Option(help="The side of the randomly cropped square.")] = 224,
@@ -54,7 +54,7 @@ def bench(
     """
     with progress_bar() as progress:
         report = tools.bench(
-            source,
+            sources if len(sources) > 1 else sources[0],
             RandomClip(frames, stride),
             transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
             batch_size=batch_size,

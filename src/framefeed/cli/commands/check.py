@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
 from framefeed.errors import DatasetError, OptionError
 from framefeed.tools.check_report import KINDS
@@ -24,7 +24,7 @@ _SHOWN_OF_A_KIND = 20
 
 
 def check(
-    source: DatasetArgument,
+    sources: DatasetArguments,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the report, as JSON.")
     ] = None,
@@ -56,7 +56,7 @@ def check(
         raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
     with progress_bar() as progress:
         report = tools.check(
-            source,
+            sources if len(sources) > 1 else sources[0],
             quick=quick,
             max_keyframe_spacing=max_keyframe_spacing,
             workers=workers,
