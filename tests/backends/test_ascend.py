@@ -72,7 +72,7 @@ def test_the_pace_of_the_device_does_not_matter(acl, read, manner):
 def test_hidden_results_may_come_last(acl, video_path):
     acl.holds_hidden_results = True
     with ff.VideoDecoder(video_path, backend="Ascend") as video:
-        assert read_barcodes(video.get_frames_at(range(1, 60, 6))) == list(range(1, 60, 6))
+        assert read_barcodes(video.get_frames_at(range(1, 60, 2))) == list(range(1, 60, 2))
 
     assert acl.calls["vdec_create_chn"] <= 5  # one for each group: the index was never doubted
 
