@@ -39,8 +39,8 @@ def remote(bench: Bench) -> Iterator[Result]:
             ff.index(url, workers=0)
             indexed = _transfers(ff.open_dataset(url), path, answers)
     task = (
-        f"Percentage of an indexed ten-minute MP4 that is transferred over HTTP to open it and read 16 "
-        f"frames at stride 4; the largest of {_CLIPS} clips"
+        "Percentage of an indexed ten-minute MP4 that is transferred over HTTP to open it and read "
+        f"16 frames at stride 4; the largest of {_CLIPS} clips"
     )
     notes = [
         f"{name}: {sent.mean() / 1000:.0f} kB of {size / 1e6:.1f} MB in {requests.mean():.1f} "

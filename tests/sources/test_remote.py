@@ -167,6 +167,14 @@ def test_credentials_are_sent_as_given(web, url):
     assert web.requests[0][0] == f"/data.bin{query}"
 
 
+def test_headers_come_from_fsspecs_configuration(web, url):
+    web.login = "me:pw"
+    assert "denied" in failure(url)
+
+    fsspec.config.conf["http"] = {"headers": {"Authorization": "Basic bWU6cHc="}}
+    assert as_source(url).read(9, 9) == DATA[9:18]
+
+
 @pytest.mark.parametrize("fault", [None, 404, 500, 302, "drop", "cut", "shift", "refused"])
 @pytest.mark.parametrize("form", ["http://me:{}@{}/x", "http://{1}/x?token={0}", "http://{}@{}/x"])
 def test_credentials_never_show_in_errors(web, form, fault):

@@ -76,3 +76,11 @@ def test_a_presigned_url_is_read_and_its_signature_hidden(bucket):
 
     assert source.read(1000, 10) == DATA[1000:1010]
     assert "Signature" in url and "Signature" not in source.name
+
+
+def test_a_key_in_the_url_is_refused_and_hidden(bucket):
+    with pytest.raises(ff.SourceError, match="AWS_ACCESS_KEY_ID") as caught:
+        ff.VideoDecoder(f"s3://KEYID:abc/defghijk@{bucket.name}/v.mp4")
+
+    assert str(caught.value).startswith(f"s3://***@{bucket.name}/v.mp4: ")
+    assert "abc" not in str(caught.value).replace(bucket.name, "")

@@ -23,7 +23,7 @@ from framefeed.datasets.shards import ShardDataset
 from framefeed.datasets.shards.compressed import CompressedSource
 from framefeed.datasets.shards.dataset import shard_sample
 from framefeed.errors import DatasetError
-from framefeed.sources import Source, as_source, redact
+from framefeed.sources import Source, as_source, is_url, redact
 from framefeed.sources.member import MemberSource
 
 _PLAIN_ATTRIBUTES = vars(Sample("")).keys()
@@ -92,9 +92,13 @@ class RowEncoder:
         ]
         if path not in self._shards or self._shards[path].fingerprint != first._located_in:
             raise UnlistableError("their shards changed meanwhile")
-        with closing(first.parent.copy()) as shard:
-            checksum = members_checksum(shard, (place[1:3] for place in places))
-        return ["tar", key, label, path, getattr(shard, "codec", None), in_pack, places, checksum]
+        checksum = None
+        # A remote shard with a version is either proven or listed again, so this would be wasted.
+        if not (is_url(resolved(self._folder, path)) and first._located_in):
+            with closing(first.parent.copy()) as shard:
+                checksum = members_checksum(shard, (place[1:3] for place in places))
+        codec = getattr(first.parent, "codec", None)
+        return ["tar", key, label, path, codec, in_pack, places, checksum]
 
 
 class RowDecoder:

@@ -65,7 +65,7 @@ class Observer:
     def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Witness]:
         unique = list(dict.fromkeys(listed_from))
         is_remote = any(map(is_url, unique))
-        return _each(lambda each: self._record(each, are_shards), unique, threaded=is_remote)
+        return map_all(lambda each: self._record(each, are_shards), unique, threaded=is_remote)
 
     def _record(self, location: str, is_shard: bool) -> Witness:
         path = within(self._folder, location)
@@ -97,7 +97,7 @@ class Observer:
             if each.kind in ("folder", "pattern", "pack") and not self._has_same_names(each):
                 raise ChangedError(redact(resolved(self._folder, each.path)))
         is_remote = is_url(self._folder) or any(is_url(each.path) for each in files)
-        found = _each(self._check_file, files, threaded=is_remote)
+        found = map_all(self._check_file, files, threaded=is_remote)
         return {each.path: shard for each, shard in zip(files, found, strict=True)}
 
     def _check_file(self, witness: Witness) -> Shard:
@@ -166,7 +166,7 @@ class Observer:
         return entries
 
 
-def _each(function: Callable[[T], R], items: list[T], *, threaded: bool) -> list[R]:
+def map_all(function: Callable[[T], R], items: list[T], *, threaded: bool) -> list[R]:
     if not threaded:
         return list(map(function, items))
     with ThreadPoolExecutor(_REMOTE_THREADS, "framefeed") as pool:

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
 
 from framefeed.datasets.base import Dataset
-from framefeed.datasets.sample import Sample
 from framefeed.datasets.saved.building import Task, Video, run_tasks
 from framefeed.datasets.saved.container import UnusableIndexError
 from framefeed.datasets.saved.file import IndexFile, IndexWriter, Tables, video_key
@@ -17,15 +17,17 @@ from framefeed.datasets.saved.listing import RowEncoder, UnlistableError
 from framefeed.datasets.saved.places import INDEX_NAME
 from framefeed.datasets.saved.records import checked
 from framefeed.datasets.saved.seals import NO_STAMP, changed_since, stored_in
-from framefeed.datasets.saved.witnesses import Observer, Witness, pack_witness
+from framefeed.datasets.saved.witnesses import Observer, Witness, map_all, pack_witness
 from framefeed.datasets.shards import ShardDataset
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.errors import DatasetError, FramefeedError
+from framefeed.sources import Source, is_url
 
 _LISTING_ATTEMPTS = 3
 _MAX_VIDEOS_PER_TASK = 32
 _LEAST_TASKS = 256  # where there are that many samples, so that long videos are spread well
 _MAX_SAMPLES_PER_TASK = 10_000
+_SAMPLES_AT_ONCE = 128
 
 
 @dataclass
@@ -47,7 +49,7 @@ def witnessed(
     for _ in range(_LISTING_ATTEMPTS):
         started = time.time_ns()
         dataset = scan()
-        listed_from = getattr(dataset, "_listed_from", None)
+        listed_from = dataset._listed_from
         if listed_from is None:
             break
         observer, are_shards = (
@@ -105,13 +107,18 @@ class IndexJob:
         """`advance` is told how many samples are done."""
         tally = self._tally
         try:
+            if dataset._listed_from is None:
+                raise UnlistableError("an index cannot hold those of this format")
             if witnesses is None:
-                raise UnlistableError("what they depend on is unknown, or keeps changing")
+                raise UnlistableError("their files kept changing meanwhile")
             self._rows = RowEncoder(self._folder, witnesses, portable=self._portable)
         except UnlistableError as reason:
             tally.unlisted_because = str(reason)
         with IndexWriter(path) as writer:
-            for outcomes, done in run_tasks(self._tasks(dataset, writer), executor):
+            # Making the sample of a remote shard can take a request.
+            threaded = isinstance(dataset, ShardDataset) and is_url(self._folder)
+            tasks = self._tasks(dataset, writer, threaded=threaded)
+            for outcomes, done in run_tasks(tasks, executor):
                 for outcome in outcomes:
                     if outcome.failure is None:
                         writer.add_video(outcome.key, outcome.record)
@@ -128,35 +135,39 @@ class IndexJob:
             writer.save(dataset.classes, witnesses, shares_videos=bool(shares_videos))
         return tally
 
-    def _tasks(self, dataset: Dataset, writer: IndexWriter) -> Iterator[Task]:
+    def _tasks(self, dataset: Dataset, writer: IndexWriter, *, threaded: bool) -> Iterator[Task]:
         count = len(dataset)
         per_task = min(count // _LEAST_TASKS + 1, _MAX_VIDEOS_PER_TASK)
         videos: list[Video] = []
-        for position in range(count):
-            try:
-                sample = dataset._sample(position)
-            except FramefeedError as error:
-                self._tally.failures.append(str(error))
-                sample = None
-            if self._rows is not None:
-                try:
-                    writer.add_sample(self._rows.encode(dataset, position, sample))
-                except UnlistableError as reason:
-                    self._rows, self._tally.unlisted_because = None, str(reason)
-            if sample is not None and sample.video is not None:
-                videos += self._unseen_videos(sample)
-            done = position + 1
-            if len(videos) >= per_task or done == count or done % _MAX_SAMPLES_PER_TASK == 0:
-                yield Task(videos, done)
-                videos = []
+        for start in range(0, count, _SAMPLES_AT_ONCE):
+            positions = list(range(start, min(start + _SAMPLES_AT_ONCE, count)))
+            samples = map_all(partial(self._prepare, dataset), positions, threaded=threaded)
+            for done, (row, sources) in enumerate(samples, start + 1):
+                if row is not None:
+                    writer.add_sample(row)
+                videos += self._unseen(sources)
+                if len(videos) >= per_task or done == count or done % _MAX_SAMPLES_PER_TASK == 0:
+                    yield Task(videos, done)
+                    videos = []
 
-    def _unseen_videos(self, sample: Sample) -> Iterator[Video]:
-        for name in sample._names:
+    def _prepare(self, dataset: Dataset, position: int) -> tuple[bytes | None, list[Source]]:
+        """A sample's row, if the samples can be saved, and its videos."""
+        row, sample, sources = None, None, []
+        try:
+            sample = dataset._sample(position)
+            if sample.video is not None:
+                sources = [sample._source(name) for name in sample._names]
+        except FramefeedError as error:
+            self._tally.failures.append(str(error))
+        if (rows := self._rows) is not None:
             try:
-                source = sample._source(name)
-            except FramefeedError as error:
-                self._tally.failures.append(str(error))
-                continue
+                row = rows.encode(dataset, position, sample)
+            except UnlistableError as reason:
+                self._rows, self._tally.unlisted_because = None, str(reason)
+        return row, sources
+
+    def _unseen(self, sources: list[Source]) -> Iterator[Video]:
+        for source in sources:
             place = stored_in(source)
             if place is not None and (key := video_key(self._folder, *place)) not in self._seen:
                 self._seen.add(key)
@@ -169,6 +180,7 @@ def save_part(shard: str, part: str) -> None:
     shard = os.path.abspath(shard)
     folder = os.path.dirname(shard)
     dataset = ShardDataset([shard], shard)
+    dataset._listed_from = [shard]
     witnesses = Observer(folder, portable=True).record([shard], are_shards=True)
     tally = IndexJob(folder, portable=True, stamped=False).write(part, dataset, witnesses)
     if tally.unlisted_because:
