@@ -94,8 +94,8 @@ def test_a_pack_is_the_same_although_a_worker_is_killed(executor, class_folder, 
         return result
 
     class Unlucky(RayExecutor):
-        def submit(self, function, task):
-            return super().submit(partial(then_die, function), task)
+        def submit(self, function, *task):
+            return super().submit(partial(then_die, function) if task else function, *task)
 
     with Unlucky() as unlucky:
         report = ff.pack(class_folder, tmp_path / "ray", executor=unlucky, **PACKING)
@@ -122,14 +122,15 @@ def test_the_commands_run_as_tasks(ray_tasks, class_folder, tmp_path, capsys, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with pytest.raises(SystemExit, match="0"):
         main(["pack", str(class_folder), str(tmp_path / "pack"), "--ray", "--json"])
-    assert json.loads(capsys.readouterr().out)["num_samples"] == len(ray_tasks) == 6
+    assert json.loads(capsys.readouterr().out)["num_samples"] == 6
+    assert len(ray_tasks) == 6 + 1  # the videos, and the shard's index
     (index,) = (tmp_path / "pack").glob("*.npz")
     index.unlink()
 
     with pytest.raises(SystemExit, match="0"):
         main(["index", "--ray", str(tmp_path / "pack"), "--beside"])
 
-    assert len(ray_tasks) > 6 and index.exists()
+    assert len(ray_tasks) > 7 and index.exists()
     sample = ff.open_dataset(tmp_path / "pack")[5]
     assert sample._saved_index(None, sample._source(None)) is not None
     assert read_barcodes(sample.open()[3:5]) == [503, 504]

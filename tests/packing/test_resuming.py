@@ -260,7 +260,9 @@ def test_a_video_that_ends_its_worker_twice_is_left_out(source, out):
     lives = {"2.mp4": 1, "5.mp4": 2}
 
     class Fragile(ThreadPoolExecutor):
-        def submit(self, function, task):
+        def submit(self, function, task=None):
+            if task is None:  # the indexing of a shard
+                return super().submit(die, task)
             name = os.path.basename(task.source.name)
             lives[name] = lives.get(name, 0) - 1
             return super().submit(function if lives[name] < 0 else die, task)
@@ -277,7 +279,9 @@ def test_a_video_that_ends_its_worker_twice_is_left_out(source, out):
 
 def test_workers_need_not_see_the_folder(source, out, undisturbed):
     class Elsewhere(ThreadPoolExecutor):
-        def submit(self, function, task):
+        def submit(self, function, task=None):
+            if task is None:  # the indexing of a shard
+                return super().submit(int)
             return super().submit(function, task._replace(path=out / "unseen" / task.path.name))
 
     with Elsewhere(1) as executor:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -123,18 +124,18 @@ class PackFolder:
             leftover.unlink(missing_ok=True)
         self._save_manifest()
 
-    def add(self, number: int, record: ShardRecord, partial: Path) -> None:
+    def add(self, number: int, record: ShardRecord, written: Path) -> None:
         """Make a written tar the shard of that number."""
         path = self.path / record.name
         path.unlink(missing_ok=True)  # only ever our own: `_read` has refused any other
         self._part(record).unlink(missing_ok=True)
         self.manifest.shards[number : number + 1] = [record]
         self._save_manifest()
-        publish(partial, path)
+        publish(written, path)
 
-    def index(self, record: ShardRecord) -> None:
-        if record.samples and not self._part(record).exists():
-            saved.save_part(os.fspath(self.path / record.name), os.fspath(self._part(record)))
+    def indexing(self, record: ShardRecord) -> Callable[[], None]:
+        """A call that indexes a shard, unless that is done or its machine does not see it."""
+        return partial(_index, self.path / record.name, self._part(record), record.samples)
 
     def finish(self) -> None:
         parts = [os.fspath(self._part(each)) for each in self.manifest.shards if each.samples]
@@ -151,3 +152,8 @@ class PackFolder:
 
     def _save_manifest(self) -> None:
         write_whole(self.path / MANIFEST_NAME, self.manifest.encode(), self.work)
+
+
+def _index(shard: Path, part: Path, samples: int) -> None:
+    if samples and part.parent.is_dir() and not part.exists():
+        saved.save_part(os.fspath(shard), os.fspath(part))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 
 from framefeed.datasets import Sample
@@ -40,6 +40,8 @@ class Packer:
         self._dataset, self._folder, self._settings = dataset, folder, settings
         self._progress = progress
         self._ready: dict[Video, Ready] = {}
+        self._executor: Executor | None = None
+        self._indexing: dict[int, Future[None]] = {}  # by shard number
         self._warned: set[str] = set()
         self._missing: dict[int, list[Unit]] = {}  # of recorded shards, by number
         start = 0
@@ -58,6 +60,8 @@ class Packer:
         with ExitStack() as stack:
             if executor is None and workers:
                 executor = stack.enter_context(ProcessExecutor(workers))
+            self._executor = executor
+            stack.callback(lambda: [each.cancel() for each in self._indexing.values()])
             units = [unit for each in (*self._missing.values(), self._new) for unit in each]
             results = stack.enter_context(closing(_stage_all(executor, self._tasks(units))))
             sizes = self._gather(units, results)
@@ -66,9 +70,7 @@ class Packer:
                     next(sizes)
                 self._write(number, own)
             self._write_new(sizes, shard_bytes)
-        for done, record in enumerate(folder.manifest.shards, 1):
-            folder.index(record)
-            self._progress("indexing", done, len(folder.manifest.shards))
+            self._finish_indexing()
         folder.finish()
 
     def _tasks(self, units: list[Unit]) -> Iterator[Task]:
@@ -157,7 +159,17 @@ class Packer:
         for unit in units:
             for video in unit.videos():
                 staging.discard(self._ready.pop(video).path)
-        folder.index(record)
+        if self._executor is not None:
+            self._indexing[number] = self._executor.submit(folder.indexing(record))
+
+    def _finish_indexing(self) -> None:
+        """What a worker has not done, for whatever reason, is done here."""
+        shards = self._folder.manifest.shards
+        for number, record in enumerate(shards):
+            if number in self._indexing:
+                self._indexing[number].exception()
+            self._folder.indexing(record)()
+            self._progress("indexing", number + 1, len(shards))
 
 
 def _stage_all(
