@@ -173,6 +173,7 @@ def mask(height, width, counts):
         (record("a", struct.pack("<I", 5) + block("v") + struct.pack("<3I", 0, 0, 9)), "no clip"),
         (record(b"\xff"), "not UTF-8"),
         (record(""), "no id"),
+        (record("a", attributes=" {} {}"), "not one object"),
         (record("a", attributes="[" * 100_000), "nested too deeply"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
