@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "__init__": _PUBLIC,
     "integrations": _PUBLIC,
     "compat": _PUBLIC,
-    "cli": _PUBLIC,
+    "cli": _PUBLIC | {"integrations"},
     "__main__": {"cli"},
 }
 HEAVY = {"torch", "ray", "webdataset", "fsspec", "cryptography", "PIL", "typer", "click", "rich"}

@@ -27,7 +27,9 @@ def drawn_views(sample, monkeypatch):
     """The geometry that annotations are told of, for many clips."""
 
     def draw(transform):
-        monkeypatch.setattr(reader, "output_annotations", lambda _, frames, views: views[None])
+        monkeypatch.setattr(
+            reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
+        )
         return one(sample, ff.RandomClip(1, views=400), transform=transform).annotations[0]
 
     return draw
@@ -62,7 +64,9 @@ def test_resize(sample, size, expected):
 
 
 def test_random_transforms_cut_what_their_geometry_says(sample, monkeypatch):
-    monkeypatch.setattr(reader, "output_annotations", lambda _, frames, views: views[None])
+    monkeypatch.setattr(
+        reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
+    )
     steps = [ff.RandomResizedCrop(32, interpolation="bicubic"), ff.RandomHorizontalFlip()]
     batch = one(sample, ff.RandomClip(2, views=6), transform=steps)
     assert len({view.crop for view in batch.annotations[0]}) == 6

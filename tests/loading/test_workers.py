@@ -14,6 +14,7 @@ import pytest
 
 import framefeed as ff
 from framefeed.loading import libc
+from framefeed.loading.pool import Pool
 from tests.loading.helpers import epochs, eventually, is_running, run_script, shown, start_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
@@ -242,3 +243,20 @@ def test_workers_outlive_the_thread_that_started_them(samples):
         thread.start()
         thread.join()
         assert sum(len(batch) for _ in range(3) for batch in loader) == 18
+
+
+def test_quick_samples_share_a_task_and_give_the_same_batches(samples, monkeypatch):
+    monkeypatch.setattr("framefeed.loading.feeds._TASK_SECONDS", 1e6)
+    sizes, submit = [], Pool.submit
+
+    def counting(self, task, receiver):
+        sizes.append(len(task))
+        submit(self, task, receiver)
+
+    def epochs(workers):
+        with ff.Loader(samples, ff.RandomClip(2), batch_size=5, workers=workers) as loader:
+            return [batch.frames.tobytes() for _ in range(4) for batch in loader]
+
+    monkeypatch.setattr(Pool, "submit", counting)
+    assert epochs(2) == epochs(0)
+    assert sizes[0] == 1 < max(sizes)

@@ -81,14 +81,6 @@ def import_torch() -> Any:
     return torch
 
 
-def check_device(device: Any) -> None:
-    torch = import_torch()
-    try:
-        torch.empty(0, device=device)
-    except Exception as error:
-        raise BackendError(f"device={device!r} cannot be used: {error}") from error
-
-
 def to_tensors(value: Any, device: Any = None) -> Any:
     """`value` with a tensor for each array in it."""
     if isinstance(value, dict):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,9 +19,12 @@ from framefeed.loading.pool import Pool
 from framefeed.loading.sharing import Grouper
 
 # By default this much is under way for each worker, so that one slow video idles nobody.
-_TASKS_PER_WORKER = 8
+_VIDEOS_PER_WORKER = 8
 _MAX_BATCHES_PER_WORKER = 4
 _MIN_BATCHES = 2
+# Quick samples travel several to a task, since a message costs a tenth of a clip from a pack.
+_TASK_SECONDS = 0.04
+_MIN_TASKS_PER_WORKER = 2
 
 
 class Delivery(NamedTuple):
@@ -43,7 +47,8 @@ class Assembly:
             self.slots = [Slot(region, 0, 1) for region in self.regions]
         self.outcomes: list[Outcome] = [Outcome()] * rows
         self.seconds: Counter[str] = Counter()
-        self.tasks = self.unanswered = 0
+        self.groups = 0  # of samples that share a video
+        self.unanswered = 0  # tasks
         self.abandoned = False
 
     def task(self, rows: Sequence[int]) -> Task:
@@ -119,6 +124,7 @@ class Prefetcher:
         self._prefetch = prefetch
         self._stack = stack
         self._ahead: deque[Assembly] = deque()
+        self._group_seconds = _TASK_SECONDS  # what reading one video took lately
 
     def read(self, order: Order, place: Place) -> Delivery:
         step = order.step(place)
@@ -131,6 +137,7 @@ class Prefetcher:
         if assembly.is_overwritten():
             self._release(assembly)
             assembly = self._completed(self._submit(step, together=False))
+        self._group_seconds = max(assembly.seconds.total() / assembly.groups, 1e-6)
         arena, unused = self.pool.arena, set(assembly.regions)
 
         def lend(region: int, size: int) -> NDArray[np.uint8]:
@@ -144,24 +151,30 @@ class Prefetcher:
         return delivery
 
     def _top_up(self, order: Order) -> None:
-        tasks = sum(assembly.tasks for assembly in self._ahead) - self._ahead[0].tasks
-        while self._wants_more(len(self._ahead) - 1, tasks):
+        groups = sum(assembly.groups for assembly in self._ahead) - self._ahead[0].groups
+        while self._wants_more(len(self._ahead) - 1, groups):
             self._ahead.append(self._submit(order.step(self._ahead[-1].step.after), self._stack))
-            tasks += self._ahead[-1].tasks
+            groups += self._ahead[-1].groups
 
-    def _wants_more(self, batches: int, tasks: int) -> bool:
+    def _wants_more(self, batches: int, groups: int) -> bool:
         if self._prefetch is not None:
             return batches < self._prefetch
         return batches < _MIN_BATCHES or (
-            tasks < _TASKS_PER_WORKER * self._workers
+            groups < _VIDEOS_PER_WORKER * self._workers
             and batches < _MAX_BATCHES_PER_WORKER * self._workers
         )
 
     def _submit(self, step: Step, together: bool) -> Assembly:
         assembly = Assembly(step, together, self.pool.arena.take)
         groups = self._grouper.groups(step.draws)
-        assembly.tasks = assembly.unanswered = len(groups)
-        for rows in groups:
+        under_way = len(groups) + sum(each.groups for each in self._ahead)
+        size = min(
+            _TASK_SECONDS / self._group_seconds, under_way / _MIN_TASKS_PER_WORKER / self._workers
+        )
+        assembly.groups = len(groups)
+        assembly.unanswered = count = math.ceil(len(groups) / max(int(size), 1))
+        for first in range(count):
+            rows = [row for group in groups[first::count] for row in group]
             self.pool.submit(assembly.task(rows), partial(self._receive, assembly, rows))
         return assembly
 
