@@ -188,6 +188,11 @@ def test_every_kind_opens_from_a_url(remote, path, expected):
         assert read_barcode(video[33]) == 33
 
 
+def test_a_missing_remote_folder_is_not_found(remote):
+    with pytest.raises(FileNotFoundError, match="nowhere: no such file or folder"):
+        ff.open_dataset(f"{remote}/nowhere")
+
+
 @pytest.mark.parametrize("remote", ["http"], indirect=True)
 def test_a_signature_is_never_shown(remote):
     for path in "shards/0.tar", "videos/cat/b.MP4", "list.csv":

@@ -175,6 +175,11 @@ def _open_folders(folders: list[str], subset: str | None, workers: int) -> Datas
         folder = folder if subset is None else _subfolder(folder, subset)
         base = locations.absolute(folder)
         files = locations.files_below(base)
+        if not files and is_url(base):
+            raise SourceNotFoundError(
+                f"{folder}: no such file or folder, or the server lists nothing there. Check the "
+                "URL, or name the files, as in shard-{000..099}.tar."
+            )
         if datums := [path for path in files if path.endswith(".datum")]:
             raise DatasetError(
                 f"{folder}: it holds the Datumaro file {datums[0]}. Pass that dataset's own "
