@@ -73,7 +73,7 @@ class Finder:
         name = name.replace("\\", "/").removeprefix("./")
         name = name.removeprefix(self.folder.rstrip("/") + "/")
         if (depth := name.count("/") + 1) not in self._by_ending:
-            self._by_ending[depth] = endings = defaultdict(list)
+            endings = self._by_ending.setdefault(depth, defaultdict(list))
             for path in self._videos:
                 endings["/".join(path.rpartition(".")[0].split("/")[-depth:])].append(path)
         paths = self._by_ending[depth].get(name)
