@@ -42,6 +42,10 @@ def frame_media(path, index=0):
     return struct.pack("<I", 4) + block(path) + struct.pack("<I", index)
 
 
+def video_media(path):
+    return struct.pack("<I", 5) + block(path) + struct.pack("<3I", 1, 0, 0)
+
+
 def image_media(path, height=16, width=24):
     return struct.pack("<I", 2) + block(path) + struct.pack("<ii", height, width)
 

@@ -25,6 +25,7 @@ from tests.datumaro.helpers import (
     open_sample,
     record,
     values,
+    video_media,
     write_datum,
 )
 
@@ -243,10 +244,7 @@ def test_no_path_leads_outside_unless_root_allows_it(way, media, tmp_path):
     [
         (frame_media("v.mp4"), "videos/v.mp4"),
         (image_media("/old/export/images/s/sub/a.png"), "images/s/sub/a.png"),
-        (
-            struct.pack("<I", 5) + block("/was/v.mp4") + struct.pack("<3I", 1, 0, 0),
-            "videos/s/v.mp4",
-        ),
+        (video_media("/was/v.mp4"), "videos/s/v.mp4"),
     ],
     ids=["1.5", "1.1.0", "1.7.0"],
 )
@@ -256,6 +254,30 @@ def test_media_is_found_where_older_releases_put_it(stored, place, tmp_path):
     (tmp_path / place).write_text("found")
 
     assert ff.open_dataset(tmp_path)[0].media.read_bytes() == b"found"
+
+
+@pytest.mark.parametrize(
+    ("media_of", "folder"),
+    [(frame_media, "videos"), (video_media, "videos"), (image_media, "images")],
+)
+def test_a_namesake_does_not_stand_in_for_a_file_outside(media_of, folder, tmp_path):
+    for name in ("set", "other"):
+        (tmp_path / name / folder / "s").mkdir(parents=True)
+        (tmp_path / name / folder / "s/a").write_text(name)
+    write_datum(tmp_path / "set", record("a", media_of(f"{tmp_path}/other/{folder}/s/a")))
+
+    with pytest.raises(ff.DatasetError, match="outside the dataset"):
+        ff.open_dataset(tmp_path / "set")[0].media.read_bytes()
+    assert ff.open_dataset(tmp_path / "set", root=tmp_path)[0].media.read_bytes() == b"other"
+
+
+def test_a_namesake_does_not_stand_in_for_a_missing_video(tmp_path):
+    stored = [video_media("/day/v"), video_media("/night/v"), frame_media("old/videos/s/v")]
+    write_datum(tmp_path, *(record(f"{n}", each) for n, each in enumerate(stored)))
+    (tmp_path / "videos/s").mkdir(parents=True)
+    (tmp_path / "videos/s/v").touch()
+
+    assert [sample.media.exists for sample in ff.open_dataset(tmp_path)] == [False] * 3
 
 
 def test_media_that_was_never_saved_has_no_path(tmp_path):

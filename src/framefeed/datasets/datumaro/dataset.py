@@ -139,6 +139,7 @@ class _Part:
 
     def __init__(self, file: SubsetFile, turn: bool) -> None:
         self.file, self._turn = file, turn
+        file.files.whole_videos = file.table.whole_videos
         self._turns: dict[str | None, Placement | None] = {}
 
     @cached_property

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from framefeed.datasets.datumaro.errors import AlteredDataError
@@ -19,6 +21,7 @@ class MediaFiles:
     def __init__(self, root: str, subset: str, elsewhere: str | None = None) -> None:
         self.root, self._subset, self._elsewhere = root, subset, elsewhere
         self.image_key: Key | None = None  # set if the files of image items are encrypted
+        self.whole_videos: set[str] = set()  # their paths, as stored
         self._allowed = [os.path.join(os.path.realpath(at), "") for at in (root, elsewhere) if at]
         self._videos: dict[tuple[str, bool], str | None] = {}
         self._images = os.path.join(root, "images", subset, "")
@@ -41,11 +44,20 @@ class MediaFiles:
     def video(self, stored: str, *, whole: bool = False) -> str | None:
         if (stored, whole) not in self._videos:
             path = self._find(stored, "videos")
-            if whole and path and os.path.isabs(stored) and not self._is_usable(path):
-                copy = self._find(os.path.basename(stored), "videos")  # 1.7.0 stores the source
-                path = copy if copy and self._is_usable(copy) else path
+            if whole and path and os.path.isabs(stored) and not os.path.lexists(path):
+                path = self._copy_of(stored) or path
             self._videos[stored, whole] = path
         return self._videos[stored, whole]
+
+    def _copy_of(self, source: str) -> str | None:
+        """Release 1.7.0 stores a video's source, and keeps only one of several namesakes."""
+        name = os.path.basename(source)
+        copy = self._find(name, "videos")
+        return copy if copy and self._name_counts[name] == 1 and os.path.lexists(copy) else None
+
+    @cached_property
+    def _name_counts(self) -> Counter[str]:
+        return Counter(map(os.path.basename, self.whole_videos))
 
     def name_of(self, path: str) -> str:
         """What a copy of a file is best called: as here, subfolders included."""
@@ -64,23 +76,20 @@ class MediaFiles:
         usual = f"{kind}/{self._subset}/"
         places = [os.path.join(self.root, folder, stored) for folder in (usual, kind)]
         places += [os.path.join(self.root, folder, stored) for folder in older_folders]
-        if usual in stored:  # release 1.1.0 stores the folder of the export too
+        if (
+            usual in stored and kind != "videos"
+        ):  # release 1.1.0 stores the folder of the export too
             places.append(os.path.join(self.root, usual, stored.rpartition(usual)[2]))
         if self._elsewhere is not None:
             places += [os.path.join(self._elsewhere, folder, stored) for folder in (usual, "")]
         places = [os.path.normpath(place) for place in places]
-        return next(filter(self._is_usable, places), places[0])
-
-    def _is_usable(self, path: str) -> bool:
-        return os.path.isfile(path) and self._is_allowed(path)
-
-    def _is_allowed(self, path: str) -> bool:
-        return os.path.realpath(path).startswith(tuple(self._allowed))
+        # Even one that is refused later: a namesake must not stand in for the file that is meant.
+        return next(filter(os.path.lexists, places), places[0])
 
     def checked(self, path: str) -> str:
         """`path`, if it stays within the dataset even when links are followed."""
-        if not self._is_allowed(path):
-            target = os.path.realpath(path)
+        target = os.path.realpath(path)
+        if not target.startswith(tuple(self._allowed)):
             raise DatasetError(
                 f"{self.root}: the media file {target!r} lies outside the dataset. If you trust "
                 "the dataset, name a folder that holds the file with root= or --root."

@@ -128,6 +128,8 @@ class JsonFile(SubsetFile):
         if kind == "video_frame":
             stored, frame = _frame(form[kind])
             video = table.video_paths.setdefault(stored, len(table.video_paths))
+        elif kind == "video":
+            table.whole_videos.add(member(form[kind], "path", str))
         table.kinds.add(model.MEDIA_NUMBERS[kind or "none"])
         table.videos.append(video)
         table.frames.append(frame)

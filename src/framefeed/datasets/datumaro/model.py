@@ -52,6 +52,7 @@ class Table:
     videos: array[int] = field(default_factory=lambda: array("i"))  # of a frame item; else -1
     frames: array[int] = field(default_factory=lambda: array("I"))
     video_paths: dict[str, int] = field(default_factory=dict)  # as stored, to their numbers
+    whole_videos: set[str] = field(default_factory=set)  # the stored paths of video items
     kinds: set[int] = field(default_factory=set)
     ann_types: set[AnnotationType] = field(default_factory=set)
 

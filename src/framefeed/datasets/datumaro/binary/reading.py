@@ -236,6 +236,7 @@ def _joined(tables: list[Table]) -> Table:
         whole.videos.frombytes(videos.tobytes())
         whole.starts += table.starts
         whole.frames += table.frames
+        whole.whole_videos |= table.whole_videos
         whole.kinds |= table.kinds
         whole.ann_types |= table.ann_types
     return whole

@@ -42,6 +42,8 @@ def scan_blob(data: bytes, has_object_ids: bool) -> Table:
                 (frame,) = _u32(data, at - 4)
                 video = paths.setdefault(data[at - 4 - length : at - 4], len(paths))
             else:
+                if kind == VIDEO:
+                    table.whole_videos.add(data[at + 8 : at + 8 + length].decode(errors="replace"))
                 at, video, frame = _after_media(data, at, has_object_ids), -1, 0
             at += 8 + _u32(data, at)[0]  # attributes, and the count that follows
             for _ in range(_u32(data, at - 4)[0]):
