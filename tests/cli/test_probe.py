@@ -2,6 +2,7 @@
 
 import json
 import os
+import tarfile
 
 import av
 import numpy as np
@@ -92,7 +93,20 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(video_path, tmp_path):
 
 @pytest.mark.parametrize("file", ["missing.mp4", "web_page.mp4", "audio_only.mp4"])
 def test_failure_is_one_line_that_names_the_file(file):
-    assert file in error_message(run_command("probe", CORPUS_DIR / file, "--json"))
+    message = error_message(run_command("probe", CORPUS_DIR / file, "--json"))
+
+    assert file in message and "dataset" not in message
+
+
+@pytest.mark.parametrize("name", ["", "0.tar", "0.tgz", "unnamed", "*.tar", "list.csv"])
+def test_a_dataset_is_sent_to_the_commands_that_take_one(name, tmp_path):
+    for shard, mode in [("0.tar", "w"), ("0.tgz", "w:gz"), ("unnamed", "w")]:
+        with tarfile.open(tmp_path / shard, mode) as tar:  # FFmpeg can play these plain ones
+            tar.add(CORPUS["mpeg2_late_start.ts"].path, "a.ts")
+    (tmp_path / "list.csv").write_text("a.mp4,0\n")
+
+    with pytest.raises(ff.FramefeedError, match="For a dataset, use `framefeed check`"):
+        probe(tmp_path / name)
 
 
 def test_back_ends_are_listed_with_what_each_lacks(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,8 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from framefeed.backends.choice import BACKENDS, check_device, device_of
-from framefeed.errors import BackendError
-from framefeed.sources import Source, SourceLike
+from framefeed.datasets.folder import is_video_name
+from framefeed.datasets.locations import base_name
+from framefeed.datasets.shards.compressed import is_archive
+from framefeed.datasets.shards.tar import BLOCK
+from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
+from framefeed.sources import Source, SourceLike, as_source
 from framefeed.video import VideoDecoder, VideoMetadata, planner
 from framefeed.video.feeds import open_feed
 from framefeed.video.index import VideoIndex
@@ -22,6 +27,7 @@ _PACKETS_INSPECTED = 1000
 _FRAMES_PLANNED = 2000
 _COSTLY_PACKETS = 30
 _CLOCK_SLACK = 0.0015  # seconds; Matroska rounds times to milliseconds
+_FOR_DATASETS = "For a dataset, use `framefeed check`, `framefeed sheet` or `framefeed bench`."
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport
         SourceError: The source is missing or cannot be read.
         VideoError: It is not a video.
     """
-    with VideoDecoder(source, stream_index=stream_index) as video:
+    with _open(source, stream_index) as video:
         index, about = video._index, video.metadata
         group_edges = np.union1d(index.entry_frames, [0, len(video)])
         spacing = np.diff(group_edges)
@@ -109,6 +115,24 @@ def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport
             max_packets_per_frame=max(spans + typical),
             notes=tuple(_notes(about, per_frame)),
         )
+
+
+def _open(source: SourceLike, stream_index: int | None) -> VideoDecoder:
+    """The video; or an error that, for what may be a dataset, names the commands that take one."""
+    with closing(as_source(source)) as data:
+        if os.path.isdir(data.name):
+            raise VideoError(f"{data.name}: this is a folder, not a video. {_FOR_DATASETS}")
+        try:
+            # FFmpeg would skip a tar's header, and play whatever stream it finds further in.
+            if not is_archive(data.read(0, BLOCK)):
+                return VideoDecoder(data, stream_index=stream_index)
+        except (VideoError, SourceNotFoundError) as error:
+            is_path = isinstance(source, str | os.PathLike)
+            is_media = isinstance(error, NoVideoStreamError) or is_video_name(base_name(data.name))
+            if is_media or not is_path:
+                raise
+            raise type(error)(f"{error} {_FOR_DATASETS}") from None
+        raise VideoError(f"{data.name}: this is an archive, not a video. {_FOR_DATASETS}")
 
 
 def _spans(index: VideoIndex, frames: np.ndarray) -> list[int]:
