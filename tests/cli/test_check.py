@@ -250,3 +250,16 @@ def test_an_annotated_frame_answers_for_the_clip_around_it(video_path, tmp_path)
 
     assert {problem.key for problem in report.problems} == {"corrupt_middle-0", "corrupt_middle-59"}
     assert report.num_videos == 2
+
+
+def test_the_usable_part_of_an_annotated_dataset_keeps_its_description(video_path, tmp_path):
+    samples = [ff.Sample(video_path, key="good"), ff.Sample(CORRUPT.path, key="bad")]
+    labels = {"label": {"labels": [{"name": "car", "attributes": ["parked"]}]}}
+    ff.write_datumaro(samples, tmp_path / "all", categories=labels, infos={"site": "yard"})
+    dataset = ff.open_dataset(tmp_path / "all")
+
+    ff.convert(ff.check(dataset, workers=0).usable(dataset), tmp_path / "part", to="datumaro")
+
+    part = ff.open_dataset(tmp_path / "part")
+    assert [sample.key for sample in part] == ["good"]
+    assert (part.infos, part.categories) == ({"site": "yard"}, dataset.categories)

@@ -18,6 +18,7 @@ from framefeed.tools.inputs import is_encrypted
 
 _FORMAT_VERSION = 1
 KINDS = ("unreadable", "damaged", "slow")
+_DESCRIPTIONS = ("infos", "categories", "subsets", "media_type", "ann_types")  # Datumaro's
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class CheckReport:
     def usable(self, dataset: Sequence[Sample], *, slow: bool = True) -> Dataset:
         """The checked dataset without its unreadable and damaged samples.
 
-        Labels and `classes` stay as they are. `slow=False` leaves out the slow samples too.
+        Labels, `classes` and a Datumaro dataset's `categories` and `infos` stay as they are.
+        `slow=False` leaves out the slow samples too.
 
         Raises:
             DatasetError: This is not the dataset that was checked.
@@ -114,6 +116,9 @@ class _Selection(Dataset):
         self._shares_videos = shares_videos(dataset)
         self.encrypted = is_encrypted(dataset)
         self._dataset, self._positions = dataset, positions
+        for name in _DESCRIPTIONS:
+            if hasattr(dataset, name):
+                setattr(self, name, getattr(dataset, name))
 
     def __len__(self) -> int:
         return len(self._positions)
