@@ -263,3 +263,13 @@ def test_the_usable_part_of_an_annotated_dataset_keeps_its_description(video_pat
     part = ff.open_dataset(tmp_path / "part")
     assert [sample.key for sample in part] == ["good"]
     assert (part.infos, part.categories) == ({"site": "yard"}, dataset.categories)
+
+
+def test_a_report_goes_to_the_home_folder_or_says_why_not(video_path, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    assert run_command("check", video_path, "--workers=0", "--out=~/report.json").returncode == 0
+
+    report = ff.CheckReport.load("~/report.json")
+    with pytest.raises(ff.SourceError, match=r"report\.json: cannot be written"):
+        report.save("~/missing/report.json")

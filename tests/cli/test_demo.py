@@ -87,3 +87,11 @@ def test_a_folder_that_cannot_be_made_is_one_message(tmp_path):
 
 def test_no_batches_is_one_message(tmp_path):
     assert "batches=0" in error_message(run_command("demo", "--batches", 0, cwd=tmp_path))
+
+
+def test_a_tilde_is_the_home_folder(first_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(first_run[0].parent))
+    monkeypatch.chdir(tmp_path)
+
+    assert demo("~/framefeed-demo", batches=1, workers=0).dataset == first_run[0] / "videos"
+    assert list(tmp_path.iterdir()) == []

@@ -80,13 +80,16 @@ class CheckReport:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as the JSON that `framefeed check --json` prints."""
-        Path(path).write_text(json.dumps(asdict(self), indent=2) + "\n")
+        try:
+            Path(path).expanduser().write_text(json.dumps(asdict(self), indent=2) + "\n")
+        except OSError as error:
+            raise SourceError(f"{path}: cannot be written: {error.strerror}.") from error
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a report that `save` or `framefeed check --json` wrote."""
         try:
-            content = Path(path).read_bytes()
+            content = Path(path).expanduser().read_bytes()
         except OSError as error:
             raise SourceError(f"{path}: cannot be read: {error.strerror}.") from error
         try:

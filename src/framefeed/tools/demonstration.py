@@ -11,6 +11,7 @@ from pathlib import Path
 from framefeed.datasets import open_dataset
 from framefeed.errors import OptionError
 from framefeed.loading import Batch, Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
+from framefeed.loading.checks import whole
 from framefeed.tools.contact_sheet import sheet
 from framefeed.tools.demo_videos import write_demo_videos
 from framefeed.tools.progress import Progress, no_progress
@@ -46,9 +47,8 @@ def demo(
         workers: As for `Loader`.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
-    if batches < 1:
-        raise OptionError(f"batches={batches!r} must be 1 or more.")
-    folder, picture = Path(out, "videos"), Path(out, "batch.png")
+    batches, out = whole("batches", batches), Path(out).expanduser()
+    folder, picture = out / "videos", out / "batch.png"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -52,6 +52,7 @@ def check(
     \b
       dataset = framefeed.CheckReport.load("report.json").usable(dataset)
     """
+    out = out and out.expanduser()
     if out is not None and (out.is_dir() or not os.access(out.parent, os.W_OK)):
         raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
     with progress_bar() as progress:
