@@ -25,6 +25,7 @@ _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"skip")
 _MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
 _NOT_A_FILM = Disposition.attached_pic | Disposition.timed_thumbnails
 _MAX_FAILED_READS = 64
+_FRAMED_BY_START_CODES = frozenset({"mpeg1video", "mpeg2video", "vc1"})  # by FFmpeg, even in MP4
 
 
 def looks_like_mp4(head: bytes) -> bool:
@@ -32,16 +33,30 @@ def looks_like_mp4(head: bytes) -> bool:
 
 
 class Demuxer:
-    """An open container. With `light`, formats that have a full header are not probed."""
+    """An open container. With `light`, formats that have a full header are not probed.
 
-    def __init__(self, source: Source, *, light: bool = False) -> None:
+    Without `parse`, packets come as the container stores them.
+    """
+
+    @classmethod
+    def for_pictures(cls, source: Source) -> Self:
+        """A light demuxer that gives an MP4's samples as one packet each, even damaged ones."""
+        demuxer = cls(source, light=True)
+        codecs = {each.codec_context.name for each in demuxer.films if each.codec_context}
+        if demuxer.format != "mp4" or not codecs & _FRAMED_BY_START_CODES:
+            return demuxer
+        demuxer.close()
+        return cls(source, light=True, parse=False)
+
+    def __init__(self, source: Source, *, light: bool = False, parse: bool = True) -> None:
         self._name = source.name
         self._stream = GuardedStream(source)
         head = source.read(0, 64)
         options = {
             "format_whitelist": _FORMATS,
             "protocol_whitelist": "none",
-            "fflags": "-genpts",  # a made-up timestamp would pass for a stored one
+            # A made-up timestamp would pass for a stored one.
+            "fflags": "-genpts" if parse else "-genpts+noparse",
             "max_pixels": str(min(PICTURE_PIXELS.value, 2**31 - 1)),
             "threads": "1",
         }

@@ -113,7 +113,7 @@ class DemuxedFeed:
         return self._advance_to(number)
 
     def _restart(self) -> tuple[Demuxer, av.stream.Stream]:
-        self._demuxer = self._demuxer or Demuxer(self._source, light=True)
+        self._demuxer = self._demuxer or Demuxer.for_pictures(self._source)
         stream = self._demuxer.video_stream(self._index.info.stream_index)
         self._packets = self._demuxer.packets(stream)
         return self._demuxer, stream

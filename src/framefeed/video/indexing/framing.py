@@ -9,6 +9,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
+from numpy.typing import NDArray
 
 from framefeed.sources import Source
 
@@ -32,6 +33,9 @@ _OTHER_ELEMENTS = frozenset(
     | {0x1A45DFA3}
 )
 _LARGEST_TRANSPORT_SPAN = 64 << 20
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_ASF_HEADER_SEARCH = 1 << 16
+_SMALLEST_ASF_PACKET = 64
 
 
 def _matroska(source: Source, position: int, end: int, following: int) -> Verdict:
@@ -91,8 +95,68 @@ def _transport_stream(source: Source, position: int, end: int, following: int) -
     if not len(bad) and (following - position) % stride == 0:
         return Verdict.INTACT
     # The last unit of a packet is padded, so a cut after such a unit leaves the packet whole.
-    whole = following == source.size and not len(bad) and len(own) > 1 and own[-1, 3] & 0x20
+    whole = following == source.size and not len(bad) and len(own) and _is_padded(own[-1])
     return Verdict.LOSS_AFTER if whole else Verdict.LOSS_WITHIN
 
 
-WALKS: dict[str, Walk] = {"matroska": _matroska, "flv": _flv, "mpegts": _transport_stream}
+def _is_padded(unit: NDArray[np.int32]) -> bool:
+    """Whether a transport unit's adaptation field is longer than its flags and clock need."""
+    length, flags = unit[4], unit[5]
+    return bool(unit[3] & 0x20) and (length == 0 or flags == 0 or length > 1 + 6 * (flags >> 4 & 1))
+
+
+def _asf(source: Source, position: int, end: int, following: int) -> Verdict:
+    """Positions are those of ASF's own packets, which have one size and may hold several frames."""
+    header = source.read(0, _ASF_HEADER_SEARCH)
+    at = header.find(_ASF_FILE_PROPERTIES)
+    size = int.from_bytes(header[at + 96 : at + 100], "little")
+    if (
+        at < 0
+        or size < _SMALLEST_ASF_PACKET
+        or header[at + 92 : at + 96] != header[at + 96 : at + 100]
+    ):
+        return Verdict.INTACT
+    if following == source.size:  # an index may follow the packets
+        data_at = int.from_bytes(header[16:24], "little")
+        data_end = data_at + int.from_bytes(source.read(data_at + 16, 8), "little")
+        is_live = header[at + 88] & 1  # then the sizes mean nothing
+        if not is_live and data_end > source.size:
+            return Verdict.LOSS_AFTER
+        following = position if is_live else data_end
+    for start in range(position, min(following, position + _LARGEST_TRANSPORT_SPAN), size):
+        if not _is_asf_packet(source.read(start, size), size):
+            return Verdict.LOSS_WITHIN
+    return Verdict.INTACT
+
+
+def _is_asf_packet(packet: bytes, size: int) -> bool:
+    """Whether its payloads belong to streams and fit in it (ASF specification, section 5.2)."""
+    at = 1 + (packet[0] & 15) if packet[:1] >= b"\x80" else 0  # past error correction
+
+    def take(width_code: int) -> int:
+        nonlocal at
+        start, at = at, at + (0, 1, 2, 4)[width_code & 3]
+        return int.from_bytes(packet[start:at], "little")
+
+    lengths, properties = take(1), take(1)
+    for field in (lengths >> 5, lengths >> 1, lengths >> 3):
+        take(field)
+    at += 6
+    payloads = take(1) if lengths & 1 else 1
+    for _ in range(payloads & 63):
+        if not take(1) & 127:
+            return False
+        take(properties >> 4)
+        take(properties >> 2)
+        for field in (properties, payloads >> 6):  # the replicated data, then the payload
+            length = take(field)
+            at += length
+    return at <= size
+
+
+WALKS: dict[str, Walk] = {
+    "asf": _asf,
+    "flv": _flv,
+    "matroska": _matroska,
+    "mpegts": _transport_stream,
+}

@@ -29,7 +29,6 @@ from framefeed.video.syntax.base import (
     MALFORMED,
     NO_PICTURE,
 )
-from framefeed.video.syntax.nal import NalSyntax
 
 _UNTIMED = frozenset({"h264", "hevc", "vvc", "mpegvideo", "vc1", "obu", "av1"})
 # A frame of these is drawn over the last one, whatever its flags say.
@@ -42,19 +41,25 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
     geometry = upright_geometry(source.name, scan.picture, scan.matrix)
     rows, flags = scan.rows, scan.rows["flags"]
     starts = _possible_starts(scan)
-    # Other decoders show garbage until the first keyframe; these wait for a whole picture.
-    first = 0 if isinstance(scan.syntax, NalSyntax) else int(starts.argmax())
+    # A bare stream may be cut at any byte; elsewhere a broken first packet is a damaged keyframe.
+    if flags[0] & (MALFORMED | CORRUPT) and scan.container not in _UNTIMED | {"mpeg"}:
+        starts[0] = True
+    # Other decoders show garbage or fail until the first keyframe; this waits for a whole picture.
+    first = 0 if scan.spec.codec == "h264" else int(starts.argmax())
 
     frame_packets = None if decode else _evident_order(scan, starts, first)
     evidence = Evidence.DECODE if frame_packets is None else Evidence.PACKETS
     doubtful = np.empty(0, np.int32)
     if frame_packets is None:
-        learned = learn_order(source, scan, first)
+        learned = learn_order(source, scan, first, begins_group=bool(starts[first]))
         frame_packets = learned.order[flags[learned.order] & HIDDEN == 0]
         if not (scan.syntax.understood or scan.intra_only):
             starts &= learned.intra
         starts &= np.isin(np.arange(len(rows)), learned.order)
         doubtful = learned.doubtful
+        if learned.truncated and not scan.truncated:  # only the decoder could tell
+            scan.truncated = True
+            flags[-1] |= CORRUPT
     if scan.truncated:  # the video ends with the last frame that is there
         present = np.flatnonzero(flags[frame_packets] & CORRUPT == 0)
         frame_packets = frame_packets[: present.max(initial=-1) + 1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,27 +11,34 @@ from numpy.typing import NDArray
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index import Int64s
+from framefeed.video.indexing.endings import is_cut_off
 from framefeed.video.indexing.framing import WALKS, Verdict
-from framefeed.video.indexing.order import MAX_REORDER, NO_TIME
-from framefeed.video.indexing.scan import CORRUPT, ROW, Scan
-from framefeed.video.syntax.base import ENTRY, MALFORMED, NO_PICTURE
+from framefeed.video.indexing.order import MAX_REORDER, NO_TIME, reorder_depth
+from framefeed.video.indexing.scan import CORRUPT, HIDDEN, ROW, Scan
+from framefeed.video.syntax.base import BIDIRECTIONAL, ENTRY, MALFORMED, NO_PICTURE
 
 Rows = NDArray[np.void]
 
 _GAP = 1.5  # frame periods
+_JITTER = 0.2  # frame periods
+_USUAL_RUN = 4  # frames from one P-picture to the next
+_RATE_REACH = 8  # frames on either side of a loss, which give the rate there
 _LONGEST_LOSS = 20_000  # frames; a longer gap is a damaged timestamp
 
 
 def with_lost_packets(source: Source, scan: Scan) -> Scan:
     """The scan with an empty row for each lost packet, and damaged ones marked CORRUPT."""
     rows = scan.rows.copy()
+    if scan.container == "asf":  # a gap shows in its decode times as well as in any others
+        rows["pts"] = rows["dts"]
     if scan.container == "avi":
         places, lost = _missing_from_avi_index(rows, scan.listed)
         stated_size = 8 + int.from_bytes(source.read(4, 4), "little", signed=True)
         truncated = stated_size > source.size or scan.rows["flags"][-1] & CORRUPT
     else:
         breaks = _find_breaks(source, scan, rows)
-        places, lost = _missing_in_time(rows, breaks)
+        _forget_spoiled_times(rows)
+        places, lost = _missing_in_time(scan, rows, breaks)
         truncated = len(rows) - 1 in breaks
     if not (len(lost) or truncated):
         return replace(scan, rows=rows)
@@ -73,10 +81,12 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
     """The packets after which something is lost. Corrects the CORRUPT flags in `rows`."""
     flags, walk = rows["flags"], WALKS.get(scan.container)
     placed = np.flatnonzero(rows["position"] >= 0)
+    if is_cut_off(source, scan):
+        flags[-1] |= CORRUPT
     if walk is None or not len(placed) or (scan.container == "matroska" and rows["offset"][-1] < 0):
         return [len(rows) - 1] if flags[-1] & CORRUPT else []
-    suspect = flags & CORRUPT != 0
-    suspect[np.concatenate(_gaps(rows)[:2])] = True
+    suspect = flags & (CORRUPT | MALFORMED) != 0
+    suspect[_beside_gaps(rows)] = True
     if suspect.any():  # the packets around a gap in time may be stored some way from the loss
         near = np.convolve(suspect, np.ones(2 * MAX_REORDER + 1))[MAX_REORDER:-MAX_REORDER]
         suspect = near > 0
@@ -100,35 +110,118 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
     return breaks
 
 
-def _gaps(rows: Rows) -> tuple[Int64s, Int64s, float]:
-    """The packets shown just before and just after each gap in time, and the frame period."""
+def _forget_spoiled_times(rows: Rows) -> None:
+    """Take a damaged packet for lost if its time is another's, or far from its neighbours'."""
+    corrupt = rows["flags"] & CORRUPT != 0
+    for number in np.flatnonzero(corrupt[:-1] & (rows["pts"][:-1] != NO_TIME)).tolist():
+        near = slice(max(number - MAX_REORDER, 0), number + MAX_REORDER + 1)
+        times = rows["pts"][near][~corrupt[near] & (rows["pts"][near] != NO_TIME)].tolist()
+        own = int(rows["pts"][number])
+        if len(times) > MAX_REORDER:
+            span = max(times) - min(times)
+            if own in times or not min(times) - span <= own <= max(times) + span:
+                rows["pts"][number] = NO_TIME
+                rows["flags"][number] |= NO_PICTURE | MALFORMED
+
+
+def _in_time(rows: Rows) -> Int64s:
+    """The packets that show a picture at a known time, in the order of those times."""
     timed = np.flatnonzero((rows["pts"] != NO_TIME) & (rows["flags"] & NO_PICTURE == 0))
-    timed = timed[rows["pts"][timed].argsort(kind="stable")]
-    steps = np.diff(rows["pts"][timed])
+    return timed[rows["pts"][timed].argsort(kind="stable")]
+
+
+def _period(steps: Int64s) -> float:
+    """The usual one among steps in time; infinite if none goes forward."""
     forward = np.sort(steps[steps > 0])
     if not len(forward):
-        return timed[:0], timed[:0], 1.0
-    regular = forward[forward < _GAP * int(forward[len(forward) // 2])]
-    period = float(regular.mean())
-    wide = np.flatnonzero(steps >= _GAP * period)
-    return timed[wide], timed[wide + 1], period
+        return math.inf
+    return float(forward[forward < _GAP * int(forward[(len(forward) - 1) // 2])].mean())
 
 
-def _missing_in_time(rows: Rows, breaks: list[int]) -> tuple[Int64s, Rows]:
+def _beside_gaps(rows: Rows) -> Int64s:
+    """The packets shown just before and just after each step longer than the usual or the last."""
+    timed = _in_time(rows)
+    steps = np.diff(rows["pts"][timed])
+    last_steps = np.append(steps[:1], steps[:-1])
+    wide = np.flatnonzero((steps > 0) & (steps >= _GAP * np.minimum(last_steps, _period(steps))))
+    return np.append(timed[wide], timed[wide + 1])
+
+
+def _times_lost_at(rows: Rows, site: int, depth: int) -> dict[int, list[int]]:
+    """The empty frame periods that packets lost before row `site` could fill, by their gap's start.
+
+    Any other gap is a change of rate.
+    """
+    base = max(site - 2 * MAX_REORDER, 0)
+    near = rows[base : site + 2 * MAX_REORDER]
+    timed, site = _in_time(near), site - base
+    times = near["pts"][timed]
+    steps, stored_before = np.diff(times), timed < site
+    whole_before = stored_before & (near["flags"][timed] & CORRUPT == 0)
+    rank = int(stored_before.sum())
+    period = _period(steps[max(rank - _RATE_REACH, 0) : rank + _RATE_REACH])
+    if len(steps) < _RATE_REACH and near["duration"].max() > 0:  # perhaps all of them are gaps
+        period = min(period, int(near["duration"].max()))
+    # Of what is stored after a picture, only the B-pictures that follow at once are shown earlier.
+    is_anchor = (near["flags"][timed] & (BIDIRECTIONAL | MALFORMED) == 0) | (depth == 0)
+    next_anchor = timed[is_anchor & ~stored_before].min(initial=len(near))
+    lost = {}
+    for gap in np.flatnonzero(steps >= _GAP * period).tolist():
+        start, length = int(times[gap]), int(steps[gap])
+        periods = round(length / period)
+        if (
+            whole_before[gap + 1 :].sum() <= depth
+            and timed[: gap + 1].max() < next_anchor
+            and gap - rank <= MAX_REORDER
+            and periods <= _LONGEST_LOSS
+        ):
+            lost[start] = [start + length * nth // periods for nth in range(1, periods)]
+    return lost
+
+
+def _reorder_depth(scan: Scan, rows: Rows) -> int:
+    """How many of the pictures stored before a lost one may be shown after it."""
+    seen = reorder_depth(rows["pts"][np.sort(_in_time(rows))])
+    declared = 0 if scan.intra_only else scan.syntax.reorder_depth
+    if declared is None:  # only a long run in order shows that there are no B-frames
+        declared = int(len(rows) < _RATE_REACH or bool((rows["flags"] & BIDIRECTIONAL).any()))
+    return min(max(seen, declared), MAX_REORDER)
+
+
+def _hide_uncountable_end(rows: Rows, depth: int) -> bool:
+    """At a variable rate, leave out the frames that lost ones might precede; say if it was so."""
+    timed = _in_time(rows)
+    steps = np.diff(rows["pts"][timed[:-depth]])[-2 * _RATE_REACH :]
+    last_steps = np.diff(rows["pts"][timed[-depth - 1 :]])
+    if not len(steps):
+        return False
+    period = _period(steps)
+    periods = last_steps / period
+    longest = max(int((np.arange(len(timed)) - timed.argsort().argsort()).max()) + 1, _USUAL_RUN)
+    if np.abs(steps / period - 1).max() < _JITTER and (
+        np.abs(periods - periods.round().clip(1, longest)).max() < _JITTER
+    ):
+        return False
+    anchors = np.flatnonzero(rows["flags"] & (BIDIRECTIONAL | MALFORMED | NO_PICTURE) == 0)
+    last = timed[-depth:]
+    rows["flags"][last[last >= anchors.max(initial=0)]] |= HIDDEN
+    return True
+
+
+def _missing_in_time(scan: Scan, rows: Rows, breaks: list[int]) -> tuple[Int64s, Rows]:
     """A row for each frame period that is empty beside a break."""
     places: list[int] = []
     times: list[int] = []
-    if breaks:
-        before, after, period = _gaps(rows)
-        sites = np.array(breaks) + 1
-        for earlier, later in zip(before.tolist(), after.tolist(), strict=True):
-            site = int(sites[np.abs(2 * sites - 1 - earlier - later).argmin()])
-            start, stop = int(rows["pts"][earlier]), int(rows["pts"][later])
-            periods = round((stop - start) / period)
-            reach = min(abs(site - earlier), abs(site - later))
-            if reach <= MAX_REORDER and periods <= _LONGEST_LOSS:
-                places += [site] * (periods - 1)
-                times += [start + (stop - start) * nth // periods for nth in range(1, periods)]
+    filled: set[int] = set()
+    depth = _reorder_depth(scan, rows) if breaks else 0
+    if depth and len(rows) - 1 in breaks and _hide_uncountable_end(rows, depth):
+        breaks = breaks[:-1]
+    for site in (number + 1 for number in breaks):
+        for gap, empty in _times_lost_at(rows, site, depth).items():
+            if gap not in filled:
+                filled.add(gap)
+                places += [site] * len(empty)
+                times += empty
     # Where no frame seems to be missing, later ones may still depend on what was lost.
     unseen = [number + 1 for number in set(breaks) - {place - 1 for place in places}]
     unseen = [place for place in unseen if place < len(rows)]

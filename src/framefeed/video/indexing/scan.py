@@ -34,6 +34,9 @@ CORRUPT = 1 << 10
 # These store no presentation times; what FFmpeg reports for them is a guess.
 DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
 
+# What is left of a refused packet of several frames makes their decoders refuse all that follow.
+STUCK_AFTER_ERRORS = frozenset({"vp9", "av1"})
+
 ROW = np.dtype(
     [
         (column, np.int64)
@@ -69,7 +72,7 @@ class Scan:
 
 
 def scan_packets(source: Source, stream_index: int | None) -> Scan:
-    with Demuxer(source, light=True) as demuxer:
+    with Demuxer.for_pictures(source) as demuxer:
         # Which of several streams is the main one depends on what a full probe finds.
         if not demuxer.light or stream_index is not None or len(demuxer.films) < 2:
             return _Scanner(source, demuxer, demuxer.video_stream(stream_index)).run()
@@ -175,6 +178,8 @@ class _Scanner:
         return traits
 
     def _note_side_data(self, number: int, kind: str, content: bytes) -> None:
+        if kind == "new_extradata" and not any(content[:4]):
+            return  # in FLV, a blanked picture passes for a new configuration record
         earlier = next((old for _, name, old in self._side_data[::-1] if name == kind), None)
         if content != (self._spec.extradata if earlier is None else earlier):
             self._side_data.append((number, kind, content))
@@ -196,6 +201,8 @@ class _Scanner:
             # A copy has no discard flag, so a hidden keyframe answers as well as a shown one.
             frames = self._stream.codec_context.decode(packet and _without_flags(packet))
         except av.FFmpegError:
+            if self._spec.codec in STUCK_AFTER_ERRORS:
+                self._stream.codec_context.flush_buffers()
             return
         if frames:
             self._picture, self._matrix = format_of(frames[0]), display_matrix(frames[0])

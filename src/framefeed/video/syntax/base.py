@@ -14,6 +14,11 @@ IRREGULAR = 32  # only decoding tells what it shows
 MALFORMED = 64
 
 
+def without_picture(data: bytes, start: int, end: int, traits: int) -> int:
+    """`traits` for a packet in which no picture was found, unless zeros stand in its place."""
+    return MALFORMED if data.endswith(bytes(16), start, end) else traits
+
+
 class PictureFormat(NamedTuple):
     height: int
     width: int

@@ -16,6 +16,7 @@ from framefeed.video.syntax.base import (
     NO_PICTURE,
     Bits,
     PictureFormat,
+    without_picture,
     yuv_format,
 )
 from framefeed.video.syntax.nal import NalSyntax, has_blank_run, sized_units, unit_bits
@@ -102,7 +103,7 @@ class H264Syntax(NalSyntax):
         if pictures > 1 or self._has_fields:  # a packet may be half a frame
             return traits | IRREGULAR
         if not pictures:
-            return traits | NO_PICTURE
+            return without_picture(data, start, end, traits | NO_PICTURE)
         return traits if referenced or traits & HAS_HEADERS else traits | DISPOSABLE
 
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:

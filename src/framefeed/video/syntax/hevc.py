@@ -14,6 +14,7 @@ from framefeed.video.syntax.base import (
     MALFORMED,
     NO_PICTURE,
     PictureFormat,
+    without_picture,
     yuv_format,
 )
 from framefeed.video.syntax.nal import NalSyntax, has_blank_run, sized_units, unit_bits
@@ -76,8 +77,10 @@ class HevcSyntax(NalSyntax):
                 if not data[at] & 1 and data[at + 1] < 8 and data[at + 2] & 0x80:
                     pictures += 1
                     traits |= self._picture_traits(kind, sub_layer=data[at + 1])
-        if pictures != 1:
-            traits |= IRREGULAR if pictures else NO_PICTURE
+        if not pictures:
+            return without_picture(data, start, end, traits | NO_PICTURE)
+        if pictures > 1:
+            traits |= IRREGULAR
         return traits & ~DISPOSABLE if traits & (HAS_HEADERS | IRREGULAR) else traits
 
     def _picture_traits(self, kind: int, sub_layer: int) -> int:

@@ -7,8 +7,10 @@ from framefeed.video.syntax.base import (
     DISPOSABLE,
     ENTRY,
     IRREGULAR,
+    MALFORMED,
     NO_PICTURE,
     Syntax,
+    without_picture,
 )
 
 _SEQUENCE, _PICTURE, _EXTENSION, _VOP = b"\0\0\1\xb3", b"\0\0\1\0", b"\0\0\1\xb5", b"\0\0\1\xb6"
@@ -22,7 +24,7 @@ class Mpeg2Syntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_PICTURE, start, end - 2)
         if at < 0:
-            return NO_PICTURE | IRREGULAR
+            return _headers_alone(data, start, end, NO_PICTURE | IRREGULAR)
         # Two pictures are the fields of one frame.
         traits = IRREGULAR if data.count(_PICTURE, at, end) > 2 else 0
         coding_type = data[at + 5] >> 3 & 7
@@ -32,6 +34,13 @@ class Mpeg2Syntax(Syntax):
             return traits
         changes_state = at > start + 4 or _loads_matrices(data, at, end)
         return traits | BIDIRECTIONAL | (0 if changes_state else DISPOSABLE)
+
+
+def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:
+    """`traits` for a packet with no picture, if it is a filler or begins as headers do."""
+    if end - start > _LONGEST_UNCODED_VOP and not data.startswith(b"\0\0\1", start):
+        return MALFORMED
+    return without_picture(data, start, end, traits)
 
 
 def _loads_matrices(data: bytes, at: int, end: int) -> bool:
@@ -47,7 +56,7 @@ class Mpeg4Syntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_VOP, start, end - 1)
         if at < 0:
-            return IRREGULAR
+            return _headers_alone(data, start, end, IRREGULAR)
         traits = (ENTRY, 0, BIDIRECTIONAL | DISPOSABLE, 0)[data[at + 4] >> 6]
         if end - at <= _LONGEST_UNCODED_VOP:
             return IRREGULAR
