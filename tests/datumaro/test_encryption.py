@@ -8,7 +8,15 @@ import pytest
 import framefeed as ff
 from interop import content
 from interop.content import KEY
-from tests.datumaro.helpers import DATA, copy_sample, open_sample, values
+from tests.datumaro.helpers import (
+    DATA,
+    copy_sample,
+    image_media,
+    open_sample,
+    record,
+    values,
+    write_datum,
+)
 
 NAME = "1.10-mixed-encrypted"
 SECRET = KEY[6:-1]
@@ -124,3 +132,12 @@ def test_workers_read_encrypted_images_and_nothing_reaches_the_disk(media, monke
     assert not any(
         word in data for data in written for word in (b"plaintext", b"\x89PNG", b"datum-")
     )
+
+
+def test_the_key_file_is_not_copied_as_an_items_media(tmp_path):
+    write_datum(tmp_path / "set", record("a", image_media("../../secret_key.txt")))
+    (tmp_path / "set/images/s").mkdir(parents=True)
+    (tmp_path / "set/secret_key.txt").write_text(KEY)
+
+    with pytest.raises(ff.DatasetError, match="media is the key file"):
+        ff.convert(tmp_path / "set", tmp_path / "out", to="datumaro")

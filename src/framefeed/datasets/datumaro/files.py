@@ -13,6 +13,7 @@ from framefeed.errors import DatasetError
 from framefeed.sources import FileSource, Source
 
 NOT_SAVED = "/NOT/A/REAL/PATH"
+KEY_FILE = "secret_key.txt"  # Datumaro leaves it in an encrypted export
 
 
 class MediaFiles:
@@ -94,6 +95,8 @@ class MediaFiles:
                 f"{self.root}: the media file {target!r} lies outside the dataset. If you trust "
                 "the dataset, name a folder that holds the file with root= or --root."
             )
+        if os.path.basename(target) == KEY_FILE:
+            raise DatasetError(f"{path}: an item's media is the key file. Export the data again.")
         return path
 
 

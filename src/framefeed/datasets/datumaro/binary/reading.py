@@ -24,7 +24,7 @@ from framefeed.datasets.datumaro.errors import (
     WrongKeyError,
     damaged,
 )
-from framefeed.datasets.datumaro.files import MediaFiles
+from framefeed.datasets.datumaro.files import KEY_FILE, MediaFiles
 from framefeed.datasets.datumaro.keys import (
     KEY_FILE_VARIABLE,
     KEY_VARIABLE,
@@ -177,7 +177,7 @@ class BinaryFile(SubsetFile):
             return None
         key = key or key_from_environment()
         if key is None:
-            left = os.path.join(self.files.root, "secret_key.txt")
+            left = os.path.join(self.files.root, KEY_FILE)
             raise MissingKeyError(
                 f"{self.path}: the dataset is encrypted, and no key was given. Pass "
                 f"encryption_key= or --key-file, or set {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
