@@ -1,12 +1,15 @@
 """Annotations through the loader, checked against what is drawn in the pixels."""
 
+import struct
+
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import framefeed as ff
 from framefeed.datasets.annotations import Placement
-from tests.datumaro.helpers import open_sample
+from tests.datumaro.helpers import annotation, image_media, open_sample, record, write_datum
 from tests.support import read_barcodes
 
 HEIGHT, WIDTH, FRAMES = 96, 128, 12
@@ -131,6 +134,43 @@ def test_coordinates_on_the_stored_picture_are_turned_on_request(rotation, mirro
 
     assert all(map(check, batch.frames[0], batch.annotations[0]))
     assert ff.open_dataset(root)[1].annotations == shapes(1)
+
+
+def test_masks_on_the_stored_picture_are_not_stretched_over_the_upright_one(tmp_path):
+    dataset = ff.open_dataset(write_set(tmp_path, rotation=90))
+
+    with pytest.raises(ff.DatasetError, match=r'128x96 picture as stored.*coordinates="stored"'):
+        list(ff.Loader(dataset, workers=0))
+
+
+def write_photo_set(root, size, orientation):
+    box = annotation(6, struct.pack("<iiI4f", 0, 0, 4, *corners(0)))
+    write_datum(root, record("a", image_media("a.jpg", *size), [box]))
+    (root / "images/s").mkdir(parents=True)
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    Image.fromarray(drawn(0)).save(root / "images/s/a.jpg", exif=exif, quality=95)
+    return root
+
+
+def test_the_stated_size_tells_that_a_photo_was_annotated_as_stored(tmp_path):
+    root = write_photo_set(tmp_path / "set", (HEIGHT, WIDTH), orientation=6)
+    with pytest.raises(ff.DatasetError, match='coordinates="stored"'):
+        list(ff.Loader(ff.open_dataset(root), workers=0))
+
+    turned = ff.open_dataset(root, coordinates="stored")
+    copy = ff.open_dataset(ff.write_datumaro(turned, tmp_path / "copy").path)
+    for dataset in (turned, copy):
+        (batch,) = ff.Loader(dataset, workers=0)
+        ys, xs = np.nonzero(batch.frames[0, 0, :, :, 0] > 127)
+        assert batch.annotations[0][0].points == [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
+
+
+def test_shapes_on_an_image_that_was_resized_since_are_refused(tmp_path):
+    root = write_photo_set(tmp_path, (2 * HEIGHT, 2 * WIDTH), orientation=1)
+
+    with pytest.raises(ff.DatasetError, match=r"drawn on 256x192 pixels.*has 128x96"):
+        list(ff.Loader(ff.open_dataset(root), workers=0))
 
 
 @pytest.fixture(scope="module")

@@ -152,9 +152,12 @@ class _Part:
 
     def upright(self, item: Item) -> Item:
         """The item with its annotations on the upright picture."""
-        if self._turn and item.annotations and (placement := self._placement(item.media)):
-            return item._replace(annotations=[a.transformed(placement) for a in item.annotations])
-        return item
+        media = item.media
+        if not (self._turn and item.annotations and (placement := self._placement(media))):
+            return item
+        if placement.transposed and isinstance(media, Image) and media.size:
+            media.size = media.size[::-1]
+        return item._replace(annotations=[a.transformed(placement) for a in item.annotations])
 
     def _placement(self, media: Media | None) -> Placement | None:
         if not isinstance(media, Image | VideoFrame | Video):
