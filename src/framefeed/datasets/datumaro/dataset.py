@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from framefeed.datasets.base import Dataset
 from framefeed.datasets.datumaro import model
 from framefeed.datasets.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.datumaro.model import Item, SubsetFile
+from framefeed.datasets.datumaro.resuming import LastReader
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import Source
+from framefeed.video import VideoDecoder
 from framefeed.video.index import VideoIndex
 
 
@@ -52,6 +54,7 @@ class DatumaroDataset(Dataset):
             media_type = model.narrowest_media_type(kinds)
         self.media_type = model.MEDIA_NAMES[media_type]
         self._shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})
+        self._last_reader = LastReader()
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -114,6 +117,16 @@ class DatumaroSample(Sample):
             images = enumerate(media.extra_images)
             return {f"extra_image_{n}": each._location() for n, each in images if each.path} or None
         return None if media is None or media.path is None else media._location()
+
+    def open(
+        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+    ) -> VideoDecoder:
+        """A decoder of the whole video, which goes on from where the last one was closed."""
+        if not isinstance(self.media, VideoFrame | Video) or not isinstance(self.video, str):
+            return super().open(name, backend=backend, threads=threads)
+        source = self._source(name)
+        saved_index = partial(self._saved_index, name, source)
+        return self._dataset._last_reader.open(source, saved_index, backend, threads)
 
     @property
     def _timeline(self) -> _Timeline | dict[int, Any] | None:
