@@ -256,8 +256,7 @@ def test_an_image_is_not_overwritten_by_its_own_sheet(out):
     Image.new("RGB", (64, 48), "red").save(out)
     content = out.read_bytes()
 
-    with pytest.raises(ff.OptionError, match="source itself"):
-        ff.sheet(out, out)
+    assert "source itself" in error_message(run_command("sheet", out, out))
     assert out.read_bytes() == content
 
 
@@ -267,3 +266,9 @@ def test_an_image_is_not_overwritten_by_its_own_sheet(out):
 def test_bad_options_are_refused(options, class_folder, out):
     with pytest.raises((ff.OptionError, ff.LimitError)):
         ff.sheet(class_folder, out, **options)
+
+
+def test_the_shell_may_expand_a_pattern(class_folder, out):
+    done = run_command("sheet", *class_folder.glob("[ab]/*.mp4"), out, "--frames", 2, "--json")
+
+    assert len(json.loads(done.stdout)["titles"]) == 4

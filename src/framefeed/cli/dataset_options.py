@@ -13,7 +13,7 @@ _KINDS = (
 
 DatasetArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=_KINDS)]
 DatasetArguments = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help=f"{_KINDS} Or several of one kind.")
+    list[str], typer.Argument(metavar="SOURCE", help=f"{_KINDS} Or several of one kind.")
 ]
 SubsetOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this subfolder, split or subset.")

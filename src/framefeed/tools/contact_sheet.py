@@ -70,8 +70,9 @@ def sheet(
     out = Path(out).expanduser()
     if out.suffix.lower() not in _FORMATS:
         raise OptionError(f"{out}: a sheet's name must end in one of {', '.join(_FORMATS)}.")
-    if isinstance(source, str | Path) and Path(source).expanduser().resolve() == out.resolve():
-        raise OptionError(f"{out}: this is the source itself. Choose another name for the sheet.")
+    for each in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(each, str | Path) and Path(each).expanduser().resolve() == out.resolve():
+            raise OptionError(f"{out}: this is the source itself. Choose another name.")
     columns, size = whole("columns", columns), whole("size", size)
     of_clip = columns if frames is None else whole("frames", frames)
     of_video = frames or 4 * columns

@@ -1,4 +1,4 @@
-"""What `sheet`, `check` and `bench` take as their source."""
+"""What `sheet`, `check`, `bench` and `pack` take as their source."""
 
 from __future__ import annotations
 
@@ -26,8 +26,9 @@ def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
     try:
         return open_dataset(source, **options)
     except DatasetError:
-        if first is source and os.path.isfile(source) and _is_video(source):  # oddly named
-            return [Sample(os.path.abspath(source), key=os.path.basename(source))]
+        is_alone = first is source or len(source) == 1
+        if is_alone and os.path.isfile(first) and _is_video(first):  # oddly named
+            return [Sample(os.path.abspath(first), key=os.path.basename(first))]
         raise
 
 

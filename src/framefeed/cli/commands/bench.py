@@ -54,7 +54,7 @@ def bench(
     """
     with progress_bar() as progress:
         report = tools.bench(
-            sources if len(sources) > 1 else sources[0],
+            sources,
             RandomClip(frames, stride),
             transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
             batch_size=batch_size,

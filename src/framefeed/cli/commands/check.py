@@ -57,7 +57,7 @@ def check(
         raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
     with progress_bar() as progress:
         report = tools.check(
-            sources if len(sources) > 1 else sources[0],
+            sources,
             quick=quick,
             max_keyframe_spacing=max_keyframe_spacing,
             workers=workers,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
 
 EXAMPLES = [
@@ -18,7 +18,7 @@ EXAMPLES = [
 
 
 def sheet(
-    source: DatasetArgument,
+    sources: DatasetArguments,
     out: Annotated[Path, typer.Argument(metavar="OUT.png", help="A .png, .jpg or .webp file.")],
     frames: Annotated[
         int | None,
@@ -42,7 +42,7 @@ def sheet(
     """
     with progress_bar() as progress:
         report = tools.sheet(
-            source,
+            sources,
             out,
             frames=frames,
             columns=columns,
