@@ -205,12 +205,13 @@ def test_lists_and_their_paths_may_be_urls(bucket, opened, line):
             assert (read_barcode(video[9]), dataset[0].label) == (9, 4)
 
 
-@pytest.mark.parametrize("prefix", ["", "file://", "simplecache::file://"])
-def test_a_remote_list_does_not_reach_local_files_unasked(bucket, video_path, prefix):
+@pytest.mark.parametrize("prefix", ["", "file://"])
+def test_a_remote_list_reaches_local_files_only_in_root(bucket, video_path, tmp_path, prefix):
     bucket.pipe("/lists/train.csv", f"{prefix}{video_path},0".encode())
 
-    with pytest.raises(ff.DatasetError, match=r"line 1.*on this machine.*root"):
-        ff.open_dataset("memory://lists/train.csv")
+    for root in None, "memory://lists", tmp_path:
+        with pytest.raises(ff.DatasetError, match=r"line 1.*on this machine.*root"):
+            ff.open_dataset("memory://lists/train.csv", root=root)
     assert len(ff.open_dataset("memory://lists/train.csv", root=video_path.parent)) == 1
 
 
@@ -220,3 +221,30 @@ def test_a_signed_url_is_kept_whole_but_not_shown(opened):
 
     assert (sample.video, sample.label) == (url, 3)
     assert sample.key == "https://***@127.0.0.1:1/v/a"
+
+
+def test_a_local_list_may_leave_its_folder_but_not_climb_out_of_root(opened, tmp_path):
+    for path in "../cat/a.mp4", tmp_path / "cat/a.mp4", "https://host.invalid/a.mp4":
+        assert len(opened(f"{path},0", "lists/train.csv")) == 1
+    assert len(opened(f"{tmp_path}/cat/a.mp4,0", root=tmp_path / "café")) == 1
+    for path in "../cat/a.mp4", "x\\..\\..\\cat\\a.mp4":
+        with pytest.raises(ff.DatasetError, match=r"line 2.*out of root"):
+            opened(f"c.v2.webm,0\n{path},1", root=tmp_path / "café")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "memory://lists/clips/a b.mp4",
+        "simplecache::memory://lists/clips/a b.mp4",
+        "zip://a.mp4::memory://lists/b.mp4",
+        "gs://bucket/a.mp4::memory://lists/b.mp4",
+        "sftp://host.invalid/a.mp4",
+    ],
+)
+@pytest.mark.parametrize("line", ["{},0", "# {},0\ncat/a.mp4,0\n{},0"])
+def test_a_list_cannot_choose_any_file_system(opened, monkeypatch, url, line):
+    monkeypatch.setattr("framefeed.sources.RemoteSource", None)  # nothing is fetched
+
+    with pytest.raises(ff.DatasetError, match=r"line \d.*not fetched.*root"):
+        opened(line.replace("{}", url))

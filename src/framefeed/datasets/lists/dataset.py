@@ -14,6 +14,7 @@ from framefeed.datasets.lists.columns import Record, is_explicit, is_video_path
 from framefeed.datasets.lists.finding import Finder
 from framefeed.datasets.lists.labels import Labels, as_number
 from framefeed.datasets.lists.objects import is_json, read_objects
+from framefeed.datasets.lists.reach import Reach
 from framefeed.datasets.lists.tables import read_table
 from framefeed.datasets.lists.text import read_text
 from framefeed.datasets.sample import Sample
@@ -34,11 +35,12 @@ class ListDataset(Dataset):
         self._videos, self._keys, self._fields = Texts(), Texts(), Texts()
         labels = Labels()
         splits: set[str] = set()
-        finders: dict[str, Finder] = {}
+        finders: dict[Reach, Finder] = {}
         for location in lists:
             folder = locations.parent(location) if root is None else locations.absolute(root)
-            finder = finders.setdefault(folder, Finder(folder))
-            entries = _Entries(location, finder, may_be_local=not is_url(location) or bool(root))
+            reach = Reach(folder, is_root=root is not None, is_remote=is_url(location))
+            finder = finders.setdefault(reach, Finder(reach))
+            entries = _Entries(location, finder)
             for record in _records(location, finder):
                 splits.add(split := _split(record))
                 found = entries.find(record) if subset is None or subset.lower() == split else None
@@ -69,10 +71,9 @@ class ListDataset(Dataset):
 class _Entries:
     """Finds the videos of one list, and says at the end which were not there."""
 
-    def __init__(self, name: str, finder: Finder, *, may_be_local: bool) -> None:
+    def __init__(self, name: str, finder: Finder) -> None:
         self._name = name
         self._finder = finder
-        self._may_be_local = may_be_local
         self._paths = 0
         self._probes: list[tuple[str, str]] = []  # places and paths, spread through the list
         self._found_ids = 0
@@ -81,6 +82,8 @@ class _Entries:
     def find(self, record: Record) -> tuple[str, str] | None:
         """A video's location and key. None if the list has only an id, and no file matches it."""
         written = _written_path(record)
+        if refusal := self._finder.refusal(written):
+            raise DatasetError(f"{record.place}: {written!r:.200} {refusal}.")
         if is_explicit(written):
             video = self._finder.locate(written)
             self._paths += 1
@@ -98,11 +101,6 @@ class _Entries:
             self._found_ids += 1
             video, key = found, written.replace("\\", "/").removeprefix("./")
             key = os.path.splitext(key)[0] if video.endswith(f"/{key}") else key
-        if not self._may_be_local and _is_local(video):
-            raise DatasetError(
-                f"{record.place}: this remote list names {written}, a file on this machine. If "
-                "that is intended, pass root."
-            )
         return video, key
 
     def report(self) -> None:
@@ -129,7 +127,7 @@ class _Entries:
         if not is_url(folder):
             nearby = os.path.dirname(folder), os.path.join(folder, "videos"), os.getcwd()
             for other in nearby:
-                if Finder(other).exists(path):
+                if Finder(Reach(other)).exists(path):
                     advice = f"It is in {other}, so pass root={other!r}"
         return DatasetError(f"{place}: {path!r:.200} in {folder}: {cause}. {advice}.")
 
@@ -137,10 +135,6 @@ class _Entries:
 def _records(location: str, finder: Finder) -> Iterator[Record]:
     text = read_text(location)
     return read_objects(text, location) if is_json(text) else read_table(text, location, finder)
-
-
-def _is_local(location: str) -> bool:
-    return not is_url(location) or re.search(r"(^|::)(file|local):", location, re.I) is not None
 
 
 def _split(record: Record) -> str:

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from framefeed.datasets.folder import is_video_name
 from framefeed.datasets.lists.columns import plain
+from framefeed.datasets.lists.reach import Reach
 from framefeed.datasets.locations import consulted, files_below, join
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import as_source, is_url
@@ -20,25 +21,28 @@ from framefeed.sources import as_source, is_url
 class Finder:
     """Finds videos under one absolute folder."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, reach: Reach) -> None:
+        self.folder = reach.folder
+        self._reach = reach
         self._exists: dict[str, bool] = {}
         self._by_ending: dict[int, dict[str, list[str]]] = {}  # by how many parts the ending has
 
     def locate(self, path: str) -> str:
         """Where a path leads, whether or not a file is there."""
-        if "://" in path and is_url(path):
-            return path
-        path = path.replace("\\", "/")
-        if "./" in path or "//" in path:
-            path = posixpath.normpath(path)
-        path = os.path.expanduser(path) if path[:2] == "~/" else path
+        path = _normalised(path)
         location = join(self.folder, path)
         if path.isascii() or is_url(location):
             return location
         return next(filter(_is_file, (join(self.folder, each) for each in _forms(path))), location)
 
+    def refusal(self, path: str) -> str | None:
+        """Why a path is not followed, or None if it is."""
+        path = _normalised(path)
+        return self._reach.refusal(path, join(self.folder, path))
+
     def exists(self, path: str) -> bool:
+        if self.refusal(path):  # not even to see whether it is there
+            return False
         location = self.locate(path)
         if not is_url(location):
             return _is_file(location)
@@ -84,6 +88,15 @@ class Finder:
     def _videos(self) -> list[str]:
         is_there = is_url(self.folder) or os.path.isdir(self.folder)
         return list(filter(is_video_name, files_below(self.folder))) if is_there else []
+
+
+def _normalised(path: str) -> str:
+    if "://" in path and is_url(path):
+        return path
+    path = path.replace("\\", "/")
+    if "./" in path or "//" in path:
+        path = posixpath.normpath(path)
+    return os.path.expanduser(path) if path[:2] == "~/" else path
 
 
 def _forms(path: str) -> Iterator[str]:
