@@ -272,3 +272,12 @@ def test_the_shell_may_expand_a_pattern(class_folder, out):
     done = run_command("sheet", *class_folder.glob("[ab]/*.mp4"), out, "--frames", 2, "--json")
 
     assert len(json.loads(done.stdout)["titles"]) == 4
+
+
+def test_the_limit_on_pixels_holds_for_the_whole_sheet(class_folder, video_path, out, monkeypatch):
+    monkeypatch.setenv("FRAMEFEED_MAX_PIXELS", str(2 * 6 * 224 * 126))  # two rows
+
+    assert len(ff.sheet(class_folder, out, samples=2).titles) == 2
+    for source in (class_folder, video_path):
+        with pytest.raises(ff.LimitError, match="the sheet"):
+            ff.sheet(source, out, samples=3)

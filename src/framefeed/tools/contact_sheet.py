@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from framefeed.datasets import Sample
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
@@ -15,6 +15,9 @@ from framefeed.loading.checks import whole
 from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted, refuse_options
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
+
+if TYPE_CHECKING:
+    from framefeed.pixels.sheets import Strip
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 _MAX_SKIPPED = 100
@@ -76,9 +79,18 @@ def sheet(
     columns, size = whole("columns", columns), whole("size", size)
     of_clip = columns if frames is None else whole("frames", frames)
     of_video = frames or 4 * columns
-    PICTURE_PIXELS.check(size * size * of_clip, str(out), "the sheet")
-
+    PICTURE_PIXELS.check(size * size * of_clip, str(out), "one row of the sheet")
+    strips: list[Strip] = []
     skipped: list[str] = []
+    pixels = 0
+
+    def add(more: Iterable[Strip]) -> None:
+        nonlocal pixels
+        for strip in more:
+            strips.append(strip)
+            pixels += sum(cell.picture.width * cell.picture.height for cell in strip.cells)
+            PICTURE_PIXELS.check(pixels, str(out), "the start of the sheet alone")
+
     if isinstance(source, Loader) or hasattr(source, "__array__"):
         raise OptionTypeError(
             f"{out}: a {type(source).__name__} cannot be drawn. Pass a batch, such as "
@@ -87,9 +99,9 @@ def sheet(
     if isinstance(source, Batch | VideoDecoder):
         refuse_options(dataset_options)
     if isinstance(source, Batch):
-        strips = list(batch_strips(source, frames=of_clip, side=size))
+        add(batch_strips(source, frames=of_clip, side=size))
     elif isinstance(source, VideoDecoder):
-        strips = [video_strip(source, frames=of_video, side=size, progress=progress)]
+        add([video_strip(source, frames=of_video, side=size, progress=progress)])
     else:
         in_memory = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read")
         dataset = as_dataset(Sample(cast(Any, source)) if in_memory else source, dataset_options)
@@ -100,12 +112,11 @@ def sheet(
             )
         if _is_bare_video(dataset):
             with dataset[0].open() as video:
-                strips = [video_strip(video, frames=of_video, side=size, progress=progress)]
+                add([video_strip(video, frames=of_video, side=size, progress=progress)])
         else:
             count = min(whole("samples", samples), len(dataset))
-            strips = []
             for done, batch in enumerate(_batches(dataset, of_clip, size, seed, skipped), 1):
-                strips += batch_strips(batch, frames=of_clip, side=size)
+                add(batch_strips(batch, frames=of_clip, side=size))
                 progress("Reading samples", done, count)
                 if done == count:
                     break
