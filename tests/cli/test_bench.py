@@ -101,3 +101,10 @@ def test_nothing_readable_is_one_message():
 def test_bad_options_are_refused(options, class_folder):
     with pytest.raises(ff.OptionError, match=next(iter(options))):
         ff.bench(class_folder, **options)
+
+
+@pytest.mark.filterwarnings("error::framefeed.PackWarning")
+def test_what_a_pack_would_lose_is_a_note_and_no_warning():
+    report = ff.bench(CORPUS["hevc_10bit.mp4"].path, short_side=32, **BRIEFLY)
+
+    assert report.notes[-1].startswith("In a pack of hevc_10bit: 10-bit video is reduced")

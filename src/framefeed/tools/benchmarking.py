@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,7 @@ from framefeed.errors import DatasetError, FramefeedError, OptionError
 from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.loading.checks import positive, whole
 from framefeed.loading.ranks import default_workers
+from framefeed.packing.packer import PackWarning
 from framefeed.tools.inputs import Data, as_dataset, is_encrypted
 from framefeed.tools.packing import pack
 from framefeed.tools.progress import Progress, no_progress
@@ -111,7 +113,8 @@ def bench(
     if pack_videos:
         try:
             chosen = _choose_samples(dataset, pack_videos, options)
-            packing = _try_packing(chosen, short_side, seconds / 4, options, progress)
+            packing, losses = _try_packing(chosen, short_side, seconds / 4, options, progress)
+            notes += (f"In a pack of {loss}" for loss in losses)
         except FramefeedError as error:
             notes.append(f"Packing was not measured: {error}")
 
@@ -193,8 +196,12 @@ def _try_packing(
     seconds: float,
     options: dict[str, Any],
     progress: Progress,
-) -> PackingGain:
-    with tempfile.TemporaryDirectory(prefix="framefeed-bench-") as folder:
+) -> tuple[PackingGain, Sequence[str]]:
+    """The gain, and what of the videos did not survive."""
+    with (
+        tempfile.TemporaryDirectory(prefix="framefeed-bench-") as folder,
+        warnings.catch_warnings(action="ignore", category=PackWarning),
+    ):
         out, started = Path(folder, "pack"), process_time()
         made = pack(
             samples, out, transcode=True, short_side=short_side, workers=0, progress=progress
@@ -205,7 +212,8 @@ def _try_packing(
         before, after = _seconds_per_clip([samples, open_dataset(out)], seconds, options, progress)
     size_ratio = made.packed_bytes / made.source_bytes
     pays_off = packing / (before - after) if after < before else None
-    return PackingGain(len(samples), short_side, before / after, size_ratio, packing, pays_off)
+    gain = PackingGain(len(samples), short_side, before / after, size_ratio, packing, pays_off)
+    return gain, made.warnings
 
 
 def _seconds_per_clip(
