@@ -10,6 +10,7 @@ from framefeed.backends import CodecSpec, PacketChannel, PacketRejectedError, op
 from framefeed.backends.choice import Device
 from framefeed.backends.pictures import Picture
 from framefeed.errors import DamagedFrameError
+from framefeed.video.continuity import Continuity, Link
 from framefeed.video.device_channels import open_device_channel
 from framefeed.video.indexing.order import MAX_REORDER
 from framefeed.video.syntax import syntax_for
@@ -20,8 +21,7 @@ from framefeed.video.syntax.nal import NalSyntax
 _STARTS_ANNEX_B = re.compile(rb"\0{2,}\x01[\0-\x7f]")
 _PARAMETER_SETS = {"h264": {7, 8}, "hevc": {32, 33, 34}}
 _BESIDE_PICTURES = {"h264": set(range(6, 14)), "hevc": set(range(32, 41))}
-_SKIPPED_LEADING = (8, 9)  # H.265's RASL pictures, which refer to the group before their keyframe
-_IDR = {"h264": (5,), "hevc": (19, 20)}
+_MAX_SLICE_HEADER = 1024  # bytes
 
 
 class Packet(NamedTuple):
@@ -31,8 +31,8 @@ class Packet(NamedTuple):
     fault: str = ""  # why it cannot be decoded
     headers: bytes = b""  # the parameter sets in force
     size: tuple[int, int] | None = None  # of its picture, if they say
-    is_leading: bool = False
-    starts_afresh: bool = False  # nothing from here on refers to an earlier picture
+    first_slice: bytes = b""  # or at least its header
+    is_leading: bool = False  # as `Link` says
 
 
 class PacketParser:
@@ -53,8 +53,7 @@ class PacketParser:
         traits = self._syntax.inspect(data, 0, len(data))
         if traits & MALFORMED:
             return Packet(data, keep, traits, f"is not whole {self._codec}")
-        keep = keep and not traits & NO_PICTURE
-        return Packet(data, keep, traits, starts_afresh=bool(traits & ENTRY))
+        return Packet(data, keep and not traits & NO_PICTURE, traits)
 
     def _parse_annex_b(self, data: bytes, keep: bool, started: bool) -> Packet | None:
         syntax = self._syntax
@@ -63,7 +62,8 @@ class PacketParser:
             return Packet(data, keep, MALFORMED, "has no start code, so it is not Annex B")
         has_lengths = _fits_length_fields(data)
         data, self._held = self._held + data if started else data, b""
-        units = [data[at : min(at + 3, end)] for at, end in syntax.units(data, 0, len(data))]
+        spans = syntax.units(data, 0, len(data))
+        units = [data[at : min(at + _MAX_SLICE_HEADER, end)] for at, end in spans]
         kinds = [unit[0] & 31 if self._codec == "h264" else unit[0] >> 1 for unit in units]
         has_all_headers = _PARAMETER_SETS[self._codec].issubset(kinds)
         if has_all_headers and not started:
@@ -78,7 +78,8 @@ class PacketParser:
             self._held = data if traits & HAS_HEADERS else b""
             return None
         fields = 2 if isinstance(syntax, H264Syntax) and syntax._has_fields else 1
-        if sum(map(self._starts_picture, units)) > fields:
+        first_slices = list(filter(self._starts_picture, units))
+        if len(first_slices) > fields:
             return Packet(data, keep, traits, "holds several pictures, not one access unit")
         if traits & ENTRY and not started:
             data = syntax.annex_b(data, with_headers=True)
@@ -89,8 +90,7 @@ class PacketParser:
             traits,
             headers=syntax.headers(),
             size=None if picture is None else picture[:2],
-            is_leading=self._codec == "hevc" and any(kind in _SKIPPED_LEADING for kind in kinds),
-            starts_afresh=any(kind in _IDR[self._codec] for kind in kinds),
+            first_slice=first_slices[0] if first_slices else b"",
         )
 
     def _starts_picture(self, unit: bytes) -> bool:
@@ -122,7 +122,8 @@ class PacketDecoder:
         self._packets: list[Packet] = []
         self._pictures: dict[int, Picture] = {}  # in display order
         self._faults: dict[int, str] = {}
-        self._keyframes = 0
+        self._keyframes = 0  # since the decoder started afresh
+        self._continuity = Continuity(self._codec)
 
     @property
     def started(self) -> bool:
@@ -130,19 +131,33 @@ class PacketDecoder:
         return self._keyframes > 0
 
     def send(self, packet: Packet) -> None:
-        number = len(self._packets)
+        number, is_keyframe = len(self._packets), bool(packet.traits & ENTRY)
+        link = Link()
+        if packet.first_slice and (self.started or is_keyframe):
+            link = self._continuity.follow(
+                packet.first_slice, packet.headers, is_keyframe=is_keyframe
+            )
+        if link.after_gap and not is_keyframe:
+            fault = "follows a reference that is missing, repeated or out of order"
+            packet = packet._replace(fault=fault, traits=0)  # the loss spoils later packets too
+        elif link.is_leading:
+            packet = packet._replace(is_leading=True)
         self._packets.append(packet)
         if packet.fault:
             self._faults[number] = packet.fault
             return
-        if packet.traits & ENTRY:
-            if not self._keyframes:
+        if is_keyframe:
+            if not self.started:
                 self._start(packet)
+            elif link.after_gap:
+                self._start_again()
             self._keyframes += 1
-        if not self._keyframes or (packet.is_leading and self._keyframes == 1):
+        if not self.started or (packet.is_leading and self._keyframes == 1):
             self._faults[number] = "needs a keyframe that was not sent before it"
-            self._packets[-1] = packet._replace(traits=DISPOSABLE)  # it spoils nothing later
-            return
+            # An H.264 decoder counts on every reference, even one that it cannot decode.
+            if not self.started or self._codec == "hevc" or packet.traits & DISPOSABLE:
+                return
+            packet = packet._replace(keep=False)
         assert self._channel is not None
         self._headers = packet.headers
         try:
@@ -165,36 +180,50 @@ class PacketDecoder:
         else:
             self._channel = open_device_channel(self.device, spec, tensors=self._tensors)
 
+    def _start_again(self) -> None:
+        assert self._channel is not None
+        self._drain(last=len(self._packets) - 2)
+        self._channel.reset()
+        self._keyframes = 0
+
+    def _drain(self, last: int) -> None:
+        assert self._channel is not None
+        try:
+            self._receive(self._channel.drain())
+        except PacketRejectedError as error:
+            self._faults[last] = f"was refused by the decoder ({error})"
+
     def _receive(self, pictures: Iterable[Picture]) -> None:
         for picture in pictures:
             number = picture.pts
             if number is None or not 0 <= number < len(self._packets):
                 continue
             if picture.is_corrupt:
-                self._faults[number] = "could not be decoded"
+                self._faults.setdefault(number, "could not be decoded")
             elif self._packets[number].keep:
                 self._pictures[number] = picture
 
     def finish(self) -> list[Picture]:
         """The kept pictures in display order; each one's `pts` is the number of its packet."""
-        if self._keyframes:
-            assert self._channel is not None
-            try:
-                self._receive(self._channel.drain())
-            except PacketRejectedError as error:
-                self._faults[len(self._packets) - 1] = f"was refused by the decoder ({error})"
+        if self.started:
+            self._drain(last=len(self._packets) - 1)
         self._check()
         pictures = list(self._pictures.values())
         self._forget()
         return pictures
 
     def _check(self) -> None:
-        spoiler = None
+        # The first bad reference of the group, and of what only its leading pictures refer to.
+        own: int | None = None
+        earlier: int | None = None
         for number, packet in enumerate(self._packets):
-            if packet.starts_afresh:
-                spoiler = None
-            if spoiler is None and number in self._faults and not packet.traits & DISPOSABLE:
+            if packet.traits & ENTRY:
+                own, earlier = None, own
+            spoiler = earlier if own is None and packet.is_leading else own
+            if spoiler is None and number in self._faults:
                 spoiler = number
+                if not packet.traits & DISPOSABLE:
+                    own, earlier = (own, number) if packet.is_leading else (number, earlier)
             if packet.keep and (spoiler is not None or number not in self._pictures):
                 culprit = number if spoiler is None else spoiler
                 raise DamagedFrameError(
