@@ -54,7 +54,6 @@ def test_the_gain_is_measured_on_a_real_pack_that_is_then_removed(tmp_path):
     ).packed_bytes
     assert gain["size_ratio"] == pytest.approx(packed / video.stat().st_size, rel=0.02)
     assert (gain["num_videos"], gain["short_side"]) == (1, 72)
-    assert (gain["epochs_to_pay_off"] is not None) == (gain["speed_up"] > 1)
     assert list(scratch.iterdir()) == []
     assert list(source.iterdir()) == [video]
 
@@ -108,3 +107,13 @@ def test_what_a_pack_would_lose_is_a_note_and_no_warning():
     report = ff.bench(CORPUS["hevc_10bit.mp4"].path, short_side=32, **BRIEFLY)
 
     assert report.notes[-1].startswith("In a pack of hevc_10bit: 10-bit video is reduced")
+
+
+@pytest.mark.parametrize(("before", "saved"), [(0.9, None), (1.05, None), (3.0, 2.0)])
+def test_only_a_clear_gain_pays_off(before, saved, video_path, monkeypatch):
+    monkeypatch.setattr("framefeed.tools.benchmarking._seconds_per_clip", lambda *_: [before, 1.0])
+
+    gain = ff.bench(video_path, short_side=32, **BRIEFLY).packing
+
+    assert gain.speed_up == before
+    assert gain.epochs_to_pay_off == (saved and gain.seconds_per_video / saved)

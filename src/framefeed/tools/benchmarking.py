@@ -26,6 +26,7 @@ from framefeed.tools.progress import Progress, no_progress
 _MAX_CANDIDATES = 50
 _MAX_TRIAL_PIXELS = 60 * 30 * 1920 * 1080  # a minute of 1080p, for all the videos together
 _MIN_TRIAL_EPOCHS = 3
+_LEAST_SPEED_UP = 1.1  # less is within the noise of so short a trial
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class PackingGain:
     seconds_per_video: float
     """The time to pack one."""
     epochs_to_pay_off: float | None
-    """At one clip of each video in an epoch; None if nothing is gained."""
+    """At one clip of each video in an epoch; None if next to nothing is gained."""
 
 
 @dataclass(frozen=True)
@@ -211,7 +212,7 @@ def _try_packing(
             raise DatasetError(made.left_out[0].reason)
         before, after = _seconds_per_clip([samples, open_dataset(out)], seconds, options, progress)
     size_ratio = made.packed_bytes / made.source_bytes
-    pays_off = packing / (before - after) if after < before else None
+    pays_off = packing / (before - after) if before / after >= _LEAST_SPEED_UP else None
     gain = PackingGain(len(samples), short_side, before / after, size_ratio, packing, pays_off)
     return gain, made.warnings
 

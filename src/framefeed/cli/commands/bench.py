@@ -89,7 +89,7 @@ def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
     if gain := report.packing:
         epochs = gain.epochs_to_pay_off
         payoff = (
-            "never pays off" if epochs is None else f"pays off in {counted(ceil(epochs), 'epoch')}"
+            "is not worth it" if epochs is None else f"pays off in {counted(ceil(epochs), 'epoch')}"
         )
         yield (
             "as a pack",
