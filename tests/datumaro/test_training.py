@@ -210,6 +210,21 @@ def test_clips_always_hold_the_annotated_frame(sparse, spacing):
     assert middle.frame_indices[:, 1].tolist() == [31, 5, 30, 54, 29]
 
 
+def test_a_frame_item_that_is_given_a_range_keeps_to_it(sparse):
+    sample = sparse[0]  # frame 31
+    sample.frame_range, sample.anchor = (29, 33), 29
+    (clips,) = ff.Loader([sample], ff.RandomClip(3, views=20), workers=0)
+    (whole,) = ff.Loader([sample], workers=0)
+
+    assert set(clips.frame_indices[0, :, 0].tolist()) == {29, 30}
+    assert [[a.caption for a in frame] for frame in whole.annotations[0]] == [
+        [],
+        ["30"],
+        ["31"],
+        [],
+    ]
+
+
 def test_items_of_one_video_share_its_decode(sparse, sent_packets):
     (batch,) = ff.Loader(sparse[:4], batch_size=4, workers=0, shuffle=False)
 

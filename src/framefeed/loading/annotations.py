@@ -40,7 +40,8 @@ def frames_on_offer(
         anchor = None if span.anchor is None else span.anchor // step
         span = span._replace(timestamps=span.timestamps[::step], anchor=anchor)
         return Offer(sampler, span, frames)
-    if not isinstance(sampler, Window | _Clips) or getattr(sample, "_timeline", None) is None:
+    is_frame = getattr(sample, "_timeline", None) is not None and len(span.timestamps) == 1
+    if not (is_frame and isinstance(sampler, Window | _Clips)):
         return Offer(sampler, span, start)
     times, end = video.timestamps, video.metadata.duration_seconds
     if isinstance(sampler, Window):
@@ -103,12 +104,15 @@ def output_annotations(
             f"{sample!r}: its videos are cut differently, and its shapes could be on any of them. "
             "Give annotations as a dict by video name."
         )
-    timeline = None if isinstance(sampler, _Everything) else getattr(sample, "_timeline", None)
-    if timeline is None:
+    timeline = getattr(sample, "_timeline", None)
+    if timeline is None or (
+        isinstance(sampler, _Everything) and frame_indices[name].shape[-1] == 1
+    ):
         return _by_view(own, frame_indices[name], views[name])
-    indices = frame_indices[name]
+    indices, annotated = frame_indices[name], getattr(getattr(sample, "media", None), "index", None)
+    annotated = sample.anchor if annotated is None else annotated  # the caller may move the anchor
     found = {
-        index: own if index == sample.anchor else timeline.get(index)
+        index: own if index == annotated else timeline.get(index)
         for index in set(indices.ravel().tolist())
     }
     clips = [
