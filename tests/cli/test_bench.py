@@ -117,3 +117,7 @@ def test_only_a_clear_gain_pays_off(before, saved, video_path, monkeypatch):
 
     assert gain.speed_up == before
     assert gain.epochs_to_pay_off == (saved and gain.seconds_per_video / saved)
+
+
+def test_a_bad_clip_is_refused_by_the_name_of_its_option(video_path):
+    assert "frames=0" in error_message(run_command("bench", video_path, "--frames", 0))

@@ -103,8 +103,8 @@ def bench(
     notes: list[str] = []
     if loader.skipped:
         notes.append(
-            f"{len(loader.skipped):,} of the samples tried cannot be read, such as "
-            f"{loader.skipped[0].error} `framefeed check` finds them all."
+            f"{len(loader.skipped):,} of the samples tried cannot be read; `framefeed check` finds "
+            f"them all. The first error was: {loader.skipped[0].error}"
         )
     if loader.epoch > 1:
         notes.append(
@@ -157,8 +157,7 @@ def _stream(
         hopeless = elapsed >= seconds and len(loader.skipped) >= _MAX_CANDIDATES
         if not loader.stats["samples"] and (hopeless or loader.epoch):
             raise DatasetError(
-                f"None of the {len(loader.skipped):,} samples tried can be read. The first error "
-                f"was: {loader.skipped[0].error}"
+                f"No sample tried can be read. The first error was: {loader.skipped[0].error}"
             )
 
 

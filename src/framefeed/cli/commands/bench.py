@@ -11,6 +11,7 @@ import typer
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
 from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+from framefeed.loading.checks import whole
 
 EXAMPLES = [
     "framefeed bench kinetics/train",
@@ -20,7 +21,7 @@ EXAMPLES = [
 _STAGES = {
     "dataset": "looking samples up",
     "open": "opening videos",
-    "sample": "choosing frames and crops, and getting memory",
+    "sample": "choosing frames and crops, moving annotations, getting memory",
     "decode": "fetching, decoding and converting frames",
 }
 
@@ -55,7 +56,7 @@ def bench(
     with progress_bar() as progress:
         report = tools.bench(
             sources,
-            RandomClip(frames, stride),
+            RandomClip(whole("frames", frames), stride),
             transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
             batch_size=batch_size,
             workers=workers,
