@@ -216,3 +216,12 @@ def test_the_folder_appears_only_when_complete_and_is_never_replaced(tmp_path):
 
     files = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*"))
     assert files == ["out/annotations/default.datum", "out/videos/default/up.mp4"]
+
+
+def test_an_item_that_was_pointed_at_other_pictures_is_written_with_them(media, tmp_path):
+    frames = [ff.Sample(media / "day/street.mp4", anchor=n) for n in range(3)]
+    samples = ff.open_dataset(ff.write_datumaro(frames, tmp_path / "a").path)[:]
+    samples[0].video, samples[1].anchor = media / "night/street.mp4", 5
+    copy = ff.open_dataset(ff.write_datumaro(samples, tmp_path / "b").path)
+
+    assert [item["media"]["shows"] for item in ours.describe(copy)] == [[12], [5], [2]]

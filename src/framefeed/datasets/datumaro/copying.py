@@ -41,7 +41,7 @@ class MediaCopier:
 
     def copy(self, sample: Sample, item_id: str, subset: str) -> Media | None:
         """The sample's media, with paths as the new dataset stores them."""
-        if isinstance(sample, DatumaroSample):
+        if isinstance(sample, DatumaroSample) and not sample._is_redirected:
             return None if sample.media is None else self._copy_media(sample.media, item_id, subset)
         if isinstance(sample.video, Mapping):
             raise OptionError("an item has one video; make a sample of each")

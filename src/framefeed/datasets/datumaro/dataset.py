@@ -93,6 +93,7 @@ class DatumaroSample(Sample):
         elif isinstance(media, Video):
             stop = None if media.end_frame is None else media.end_frame + 1
             self.frame_range, self._frame_step = (media.start_frame, stop), media.step
+        self._place = self.frame_range, self.anchor
 
     @property
     def id(self) -> str | None:
@@ -112,6 +113,17 @@ class DatumaroSample(Sample):
 
         It is found on first use, so that the annotations are readable whatever the path.
         """
+        return self._own_video
+
+    @property
+    def _is_redirected(self) -> bool:
+        """Whether the caller has named other pictures than `media` does."""
+        found = vars(self)
+        other_video = found.get("video") is not found.get("_own_video")
+        return other_video or (self.frame_range, self.anchor) != self._place
+
+    @cached_property
+    def _own_video(self) -> Any:
         media = self.media
         if isinstance(media, PointCloud):
             images = enumerate(media.extra_images)
