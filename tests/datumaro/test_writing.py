@@ -225,3 +225,9 @@ def test_an_item_that_was_pointed_at_other_pictures_is_written_with_them(media, 
     copy = ff.open_dataset(ff.write_datumaro(samples, tmp_path / "b").path)
 
     assert [item["media"]["shows"] for item in ours.describe(copy)] == [[12], [5], [2]]
+
+
+def test_a_clip_ends_where_its_video_does(video_path, tmp_path):
+    ff.write_datumaro([ff.Sample(video_path, frame_range=(50, n)) for n in (55, 90)], tmp_path)
+
+    assert [sample.media.end_frame for sample in ff.open_dataset(tmp_path)] == [54, 59]

@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Hashable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from framefeed.datasets.datumaro.dataset import DatumaroSample
 from framefeed.datasets.datumaro.keys import Key
 from framefeed.datasets.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.sample import Sample
-from framefeed.errors import OptionError
+from framefeed.errors import OptionError, VideoError
 from framefeed.sources import Source, as_source
 
 _CHUNK_BYTES = 4 << 20
@@ -34,6 +34,7 @@ class MediaCopier:
         self._names: dict[Hashable, str] = {}
         self._taken: dict[str, bool] = {}  # whether each path is a folder
         self._numbers: dict[str, int] = {}
+        self._last_frames: dict[Hashable, int | None] = {}
         self._held: dict[int, Any] = {}  # so that no other object gets a known one's address
         self.copied = 0
         self.missing: list[str] = []
@@ -54,7 +55,19 @@ class MediaCopier:
             place = self._folder(media, subset), identity
             if place not in self._names:
                 self._names[place] = self._store(source, place[0], name, isinstance(media, Image))
+        if isinstance(media, Video) and media.end_frame is not None:
+            # A frame_range may overshoot the video, but Datumaro fails on a clip that does.
+            last = self._last_frame(sample, identity)
+            if last is not None and media.start_frame <= last < media.end_frame:
+                media.end_frame = last
         return replace(media, path=self._names[place])
+
+    def _last_frame(self, sample: Sample, identity: Hashable) -> int | None:
+        if identity not in self._last_frames:
+            self._last_frames[identity] = None
+            with suppress(VideoError), sample.open(backend="CPU") as video:
+                self._last_frames[identity] = len(video) - 1
+        return self._last_frames[identity]
 
     def _copy_media(self, media: Media, item_id: str, subset: str) -> Media:
         folder = self._folder(media, subset)
