@@ -14,7 +14,7 @@ import numpy as np
 from framefeed.datasets import Dataset, Sample
 from framefeed.errors import DatasetError, SourceError
 from framefeed.loading.checks import check_dataset
-from framefeed.tools.inputs import is_encrypted
+from framefeed.tools.inputs import is_encrypted, shares_videos
 
 _FORMAT_VERSION = 1
 KINDS = ("unreadable", "damaged", "slow")
@@ -128,7 +128,3 @@ class _Selection(Dataset):
 
     def _sample(self, position: int) -> Sample:
         return self._dataset[int(self._positions[position])]
-
-
-def shares_videos(dataset: Sequence[Sample]) -> bool:
-    return type(dataset) in (list, tuple) or getattr(dataset, "_shares_videos", False)

@@ -18,8 +18,8 @@ from framefeed.loading.checks import positive, whole
 from framefeed.loading.reader import _by_name
 from framefeed.loading.wire import dumps_with_code
 from framefeed.sources import Source
-from framefeed.tools.check_report import CheckReport, Problem, shares_videos
-from framefeed.tools.inputs import Data, as_dataset
+from framefeed.tools.check_report import CheckReport, Problem
+from framefeed.tools.inputs import Data, as_dataset, shares_videos
 from framefeed.tools.inspection import Findings, inspect
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video.threads import usable_cores

@@ -49,6 +49,10 @@ def _is_video(path: PathLike) -> bool:
         return False
 
 
+def shares_videos(dataset: Sequence[Sample]) -> bool:
+    return type(dataset) in (list, tuple) or getattr(dataset, "_shares_videos", False)
+
+
 def is_encrypted(dataset: Sequence[Sample]) -> bool:
     if type(dataset) in (list, tuple):
         return any(getattr(sample, "encrypted", False) for sample in dataset)

@@ -12,7 +12,7 @@ from framefeed.datasets import Sample
 from framefeed.datasets.parallel import beat
 from framefeed.errors import DamagedFrameError
 from framefeed.video import VideoDecoder
-from framefeed.video.index import Evidence
+from framefeed.video.index import Evidence, VideoIndex
 
 
 class Findings(NamedTuple):
@@ -31,7 +31,7 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
     with closing(sample._source(name)) as source:
         is_indexed = sample._saved_index(name, source) is not None
     with sample.open(name, backend="CPU", threads=1) as video:
-        edges = np.union1d(video._index.entry_frames, [0, len(video)]).tolist()
+        edges = group_edges(video._index).tolist()
         damaged: list[tuple[int, int]] = []
         for start, stop in [(0, 1)] if quick else pairwise(edges):
             for first, end in _damaged_among(video, start, stop):
@@ -48,6 +48,11 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
             video._index.info.evidence == Evidence.DECODE and not is_indexed,
             damaged,
         )
+
+
+def group_edges(index: VideoIndex) -> np.ndarray:
+    """The first frame of each group of pictures, and then the number of frames."""
+    return np.union1d(index.entry_frames, [0, len(index)])
 
 
 def _damaged_among(video: VideoDecoder, start: int, stop: int) -> list[tuple[int, int]]:

@@ -16,6 +16,7 @@ from framefeed.datasets.shards.compressed import is_archive
 from framefeed.datasets.shards.tar import BLOCK
 from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
 from framefeed.sources import Source, SourceLike, as_source
+from framefeed.tools.inspection import group_edges
 from framefeed.video import VideoDecoder, VideoMetadata, planner
 from framefeed.video.feeds import open_feed
 from framefeed.video.index import VideoIndex
@@ -91,9 +92,9 @@ def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport
     """
     with _open(source, stream_index) as video:
         index, about = video._index, video.metadata
-        group_edges = np.union1d(index.entry_frames, [0, len(video)])
-        spacing = np.diff(group_edges)
-        spans = _spans(index, group_edges[1:] - 1)
+        edges = group_edges(index)
+        spacing = np.diff(edges)
+        spans = _spans(index, edges[1:] - 1)
         sampled = np.random.default_rng(0).permutation(len(video))[:_FRAMES_PLANNED]
         typical = _spans(index, sampled)
         skippable = _skippable_share(video._source, index)
