@@ -248,3 +248,33 @@ def test_a_list_cannot_choose_any_file_system(opened, monkeypatch, url, line):
 
     with pytest.raises(ff.DatasetError, match=r"line \d.*not fetched.*root"):
         opened(line.replace("{}", url))
+
+
+def test_ids_and_labels_that_both_name_videos_are_not_swapped(opened, touch):
+    touch("1.webm", "3.webm", "22.webm")
+
+    assert labels(opened("1 3\n22 1\n3 1\n")) == [3, 1, 1]
+    with pytest.raises(ff.DatasetError, match=r"line 1.*more than one column.*header"):
+        opened("1 3\n22 1\n1 22\n")
+
+
+@pytest.mark.parametrize("column", ["caption", "num_frames", "duration"])
+def test_a_column_that_is_known_to_be_no_label_stays_a_field(opened, column):
+    (sample,) = opened(f"mp4,{column}\ncat/a.mp4,300\n")
+
+    assert (sample.key, sample.label, sample.fields) == ("cat/a", None, {column: "300"})
+    assert labels(opened(f"{column},30\ncat/a.mp4,3\n")) == [3]
+
+
+def test_columns_may_be_aligned_with_tabs(opened):
+    dataset = opened("cat/a.mp4\t\t\tsmall cat\nbig dog/b 1.MOV\tdog\n")
+
+    assert [sample.key for sample in dataset] == ["cat/a", "big dog/b 1"]
+    assert (labels(dataset), dataset.classes) == ([1, 0], ["dog", "small cat"])
+
+
+def test_an_id_that_a_spreadsheet_destroyed_is_reported(opened, touch):
+    touch("abcdefghijk_000000_000010.mp4")
+
+    with pytest.warns(UserWarning, match=r"1 of 2 videos.*#NAME"):
+        opened("youtube_id,time_start,time_end\n#NAME?,5,15\nabcdefghijk,0,10\n")

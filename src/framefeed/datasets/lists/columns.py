@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -32,6 +32,11 @@ _LABELS = (
     {"category", "action", "activity", "tag"},
 )
 _SPLITS = ({"split"}, {"subset"})
+# Below an unknown header, the second of two columns would pass for the label.
+_NOT_LABELS = frozenset(
+    {"caption", "text", "description", "prompt", "duration", "seconds", "length", "fps", "size"}
+    | {"frames", "numframes", "nframes", "totalframes", "framecount", "width", "height"}
+)
 _KNOWN = frozenset().union(*_PATHS, *_LABELS, *_SPLITS)
 
 
@@ -71,6 +76,11 @@ def plain(name: str) -> str:
 
 def is_known(name: str) -> bool:
     return plain(name) in _KNOWN
+
+
+def count_headings(cells: Sequence[str]) -> int:
+    """How many cells name a column. In `fps,30` none does: that is a note above the table."""
+    return sum(map(is_known, cells)) + sum(plain(cell) in _NOT_LABELS for cell in cells[1:])
 
 
 def is_explicit(value: Any) -> bool:

@@ -10,7 +10,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from framefeed.datasets.lists.columns import Roles, find_roles, is_known, is_video_path
+from framefeed.datasets.lists.columns import (
+    Roles,
+    count_headings,
+    find_roles,
+    is_known,
+    is_video_path,
+)
 from framefeed.datasets.lists.finding import Finder
 from framefeed.datasets.lists.splitting import (
     BLANKS,
@@ -103,7 +109,7 @@ def _is_sample(row: Row, is_path: Callable[[str], bool]) -> bool:
 def _header_position(rows: list[Row]) -> int | None:
     """The row above the samples that has the most known names. One word alone is a title."""
     above = itertools.takewhile(lambda row: not _is_sample(row, is_video_path), rows)
-    known = [sum(map(is_known, row.cells)) if any(row.cells[1:]) else 0 for row in above]
+    known = [count_headings(row.cells) if any(row.cells[1:]) else 0 for row in above]
     if not any(known):
         return None
     best = [at for at, count in enumerate(known) if count == max(known)]
@@ -169,8 +175,17 @@ def _without_header(
     label = max(others, key=lambda at: sum(map(bool, columns[at])), default=None)
     labels = [] if label is None else columns[label]
     first = samples[0]
+    if separator == "\t" and len(others) > 1 and all(_filled(row) <= 2 for row in samples):
+        return  # aligned with runs of tabs, which are blanks
+    if is_path is not is_video_path and any(any(map(is_path, each)) for each in columns[:path]):
+        error = DatasetError(
+            f"{name}, line {first.line}: in {first.text!r:.120}, more than one column names "
+            "videos. Add a header, such as id,label."
+        )
+        yield _Reading(error, paths)
+        return
     if (
-        sum(map(bool, first.cells)) > 2
+        _filled(first) > 2
         or any(map(mentions_video, labels[:1]))
         or (separator == BLANKS and '"' not in first.text and _hold_a_column(labels))
     ):
@@ -184,6 +199,10 @@ def _without_header(
     names = [{path: "path", label: "label"}.get(at, "") for at in range(len(columns))]
     roles = Roles("path", None if label is None else "label")
     yield _Reading(Layout(separator, first.line - 1, names, roles, has_header=False), paths)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
 
 
 def _column(rows: list[Row], at: int) -> list[str]:

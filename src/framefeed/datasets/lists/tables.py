@@ -57,6 +57,8 @@ def _with_early_samples(layout: Layout, lines: list[str], name: str, finder: Fin
 
 
 def _is_comment(row: Row, layout: Layout, finder: Finder, place: str) -> bool:
+    if row.cells[0] == "#NAME?":  # what a spreadsheet makes of an id that starts with "-"
+        return False
     if layout.path == 0:
         return not finder.exists(row.cells[0])
     if len(row.cells) != len(layout.names) or row.text.lstrip()[1:2] in " #":
