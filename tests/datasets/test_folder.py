@@ -96,3 +96,21 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_a_folder_without_videos_says_what_it_holds(tmp_path, names, hint):
     with pytest.raises(ff.DatasetError, match=f"no video.*{hint}"):
         ff.open_dataset(folder_of(tmp_path, *names))
+
+
+@pytest.mark.parametrize(
+    ("link", "target"), [("cat/up", "../.."), ("all", "."), ("above", ".."), ("cat/loop", "loop")]
+)
+def test_a_link_that_leads_up_adds_no_sample_and_no_class(tmp_path, link, target):
+    folder_of(tmp_path, "train/cat/a.mp4", "train/dog/b.mp4", "val/cat/c.mp4")
+    (tmp_path / "train" / link).symlink_to(target)
+
+    assert keys_and_labels(ff.open_dataset(tmp_path / "train")) == [("cat/a", 0), ("dog/b", 1)]
+    assert ff.index(tmp_path / "train", workers=0).num_samples == 2
+
+
+def test_a_broken_link_that_may_be_a_class_is_reported(tmp_path):
+    (folder_of(tmp_path, "dog/b.mp4") / "cat").symlink_to("unmounted/cat")
+
+    with pytest.warns(UserWarning, match="'cat' leads nowhere.*labels"):
+        ff.open_dataset(tmp_path)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from framefeed.datasets.base import Dataset
+import os
+
+from framefeed.datasets.base import Dataset, warn
 from framefeed.datasets.locations import (
     absolute,
     base_name,
@@ -40,7 +42,16 @@ class FolderDataset(Dataset):
         if with_videos := _top_folders(paths):
             # An empty subfolder stays a class, or a split that lacks one would shift its labels.
             self.classes = sorted(with_videos | (subfolders(self._root) - _top_folders(files)))
+            self._report_doubts(files)
         self._labels = {name: label for label, name in enumerate(self.classes)}
+
+    def _report_doubts(self, files: list[str]) -> None:
+        for name in files:
+            if "/" not in name and not is_video_name(name) and _is_broken(join(self._root, name)):
+                warn(
+                    f"{self.name}: the link {name!r} leads nowhere. If it is a class, the labels "
+                    "after it are shifted. Repair or remove it."
+                )
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -79,3 +90,7 @@ class VideosDataset(FolderDataset):
 
 def _top_folders(paths: list[str]) -> set[str]:
     return {path.partition("/")[0] for path in paths if "/" in path}
+
+
+def _is_broken(link: str) -> bool:
+    return os.path.islink(link) and not os.path.exists(link)

@@ -182,7 +182,7 @@ def is_hidden_name(name: str) -> bool:
 def files_below(folder: str) -> list[str]:
     """The sorted relative paths of the files in an absolute folder, less the hidden ones."""
     if not is_url(folder):
-        return sorted(_walk(folder, "", frozenset()))
+        return sorted(_walk(folder, "", (os.path.realpath(folder),)))
     consulted(f"{folder}/**")
     paths = (relative(url, folder) for url in glob_urls(f"{folder}/**"))
     return sorted(path for path in paths if not any(map(is_hidden_name, path.split("/"))))
@@ -190,7 +190,10 @@ def files_below(folder: str) -> list[str]:
 
 def subfolders(folder: str) -> set[str]:
     """Empty ones too, which only a local folder can have."""
-    return set() if is_url(folder) else {each.name for each in _visible(folder) if each.is_dir()}
+    if is_url(folder):
+        return set()
+    above = (os.path.realpath(folder),)
+    return {each.name for each in _visible(folder) if is_dir(each) and not _leads_up(each, above)}
 
 
 def _visible(folder: str) -> list[os.DirEntry[str]]:
@@ -202,12 +205,26 @@ def _visible(folder: str) -> list[os.DirEntry[str]]:
         raise SourceError(f"{folder}: cannot be listed: {error.strerror}.") from error
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
-    """Links are followed, but not in a circle."""
-    real = os.path.realpath(folder)
-    if real not in ancestors:
-        for entry in _visible(folder):
-            if entry.is_dir():
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-            else:
-                yield prefix + entry.name
+def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
+    """`above` holds the real paths of the folders on the way here."""
+    for entry in _visible(folder):
+        if not is_dir(entry):
+            yield prefix + entry.name
+        elif not _leads_up(entry, above):
+            real = os.path.realpath(entry.path)
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+
+
+def is_dir(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # such as a link to itself
+        return False
+
+
+def _leads_up(entry: os.DirEntry[str], above: tuple[str, ...]) -> bool:
+    """Such a link goes in a circle, and on its way takes in the dataset's neighbours."""
+    if not entry.is_symlink():
+        return False
+    target = os.path.realpath(entry.path).rstrip("/") + "/"
+    return any(f"{folder}/".startswith(target) for folder in above)

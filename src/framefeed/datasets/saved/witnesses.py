@@ -175,7 +175,7 @@ def map_all(function: Callable[[T], R], items: list[T], *, threaded: bool) -> li
 
 def _entries(folder: str) -> list[str]:
     with os.scandir(folder) as entries:
-        return [entry.name + "/" * entry.is_dir() for entry in entries]
+        return [entry.name + "/" * locations.is_dir(entry) for entry in entries]
 
 
 def _names_digest(paths: Iterable[str]) -> int:
