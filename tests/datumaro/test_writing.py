@@ -20,7 +20,7 @@ FORMS = [
     {"to": "datumaro_binary"},
     {"to": "datumaro_binary", "release": "1.10", "encryption_key": KEY},
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:.*NOT encrypted")
+pytestmark = pytest.mark.filterwarnings("ignore:.*NOT encrypted", "ignore:.*refuses a dataset")
 
 i32, i64 = st.integers(-(2**31), 2**31 - 1), st.integers(-(2**63), 2**63 - 1)
 text = st.text(st.characters(codec="utf-8"), max_size=5)
@@ -231,3 +231,21 @@ def test_a_clip_ends_where_its_video_does(video_path, tmp_path):
     ff.write_datumaro([ff.Sample(video_path, frame_range=(50, n)) for n in (55, 90)], tmp_path)
 
     assert [sample.media.end_frame for sample in ff.open_dataset(tmp_path)] == [54, 59]
+
+
+@pytest.mark.parametrize("key", ["../a", "a/.. /b", "/a", "C:a"])
+def test_an_id_that_datumaro_refuses_is_kept_with_a_warning(key, tmp_path):
+    with pytest.warns(UserWarning, match="refuses a dataset with an id such as"):
+        ff.write_datumaro([ff.Sample(b"v", key=key)], tmp_path / "a")
+    older = ff.write_datumaro([ff.Sample(b"v", key=key)], tmp_path / "b", release="1.12")
+
+    assert (ff.open_dataset(tmp_path / "a")[0].key, older.warnings) == (key, [])
+
+
+def test_the_paths_of_a_list_file_become_ids_that_datumaro_takes(video_path, tmp_path):
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "a..b.mp4").write_bytes(video_path.read_bytes())
+    (tmp_path / "lists/train.txt").write_text("../a..b.mp4 1\n")
+    report = ff.convert(tmp_path / "lists/train.txt", tmp_path / "out", to="datumaro")
+
+    assert (ff.open_dataset(report.path)[0].key, report.warnings) == ("_/a..b", [])

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from framefeed.datasets import Dataset, Sample, open_dataset
 from framefeed.datasets.base import warn
-from framefeed.datasets.datumaro import KeyLike, WriteReport, generate_key
+from framefeed.datasets.datumaro import DatumaroDataset, KeyLike, WriteReport, generate_key
 from framefeed.datasets.datumaro.keys import as_key, refuse_key_as_path
+from framefeed.datasets.datumaro.releases import confined_id
 from framefeed.datasets.datumaro.writing import Target, write
 from framefeed.errors import OptionError
 from framefeed.tools.progress import Progress, no_progress
@@ -73,6 +74,8 @@ def _save(key: str, path: Path) -> None:
 def _counted(dataset: Dataset, progress: Progress) -> Iterator[Sample]:
     total = len(dataset)
     for done, sample in enumerate(dataset, 1):
+        if isinstance(dataset, Dataset) and not isinstance(dataset, DatumaroDataset) and sample.key:
+            sample.key = confined_id(sample.key)  # a list file's keys are paths, such as ../a/b
         yield sample
         if done % max(total // 1000, 1) == 0 or done == total:
             progress("Converting", done, total)

@@ -28,7 +28,14 @@ WITH_VIDEOS = WITH_VIDEOS_BY_SUBSET = Release(1, 7)
 WITH_CUBOID_2D = Release(1, 10)
 LAST_WITH_ENCRYPTION = Release(1, 11)
 WITH_CUBOID_2D_AS_15 = Release(1, 12)
-NEWEST = Release(1, 13)
+WITH_CONFINED_IDS = NEWEST = Release(1, 13)
+
+_ESCAPES = re.compile(r"^/+|(?<=^[A-Za-z]):|(?<![^/])\.\.[ .]*(?![^/])")
+
+
+def confined_id(item_id: str) -> str:
+    """The id with "_" for a root, a drive's colon or "..", which 1.13.12 refuses."""
+    return _ESCAPES.sub("_", item_id)
 
 
 def choose_release(given: str | None, *, encrypted: bool) -> Release:

@@ -171,6 +171,7 @@ class _Job:
         self._labels = {name: number for number, name in enumerate(classes)}
         self._kinds: set[int] = set()
         self._decrypts = self._drops_object_ids = False
+        self._refused_id: str | None = None
         self.subsets: dict[str, _Subset] = {}
         media_key = target.key if target.encrypt_media else None
         self.media = MediaCopier(str(folder), target.release, media_key)
@@ -207,6 +208,8 @@ class _Job:
                 f"{self._target.path}: {sample!r} cannot be written: {error}."
             ) from None
         subset.ids.add(item_id)
+        if releases.confined_id(item_id) != item_id:
+            self._refused_id = item_id
         self._kinds.add(model.MEDIA_NUMBERS["none" if media is None else media.kind])
         self._decrypts |= self._target.key is None and getattr(sample, "encrypted", False)
 
@@ -253,6 +256,11 @@ class _Job:
             found.append(
                 f"media files are missing ({len(media.missing):,}), such as {media.missing[0]}. "
                 "Their items are written without them"
+            )
+        if self._refused_id and target.release >= releases.WITH_CONFINED_IDS:
+            found.append(
+                f"Datumaro 1.13.12 refuses a dataset with an id such as {self._refused_id!r}, as "
+                "it could lead out of a folder. Change those keys, or use an earlier release"
             )
         if self._drops_object_ids and target.format == "datumaro_binary":
             found.append(f"object ids are left out, as Datumaro {target.release} has none")
