@@ -114,3 +114,10 @@ def test_a_broken_link_that_may_be_a_class_is_reported(tmp_path):
 
     with pytest.warns(UserWarning, match="'cat' leads nowhere.*labels"):
         ff.open_dataset(tmp_path)
+
+
+def test_subsets_that_would_pass_for_classes_are_reported(tmp_path):
+    folder_of(tmp_path, "train/cat/a.mp4", "val/cat/c.mp4")
+
+    with pytest.warns(UserWarning, match="look like subsets.*subset='train'"):
+        ff.open_dataset(tmp_path)

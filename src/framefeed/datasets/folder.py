@@ -21,6 +21,9 @@ VIDEO_EXTENSIONS = frozenset(
     | {"ts", "mts", "m2ts", "mpg", "mpeg", "m2v", "vob", "ogv", "mxf", "dv", "nut", "gif"}
     | {"h264", "264", "avc", "h265", "265", "hevc", "ivf", "y4m", "mjpeg", "mjpg"}
 )
+_SPLITS = frozenset(
+    {"train", "training", "val", "valid", "validate", "validation", "test", "testing"}
+)
 
 
 def is_video_name(name: str) -> bool:
@@ -46,6 +49,12 @@ class FolderDataset(Dataset):
         self._labels = {name: label for label, name in enumerate(self.classes)}
 
     def _report_doubts(self, files: list[str]) -> None:
+        are_splits = len(self.classes) > 1 and _SPLITS.issuperset(map(str.lower, self.classes))
+        if are_splits and any(path.count("/") > 1 for path in self._paths):
+            warn(
+                f"{self.name}: its classes are {self.classes}, which look like subsets. To label "
+                f"by the folders inside one, pass subset={self.classes[0]!r}."
+            )
         for name in files:
             if "/" not in name and not is_video_name(name) and _is_broken(join(self._root, name)):
                 warn(
