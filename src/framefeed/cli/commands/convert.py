@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, SubsetOption
-from framefeed.cli.output import JsonFlag, print_json, print_rows, printable, progress_bar
+from framefeed.cli.output import JsonFlag, print_json, print_rows, progress_bar
 from framefeed.tools import conversion
 
 EXAMPLES = [
@@ -47,8 +45,7 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
-    with progress_bar() as progress, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with progress_bar() as progress:
         report = conversion.convert(
             source,
             out,
@@ -61,8 +58,6 @@ def convert(
             encrypt_media=encrypt_media,
             progress=progress,
         )
-    for warning in caught:
-        print(printable(f"warning: {warning.message}"), file=sys.stderr)
     if as_json:
         print_json(report)
         return
