@@ -49,3 +49,13 @@ def test_a_failure_gives_one_message_and_leaves_no_dataset_or_key(tmp_path):
 
         assert cause in error_message(done) and content.KEY not in done.stderr
         assert list(tmp_path.iterdir()) == []
+
+
+def test_a_key_in_the_environment_makes_no_plain_copy_unasked(monkeypatch, tmp_path):
+    monkeypatch.setenv("FRAMEFEED_ENCRYPTION_KEY", content.KEY)
+    command = "convert", DATA / "1.10-mixed-encrypted", tmp_path / "out", "--to=datumaro_binary"
+
+    assert "pass --decrypt" in error_message(run_command(*command))
+    assert list(tmp_path.iterdir()) == []
+    run_command(*command, "--decrypt")
+    assert not ff.open_dataset(tmp_path / "out").encrypted

@@ -27,6 +27,7 @@ def convert(
     encryption_key: KeyLike | None = None,
     out_key_file: str | os.PathLike[str] | None = None,
     encrypt_media: bool = True,
+    decrypt: bool = False,
     progress: Progress = no_progress,
 ) -> WriteReport:
     """Rewrite a dataset and its media in the new folder `out`, which appears whole or not at all.
@@ -37,6 +38,7 @@ def convert(
     Args:
         out_key_file: Encrypt with the key in this file. If there is no such file, a new key is
             made and saved there.
+        decrypt: Allow a plain copy of an encrypted dataset whose key comes from the environment.
     """
     key = new_key = key_path = None
     if out_key_file is not None:
@@ -49,6 +51,12 @@ def convert(
     target = Target.of(out, to, release, key, encrypt_media)
     if isinstance(source, str | os.PathLike):
         source = open_dataset(source, subset=subset, root=root, encryption_key=encryption_key)
+        # A key in the environment is no sign that the caller knows the data to be encrypted.
+        if getattr(source, "encrypted", False) and not (key or decrypt or encryption_key):
+            raise OptionError(
+                f"{source.name}: this is encrypted, and the copy would not be. Give the copy a key "
+                "with --out-key-file, or pass --decrypt (out_key_file= or decrypt=True in Python)."
+            )
     if key_path and new_key:
         _save(new_key, key_path)  # first, so that no dataset ever exists without its key
     try:

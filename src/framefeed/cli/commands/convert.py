@@ -38,6 +38,10 @@ def convert(
     encrypt_media: Annotated[
         bool, typer.Option(help="Whether a key also encrypts images. Videos never are.")
     ] = True,
+    decrypt: Annotated[
+        bool,
+        typer.Option("--decrypt", help="Allow a plain copy when the environment gives the key."),
+    ] = False,
     subset: SubsetOption = None,
     root: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
@@ -56,6 +60,7 @@ def convert(
             encryption_key=key_file,
             out_key_file=out_key_file,
             encrypt_media=encrypt_media,
+            decrypt=decrypt,
             progress=progress,
         )
     if as_json:
