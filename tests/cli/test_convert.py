@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 import framefeed as ff
 from interop import content, ours
 from tests.datumaro.helpers import DATA
+from tests.datumaro.test_training import check, write_set
 from tests.support.commands import error_message, run_command
 
 SOURCE = DATA / "1.10-mixed-json"
@@ -59,3 +62,16 @@ def test_a_key_in_the_environment_makes_no_plain_copy_unasked(monkeypatch, tmp_p
     assert list(tmp_path.iterdir()) == []
     run_command(*command, "--decrypt")
     assert not ff.open_dataset(tmp_path / "out").encrypted
+
+
+def test_shapes_on_the_stored_picture_are_written_upright(tmp_path):
+    root = write_set(tmp_path, rotation=90)
+    run_command("convert", root, tmp_path / "out", "--to=datumaro", "--coordinates=stored")
+    (batch,) = ff.Loader(ff.open_dataset(tmp_path / "out")[:1], workers=0)
+
+    assert check(batch.frames[0, 0], batch.annotations[0])
+
+
+def test_options_for_opening_are_not_ignored_for_an_open_dataset(tmp_path):
+    with pytest.raises(ff.OptionError, match="only to a path"):
+        ff.convert(ff.open_dataset(SOURCE), tmp_path, to="datumaro", subset="train")

@@ -24,6 +24,7 @@ def convert(
     release: str | None = None,
     subset: str | None = None,
     root: str | os.PathLike[str] | None = None,
+    coordinates: str = "upright",
     encryption_key: KeyLike | None = None,
     out_key_file: str | os.PathLike[str] | None = None,
     encrypt_media: bool = True,
@@ -32,8 +33,8 @@ def convert(
 ) -> WriteReport:
     """Rewrite a dataset and its media in the new folder `out`, which appears whole or not at all.
 
-    `subset`, `root` and `encryption_key` say how `source` is opened, as in `open_dataset`. The
-    other options are those of `write_datumaro`.
+    `subset`, `root`, `coordinates` and `encryption_key` say how a path is opened, as in
+    `open_dataset`. The other options are those of `write_datumaro`.
 
     Args:
         out_key_file: Encrypt with the key in this file. If there is no such file, a new key is
@@ -50,13 +51,20 @@ def convert(
         key = as_key(new_key or key_path)
     target = Target.of(out, to, release, key, encrypt_media)
     if isinstance(source, str | os.PathLike):
-        source = open_dataset(source, subset=subset, root=root, encryption_key=encryption_key)
+        source = open_dataset(
+            source, subset=subset, root=root, encryption_key=encryption_key, coordinates=coordinates
+        )
         # A key in the environment is no sign that the caller knows the data to be encrypted.
         if getattr(source, "encrypted", False) and not (key or decrypt or encryption_key):
             raise OptionError(
                 f"{source.name}: this is encrypted, and the copy would not be. Give the copy a key "
                 "with --out-key-file, or pass --decrypt (out_key_file= or decrypt=True in Python)."
             )
+    elif subset or root or encryption_key or coordinates != "upright":
+        raise OptionError(
+            "subset, root, coordinates and encryption_key apply only to a path. Pass them to "
+            "open_dataset."
+        )
     if key_path and new_key:
         _save(new_key, key_path)  # first, so that no dataset ever exists without its key
     try:

@@ -46,6 +46,12 @@ def convert(
     root: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
     ] = None,
+    coordinates: Annotated[
+        str,
+        typer.Option(
+            metavar="PICTURE", help="upright, or stored if shapes were drawn before any rotation."
+        ),
+    ] = "upright",
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
@@ -57,6 +63,7 @@ def convert(
             release=release,
             subset=subset,
             root=root,
+            coordinates=coordinates,
             encryption_key=key_file,
             out_key_file=out_key_file,
             encrypt_media=encrypt_media,
