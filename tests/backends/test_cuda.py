@@ -1,11 +1,13 @@
 """The CUDA back end against its double. The `nvdec` fixture checks that nothing is left."""
 
 import errno
+import threading
 
 import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed.backends import pictures
 from tests.backends.fake_nvdec import ffmpeg_error
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
 from tests.support import CORPUS, CORPUS_DIR, level_errors, read_barcodes
@@ -162,3 +164,20 @@ def test_a_forked_child_gets_a_clear_error(nvdec, video_path):
         assert read_barcodes([video[1]]) == [1]
     assert all(line.startswith("BackendError") and '"spawn"' in line for line in errors)
     assert (len(errors), closed) == (2, "None")
+
+
+def test_the_cpu_fills_a_tensor_from_the_callers_thread_alone(nvdec, devices, monkeypatch):
+    """Others would share one staging array, and know nothing of the caller's stream."""
+    nvdec.widest, threads, copy = 200, set(), pictures.copy_into
+
+    def copy_into(out, frames):
+        threads.add(threading.get_ident())
+        copy(out, frames)
+
+    monkeypatch.setattr(pictures, "copy_into", copy_into)
+    video = ff.VideoDecoder(made(144), backend="CUDA", threads=4)
+    with video, pytest.warns(ff.BackendWarning):
+        frames = video.get_frames_at(range(144), device="cuda:0")
+
+    assert read_barcodes(frames.cpu()) == list(range(144))
+    assert threads == {threading.get_ident()}

@@ -39,6 +39,7 @@ class DeviceReader(FrameReader):
         super().__init__(source, index, "CPU", threads)
         self._choice = backend
         self._device, self._tensors = device_of(backend), False
+        self._results_on: str | None = None  # of the read under way
         self.backend = self._device.backend
         """The back end that serves the stream."""
         try:
@@ -80,6 +81,7 @@ class DeviceReader(FrameReader):
         if self._pid != os.getpid():
             self._start_afresh()
         with self._lock:
+            self._results_on = results_on
             try:
                 if self.backend != "CPU":
                     self._aim(device_of(self._choice, results_on), results_on)
@@ -119,6 +121,10 @@ class DeviceReader(FrameReader):
         finally:
             self.backend = backend
         self._fall_back(reason)
+
+    def _is_large(self, runs: Sequence[planner.Run]) -> bool:
+        # Only the caller's thread may write a tensor: it has the stream, and one staging array.
+        return self._results_on is None and super()._is_large(runs)
 
     def _fall_back(self, reason: str) -> None:
         backend, self.backend = self.backend, "CPU"
