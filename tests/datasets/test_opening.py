@@ -201,3 +201,15 @@ def test_a_signature_is_never_shown(remote):
     with pytest.raises(ff.OptionError, match=r"0\.tar") as caught:
         ff.open_dataset(f"{remote}/shards/0.tar?token=secret", subset="val")
     assert "secret" not in str(caught.value)
+
+
+def test_wildcards_skip_hidden_and_system_files(remote, tmp_path):
+    assert keys(f"{remote}/videos/cat/*") == ["b"]
+
+    for name in "@eaDir/a.mp4", "cat/Thumbs.db", "cat/framefeed-index.npz", ".kept/x.mp4":
+        (tmp_path / "videos" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "videos" / name).touch()
+    dataset = ff.open_dataset(tmp_path / "videos/*/*")
+
+    assert (len(dataset), dataset.classes) == (2, ["big dog", "cat"])
+    assert keys(tmp_path / "videos/.kept/*") == keys(tmp_path / "videos/.k*/*") == ["x"]

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote, urlsplit
 
@@ -17,6 +18,8 @@ from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNo
 from framefeed.sources import glob_urls, is_url, is_url_pattern, redact
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
+
+INDEX_PREFIX = "framefeed-index"
 
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "lost+found"}
@@ -120,10 +123,18 @@ def _matches(name: str) -> list[str]:
         return [name]
     consulted(name)
     found = glob_urls(name) if is_url(name) else sorted(glob.glob(name, recursive=True))
+    # Wildcards skip what a folder does, unless the pattern itself has such a name.
+    meant = [part for part in name.split("/") if is_hidden_name(part) or is_index_name(part)]
+    found = [path for path in found if not _has_stray_part(path, meant)]
     if not found:
         cause = "nothing matches this pattern" if "*" in name else "no such file or folder"
         raise SourceNotFoundError(f"{name}: {cause}. Check the path.")
     return found
+
+
+def _has_stray_part(path: str, meant: list[str]) -> bool:
+    stray = (part for part in path.split("/") if is_hidden_name(part) or is_index_name(part))
+    return any(not any(part == each or fnmatchcase(part, each) for each in meant) for part in stray)
 
 
 def _is_web(location: str) -> bool:
@@ -177,6 +188,10 @@ def common_folder(locations: Iterable[str]) -> str:
 
 def is_hidden_name(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def is_index_name(name: str) -> bool:
+    return name.startswith(INDEX_PREFIX) and name.endswith(".npz")
 
 
 def files_below(folder: str) -> list[str]:

@@ -14,17 +14,12 @@ from framefeed.datasets.saved.seals import digest
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.sources import RemoteSource, is_url, redact
 
-_PREFIX = "framefeed-index"
-INDEX_NAME = f"{_PREFIX}.npz"
+INDEX_NAME = f"{locations.INDEX_PREFIX}.npz"
 
 _VARYING = re.compile(r"[*?\[{]|\$\{|::")
 _VARYING_IN_URL = re.compile(r"[*{]|\$\{|::")
 _LIST_NAME = re.compile(r".*\.(txt|csv|tsv|json|jsonl|ndjson|lst|list)(\.gz)?", re.IGNORECASE)
 _DOWNLOAD_BYTES = 16 << 20
-
-
-def is_index_name(name: str) -> bool:
-    return name.startswith(_PREFIX) and name.endswith(".npz")
 
 
 def cache_folder() -> str:
@@ -97,7 +92,7 @@ class Request(NamedTuple):
             return locations.join(self.folder, INDEX_NAME)
         variables = [os.environ.get(f"WDS_{name}") for name in self._variables]
         key = digest(paths, root, self.subset, variables)
-        return locations.join(self.folder, f"{_PREFIX}-{key:016x}.npz")
+        return locations.join(self.folder, f"{locations.INDEX_PREFIX}-{key:016x}.npz")
 
     @property
     def whole_folder(self) -> Request:

@@ -14,8 +14,9 @@ from typing import NamedTuple, TypeVar
 
 from framefeed.datasets import locations
 from framefeed.datasets.folder import is_video_name
+from framefeed.datasets.locations import is_hidden_name, is_index_name
 from framefeed.datasets.saved import seals
-from framefeed.datasets.saved.places import is_index_name, resolved, within
+from framefeed.datasets.saved.places import resolved, within
 from framefeed.datasets.saved.seals import NO_STAMP
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.errors import SourceError, SourceNotFoundError
@@ -180,9 +181,7 @@ def _entries(folder: str) -> list[str]:
 
 def _names_digest(paths: Iterable[str]) -> int:
     names = ((path, path.rstrip("/").rpartition("/")[2]) for path in paths)
-    kept = (
-        path for path, name in names if not (locations.is_hidden_name(name) or is_index_name(name))
-    )
+    kept = (path for path, name in names if not (is_hidden_name(name) or is_index_name(name)))
     return seals.digest("\0".join(sorted(kept)))
 
 
