@@ -7,31 +7,21 @@ one crash breaks it for every task.
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import pickle
 import queue
 import select
-import signal
 import subprocess
-import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NoReturn, TypeVar
 
+from framefeed.datasets.interpreters import describe_ending, end_with, start_interpreter
 from framefeed.errors import FramefeedError
 
 T = TypeVar("T")
 
-_BOOT = (
-    "import json, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "sys.path[:], parent = json.loads(sys.argv[1]); "
-    "from framefeed.datasets.parallel import serve; serve(parent)"
-)
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_ORPHAN_CHECK_SECONDS = 0.25
 _BEAT_SECONDS = 0.1
 _ALIVE, _ANSWER = b".", b"!"
 
@@ -77,7 +67,7 @@ class ProcessExecutor(Executor):
                 sign = os.read(process.stdout.fileno(), 1)
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise TaskLostError(f"its worker {_ending(self._end(process))}") from None
+            raise TaskLostError(f"its worker {describe_ending(self._end(process))}") from None
         self._idle.put(process)
         value, error = pickle.loads(answer)
         if error is not None:
@@ -93,13 +83,8 @@ class ProcessExecutor(Executor):
         return process
 
     def _start(self) -> subprocess.Popen[bytes]:
-        arguments = json.dumps([list(map(str, sys.path)), os.getpid()])
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT, arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**_ONE_THREAD, **os.environ},
-        )
+        pipe = subprocess.PIPE
+        process = start_interpreter(serve, [os.getpid()], stdin=pipe, stdout=pipe)
         self._started.add(process)
         if self._abandoned:
             process.kill()
@@ -127,12 +112,6 @@ class ProcessExecutor(Executor):
         self.shutdown(cancel_futures=kind is not None)
 
 
-def _ending(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-
-
 def beat() -> None:
     """Start the running call's `timeout` afresh. Outside a worker it does nothing."""
     global _last_beat
@@ -144,7 +123,7 @@ def beat() -> None:
 def serve(parent: int) -> NoReturn:
     """The life of a worker."""
     global _answers
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    end_with(parent)
     with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as answers:
         _answers = answers.fileno()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -167,9 +146,3 @@ def _answer(call: bytes) -> bytes:
             return pickle.dumps((None, pickle.loads(pickle.dumps(error))))
         except Exception:
             return pickle.dumps((None, RuntimeError(f"{type(error).__name__}: {error}")))
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_ORPHAN_CHECK_SECONDS)
-    os._exit(1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import json
 import os
 import signal
 import subprocess
@@ -12,16 +11,10 @@ import sys
 import threading
 import warnings
 
+from framefeed.datasets.interpreters import describe_ending, start_interpreter
 from framefeed.loading import worker
 from framefeed.loading.job import Job
 from framefeed.loading.wire import Wire
-
-_BOOT = (
-    "import json, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "sys.path[:], arguments = json.loads(sys.argv[1]); "
-    "from framefeed.loading.worker import run_spawned; run_spawned(*arguments)"
-)
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def start_methods(backend: str) -> list[str]:
@@ -69,12 +62,9 @@ class Process:
 
     @classmethod
     def spawn(cls, wire: Wire, number: int, job_length: int) -> Process:
-        arguments = [list(map(str, sys.path)), [wire, number, os.getpid(), job_length]]
-        handle = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT, json.dumps(arguments)],
-            stdin=subprocess.DEVNULL,
-            pass_fds=wire,
-            env={**_ONE_THREAD, **os.environ},
+        arguments = wire, number, os.getpid(), job_length
+        handle = start_interpreter(
+            worker.run_spawned, arguments, stdin=subprocess.DEVNULL, pass_fds=wire
         )
         return cls(handle.pid, handle)
 
@@ -88,13 +78,7 @@ class Process:
                 self._status = os.waitstatus_to_exitcode(status) if pid else None
             except ChildProcessError:  # the caller's own code has collected it
                 self._status = 0
-        if self._status is None:
-            return None
-        if self._status >= 0:
-            return f"exited with status {self._status}"
-        if self._status == -signal.SIGKILL:
-            return "was killed by signal 9 (SIGKILL), as happens when memory runs out,"
-        return f"was killed by signal {-self._status} ({signal.strsignal(-self._status)})"
+        return None if self._status is None else describe_ending(self._status)
 
     def kill(self) -> None:
         if self.ending() is None:

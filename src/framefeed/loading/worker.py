@@ -7,19 +7,16 @@ import os
 import pickle
 import signal
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
 from framefeed.backends.choice import inherit_backend
+from framefeed.datasets.interpreters import end_with
 from framefeed.loading.job import Job, Outcome, Report
 from framefeed.loading.memory import Regions
 from framefeed.loading.wire import TICKET, Board, Wire, collect, dumps, post
-
-_ORPHAN_CHECK_SECONDS = 0.25
 
 
 def run_spawned(wire: list[int], number: int, parent: int, job_length: int) -> NoReturn:
@@ -32,7 +29,7 @@ def run(wire: Wire, number: int, parent: int, get_job: Callable[[], Job]) -> NoR
     """Serve tasks until the caller goes, then leave without running any of its exit handlers."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller to handle
-        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+        end_with(parent)
         board = Board(wire.board)
         try:
             job = get_job()
@@ -63,13 +60,6 @@ def _serve(job: Job, wire: Wire, board: Board) -> None:
                 stream.flush()
         os.write(wire.reports, post(wire.boxes, box, _pickled(report)))
         job.reader.announce("")
-
-
-def _end_with(parent: int) -> None:
-    # Not a closed pipe, which others may have inherited, nor PDEATHSIG, which follows a thread.
-    while os.getppid() == parent:
-        time.sleep(_ORPHAN_CHECK_SECONDS)
-    os._exit(1)
 
 
 def _settle_libraries() -> None:
