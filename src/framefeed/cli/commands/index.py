@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from framefeed.cli.dataset_options import DatasetArguments, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
 from framefeed.tools import indexing
@@ -21,14 +22,9 @@ _ERRORS_SHOWN = 10
 
 
 def index(
-    source: Annotated[
-        list[str],
-        typer.Argument(metavar="SOURCE...", help="A folder, list file or shards; paths or URLs."),
-    ],
-    subset: Annotated[str | None, typer.Option(help="Only this subset.")] = None,
-    root: Annotated[
-        str | None, typer.Option(help="The folder that the paths in a list file start from.")
-    ] = None,
+    source: DatasetArguments,
+    subset: SubsetOption = None,
+    root: RootOption = None,
     beside: Annotated[
         bool,
         typer.Option("--beside", help="Write it in the dataset's folder instead of your cache."),
