@@ -285,3 +285,14 @@ def test_results_for_an_npu_never_pass_through_the_host(acl, devices, video_path
 
     assert read_barcodes(frames.cpu()) == [5, 30]
     assert (acl.used_devices, acl.copies[2], acl.copies[3]) == ({1}, 0, 2)
+
+
+def test_the_matrix_is_that_of_the_sequence_in_use(acl):
+    first, second = (
+        b"".join(packets_of(barcode_video(3, options={"x264-params": settings})))
+        for settings in ("sps-id=0:colormatrix=bt709", "sps-id=1:colormatrix=bt470bg")
+    )
+    with ff.VideoDecoder(first + second + first, backend="Ascend") as video:
+        assert read_barcodes([video[4], video[7], video[1]]) == [1, 1, 1]
+
+    assert acl.matrices == [1, 3, 3]

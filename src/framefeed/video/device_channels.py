@@ -80,7 +80,9 @@ class AscendChannel:
         if with_headers:
             unit = _DELIMITERS[self._spec.codec].sub(b"", unit)
         if self._session is None or traits & ENTRY:
-            stream = streams.stream_format(self._spec, self._syntax.headers(), unit)
+            has_one_sequence = self._syntax.picture_format(unit, 0, 0) is not None
+            sets = self._syntax.headers() if has_one_sequence else None
+            stream = streams.stream_format(self._spec, sets, unit)
             if self._session is None:
                 self._session = Session(self._npu, stream, tensors=self._tensors)
                 self._first_frame = max(self._frames[number], 0) if self._frames and number else 0

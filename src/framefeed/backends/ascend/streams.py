@@ -43,12 +43,15 @@ def check_stream(spec: CodecSpec) -> None:
         raise UnsupportedStreamError(f"its sides are not from {MIN_SIDE} to {MAX_SIDE} pixels")
 
 
-def stream_format(spec: CodecSpec, parameter_sets: bytes, keyframe: bytes) -> StreamFormat:
+def stream_format(spec: CodecSpec, parameter_sets: bytes | None, keyframe: bytes) -> StreamFormat:
     """The format that holds from an Annex B keyframe on.
 
     The device must be told the colour matrix, which lies deep in the parameter sets. So the CPU
-    decodes the keyframe, once for all the videos that share those sets.
+    decodes the keyframe, once for all the videos that share those sets. They are None if they
+    hold several sequences, of which the keyframe may use any.
     """
+    if parameter_sets is None:
+        return _examine(spec, keyframe)
     key = spec, parameter_sets
     found = _known.get(key)
     if found is None:
