@@ -64,7 +64,8 @@ def test_a_cut_between_members_is_reported(write_tar):
     ("extra", "message"),
     [
         (("c.txt", b""), "1 samples have no video.*'c'"),
-        (("c.mp4", tarfile.LNKTYPE, "a.mp4"), "1 videos are links.*'c.mp4'"),
+        (("c.mp4", tarfile.LNKTYPE, "a.mp4"), "1 members are links.*'c.mp4'"),
+        (("b.cls2", tarfile.LNKTYPE, "a.cls"), "1 members are links.*'b.cls2'"),
     ],
 )
 def test_what_is_left_out_is_reported(write_tar, extra, message):
@@ -119,3 +120,16 @@ def test_mangled_headers_open_or_raise_our_own_error(write_tar):
             opened += bool([dict(sample.fields) for sample in ff.open_dataset(path)])
 
     assert 20 < opened < 380
+
+
+def test_labels_that_are_gzipped_or_written_as_floats_keep_their_numbers(write_tar):
+    members = [
+        ("a.cls", b"10.0"),
+        ("a.mp4", b""),
+        ("b.cls.gz", gzip.compress(b"2")),
+        ("b.mp4", b""),
+    ]
+
+    dataset = ff.open_dataset(write_tar(members))
+
+    assert ([sample.label for sample in dataset], dataset.classes) == ([10, 2], [])

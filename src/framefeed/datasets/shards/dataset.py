@@ -43,7 +43,7 @@ class ShardDataset(Dataset):
         for shard in _scan(locations, threads):
             self._add(shard, fields, labels)
             left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
-            links += (f"{path!r} in {shard.source.name}" for path in shard.linked_videos)
+            links += (f"{path!r} in {shard.source.name}" for path in shard.links)
         self._shares_videos = any(shard.shared for shard in self._shards)
         self._fields = list(fields)
         self._labels = self._numbered(list(labels))
@@ -56,7 +56,7 @@ class ShardDataset(Dataset):
             )
         if links:
             warn(
-                f"{name}: {len(links):,} videos are links and are left out, such as {links[0]}. "
+                f"{name}: {len(links):,} members are links and are left out, such as {links[0]}. "
                 "Write the shards with tar --dereference --hard-dereference."
             )
 

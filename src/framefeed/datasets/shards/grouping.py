@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from framefeed.datasets.folder import VIDEO_EXTENSIONS, is_video_name
+from framefeed.datasets.folder import VIDEO_EXTENSIONS
 from framefeed.datasets.locations import base_name
 from framefeed.datasets.shards.compressed import decompressed
 from framefeed.datasets.shards.fields import decode_field
@@ -43,7 +43,7 @@ class Shard:
     groups: list[Group] = field(default_factory=list)
     """The samples that have a video."""
     keys_without_video: list[str] = field(default_factory=list)
-    linked_videos: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
     """The paths of links that were skipped, as WebDataset does."""
     note: dict[str, Any] | None = None
     """What a pack says about itself."""
@@ -106,10 +106,17 @@ def _groups(archive: ReadAhead, shard: Shard, held: Counter[str]) -> Iterator[Gr
                     f"forbids. Rename or remove {member.path!r}."
                 )
             found[kind] = member
-            if kind == "cls" and member.size <= _MAX_LABEL_BYTES:
+            if kind in ("cls", "cls.gz") and member.size <= _MAX_LABEL_BYTES:
                 data = archive.read(member.offset, member.size)
-                label = decode_field(kind, data, f"{name}:{member.path}")
-        yield Group(key, found, None if label == "" else label)
+                label = _label(decode_field(kind, data, f"{name}:{member.path}"))
+        yield Group(key, found, label)
+
+
+def _label(value: int | str) -> int | str | None:
+    """pandas makes 3.0 of 3, which must not pass for a name and be numbered anew."""
+    if isinstance(value, str) and (whole := re.fullmatch(r"(-?[0-9]+)\.0*", value)):
+        return int(whole[1])
+    return None if value == "" else value
 
 
 def _named(
@@ -126,7 +133,7 @@ def _named(
             continue
         elif member.target is not None and member.target not in earlier:
             held["links (write the tar with --dereference --hard-dereference)"] += 1
-            shard.linked_videos += [member.path] * is_video_name(member.path)
+            shard.links += [member.path] * bool(_KEY_AND_FIELD.fullmatch(member.path))
         elif match := _KEY_AND_FIELD.fullmatch(member.path):
             if member.target is not None:
                 member = earlier[member.target]
