@@ -133,3 +133,19 @@ def test_labels_that_are_gzipped_or_written_as_floats_keep_their_numbers(write_t
     dataset = ff.open_dataset(write_tar(members))
 
     assert ([sample.label for sample in dataset], dataset.classes) == ([10, 2], [])
+
+
+@pytest.mark.parametrize("damage", ["joined with cat", "a hole", "preallocated"])
+def test_what_follows_an_end_marker_is_reported(write_tar, damage):
+    path = write_tar(TWO)
+    data, second = path.read_bytes(), 5 * 512
+    first = write_tar(TWO[:2], "first.tar").read_bytes()
+    contents = {
+        "joined with cat": first + data[second:],
+        "a hole": data[:second] + bytes(1024) + data[second + 1024 :],
+        "preallocated": data[:second] + bytes(3 << 20),
+    }
+    path.write_bytes(contents[damage])
+
+    with pytest.warns(UserWarning, match=r"follow the end marker after the member 'a.mp4'"):
+        assert len(ff.open_dataset(path)) == 1

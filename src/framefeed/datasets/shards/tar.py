@@ -21,6 +21,7 @@ _WITHOUT_DATA = b"123456"  # links, devices, folders and pipes
 _GNU_NAMES = {ord("L"): b"path", ord("K"): b"linkpath"}
 _EXTENSIONS = b"LKxX"  # GNU's long names, and pax records, for the header that follows
 _MAX_EXTENSION_BYTES = 1 << 20
+_MAX_PADDING = 2 << 20  # tar fills its last record, of 10 kB unless told otherwise
 _LOCAL_WINDOW = 4 << 10
 _REMOTE_WINDOWS = 256 << 10, 16 << 20
 
@@ -102,6 +103,12 @@ def members(archive: ReadAhead) -> Iterator[Member]:
     # A download that stopped can leave zeros in the middle of a file.
     if archive.read(offset + BLOCK, BLOCK).strip(b"\0"):
         raise _damaged(archive, offset, path)
+    rest = archive.source.size - offset
+    if rest > _MAX_PADDING or archive.read(offset, rest).strip(b"\0"):
+        warn(
+            f"{name}: {rest:,} bytes follow the end marker after the member {path!r}, and are not "
+            "read. If the download is unfinished, fetch it again; join shards with tar -A, not cat."
+        )
 
 
 def _damaged(archive: ReadAhead, offset: int, path: str) -> DatasetError:
