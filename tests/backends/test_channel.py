@@ -8,7 +8,7 @@ import pytest
 
 import framefeed as ff
 from tests.backends.helpers import decoded, made, packets_of
-from tests.support import CORPUS, corpus_files, read_barcodes
+from tests.support import CORPUS, corpus_files, decode_all, level_errors, read_barcodes
 
 
 def _takes(record):
@@ -117,3 +117,13 @@ def test_a_batch_is_refused_before_it_fills_the_memory(monkeypatch):
             decoded(channel, packets_of(made(24)))
 
         assert len(channel.finish()) == 3
+
+
+def test_one_batch_may_hold_streams_of_different_colours(backend):
+    files = [CORPUS[file].path for file in ("bt709_full.mp4", "h264_b_pyramid.mp4")]
+    with ff.Channel("h264", backend=backend) as channel:
+        frames = decoded(channel, [packet for file in files for packet in packets_of(file)[:12]])
+
+        assert channel.backend == backend
+    expected = [frame for file in files for frame in decode_all(file).frames[:1]]
+    assert level_errors(frames[[0, 12]], expected).max() <= 3

@@ -16,10 +16,11 @@ from framefeed.video.indexing.order import MAX_REORDER
 from framefeed.video.syntax import syntax_for
 from framefeed.video.syntax.base import DISPOSABLE, ENTRY, HAS_HEADERS, MALFORMED, NO_PICTURE
 from framefeed.video.syntax.h264 import H264Syntax
-from framefeed.video.syntax.nal import NalSyntax
+from framefeed.video.syntax.nal import START_CODE, NalSyntax
 
 _STARTS_ANNEX_B = re.compile(rb"\0{2,}\x01[\0-\x7f]")
 _PARAMETER_SETS = {"h264": {7, 8}, "hevc": {32, 33, 34}}
+_SPS = (7, 33)  # of H.264 and H.265; neither has a parameter set of the other type
 _BESIDE_PICTURES = {"h264": set(range(6, 14)), "hevc": set(range(32, 41))}
 _MAX_SLICE_HEADER = 1024  # bytes
 
@@ -64,7 +65,7 @@ class PacketParser:
         data, self._held = self._held + data if started else data, b""
         spans = syntax.units(data, 0, len(data))
         units = [data[at : min(at + _MAX_SLICE_HEADER, end)] for at, end in spans]
-        kinds = [unit[0] & 31 if self._codec == "h264" else unit[0] >> 1 for unit in units]
+        kinds = [_kind(self._codec, unit) for unit in units]
         has_all_headers = _PARAMETER_SETS[self._codec].issubset(kinds)
         if has_all_headers and not started:
             self._syntax = syntax = type(syntax)(b"")
@@ -81,7 +82,7 @@ class PacketParser:
         first_slices = list(filter(self._starts_picture, units))
         if len(first_slices) > fields:
             return Packet(data, keep, traits, "holds several pictures, not one access unit")
-        if traits & ENTRY and not started:
+        if traits & ENTRY:
             data = syntax.annex_b(data, with_headers=True)
         picture = syntax.picture_format(data, 0, 0)
         return Packet(
@@ -98,6 +99,10 @@ class PacketParser:
             return len(unit) > 1 and unit[0] & 31 in (1, 2, 5) and unit[1] >= 0x80
         in_base_layer = len(unit) > 2 and not unit[0] & 1 and unit[1] < 8
         return in_base_layer and unit[0] >> 1 <= 21 and unit[2] >= 0x80
+
+
+def _kind(codec: str, unit: bytes) -> int:
+    return unit[0] & 31 if codec == "h264" else unit[0] >> 1
 
 
 def _fits_length_fields(data: bytes) -> bool:
@@ -147,10 +152,11 @@ class PacketDecoder:
             self._faults[number] = packet.fault
             return
         if is_keyframe:
+            if self.started and (link.after_gap or self._changes_sequence(packet)):
+                self._drain(last=number - 1)
+                self._keyframes = 0
             if not self.started:
                 self._start(packet)
-            elif link.after_gap:
-                self._start_again()
             self._keyframes += 1
         if not self.started or (packet.is_leading and self._keyframes == 1):
             self._faults[number] = "needs a keyframe that was not sent before it"
@@ -165,9 +171,16 @@ class PacketDecoder:
         except PacketRejectedError as error:
             self._faults[number] = f"was refused by the decoder ({error})"
 
+    def _changes_sequence(self, keyframe: Packet) -> bool:
+        before, after = (
+            [unit for unit in headers.split(START_CODE)[1:] if _kind(self._codec, unit) in _SPS]
+            for headers in (self._headers, keyframe.headers)
+        )
+        return before != after
+
     def _start(self, keyframe: Packet) -> None:
         # A decoder would carry one stream's colour tags over to the next.
-        if self._channel is not None and keyframe.headers and keyframe.headers == self._headers:
+        if self._channel is not None and keyframe.headers and not self._changes_sequence(keyframe):
             self._channel.reset()
             return
         self._close_channel()
@@ -179,12 +192,6 @@ class PacketDecoder:
             self._channel = open_channel("CPU", spec._replace(reorder_depth=depth))
         else:
             self._channel = open_device_channel(self.device, spec, tensors=self._tensors)
-
-    def _start_again(self) -> None:
-        assert self._channel is not None
-        self._drain(last=len(self._packets) - 2)
-        self._channel.reset()
-        self._keyframes = 0
 
     def _drain(self, last: int) -> None:
         assert self._channel is not None
