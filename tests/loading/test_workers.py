@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import tarfile
 import threading
 import time
 from contextlib import suppress
@@ -260,3 +261,16 @@ def test_quick_samples_share_a_task_and_give_the_same_batches(samples, monkeypat
     monkeypatch.setattr(Pool, "submit", counting)
     assert epochs(2) == epochs(0)
     assert sizes[0] == 1 < max(sizes)
+
+
+def test_forked_workers_do_not_move_each_others_place_in_an_archive(samples, tmp_path):
+    with tarfile.open(tmp_path / "videos.tar", "w") as archive:
+        for sample in samples:
+            archive.add(sample.video, sample.key)
+    with (tmp_path / "videos.tar").open("rb") as file, tarfile.open(fileobj=file) as archive:
+        members = [ff.Sample(archive.extractfile(sample.key)) for sample in samples]
+        position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+        with ff.Loader(members, ff.EvenClips(1), workers=2, start_method="fork") as loader:
+            for batch in (batch for _ in range(5) for batch in loader):
+                assert shown(batch.frames) == [[100 * batch.sample_indices[0] + 19]]
+        assert os.lseek(file.fileno(), 0, os.SEEK_CUR) == position

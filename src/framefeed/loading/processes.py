@@ -12,7 +12,7 @@ import threading
 import warnings
 
 from framefeed.datasets.interpreters import describe_ending, start_interpreter
-from framefeed.loading import worker
+from framefeed.loading import offsets, worker
 from framefeed.loading.job import Job
 from framefeed.loading.wire import Wire
 
@@ -42,7 +42,7 @@ class Process:
         for stream in (sys.stdout, sys.stderr):  # or the child would print it again
             with contextlib.suppress(Exception):
                 stream.flush()
-        parent = os.getpid()
+        parent, positions = os.getpid(), offsets.read_positions()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
             pid = os.fork()
@@ -50,6 +50,7 @@ class Process:
             return cls(pid)
         try:
             gc.freeze()  # collecting would copy the caller's pages and finalise its objects
+            offsets.reopen(positions)
             signal.set_wakeup_fd(-1)
             for each in signal.valid_signals():  # such as a handler that saves a checkpoint
                 if callable(signal.getsignal(each)):
