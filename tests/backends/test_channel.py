@@ -8,7 +8,14 @@ import pytest
 
 import framefeed as ff
 from tests.backends.helpers import decoded, made, packets_of
-from tests.support import CORPUS, corpus_files, decode_all, level_errors, read_barcodes
+from tests.support import (
+    CORPUS,
+    barcode_video,
+    corpus_files,
+    decode_all,
+    level_errors,
+    read_barcodes,
+)
 
 
 def _takes(record):
@@ -127,3 +134,10 @@ def test_one_batch_may_hold_streams_of_different_colours(backend):
         assert channel.backend == backend
     expected = [frame for file in files for frame in decode_all(file).frames[:1]]
     assert level_errors(frames[[0, 12]], expected).max() <= 3
+
+
+def test_parameter_sets_of_an_interlaced_stream_may_come_apart():
+    source = barcode_video(3, options={"x264-params": "tff=1"})
+    units = [unit for packet in packets_of(source) for unit in re.split(b"(?=\0\0\0\1)", packet)]
+    with ff.Channel("h264") as channel:
+        assert read_barcodes(decoded(channel, filter(None, units))) == [0, 1, 2]

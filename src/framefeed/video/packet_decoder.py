@@ -73,8 +73,9 @@ class PacketParser:
         traits = syntax.inspect(data, 0, len(data))
         if traits & MALFORMED:
             return Packet(data, keep, traits, "is damaged")
-        if traits & NO_PICTURE:
-            if has_lengths or not _BESIDE_PICTURES[self._codec].issuperset(kinds):
+        has_no_slices = _BESIDE_PICTURES[self._codec].issuperset(kinds)
+        if traits & NO_PICTURE or has_no_slices:
+            if has_lengths or not has_no_slices:
                 return Packet(data, keep, MALFORMED, "is not an Annex B access unit")
             self._held = data if traits & HAS_HEADERS else b""
             return None
