@@ -17,7 +17,7 @@ from framefeed.datasets.parallel import TaskLostError
 from framefeed.packing import staging
 from tests.packing.helpers import barcodes, contents, stamps
 
-OPTIONS = {"transcode": True, "shard_bytes": 6000, "workers": 0}
+OPTIONS = {"transcode": True, "shard_bytes": 4000, "workers": 0}
 
 
 @pytest.fixture

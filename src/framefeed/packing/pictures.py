@@ -42,7 +42,7 @@ def packed_size(height: int, width: int, short_side: int | None) -> Size:
     return fitted(height), fitted(width)
 
 
-def planes_of(frame: VideoFrame) -> list[NDArray[np.uint8]]:
+def _planes(frame: VideoFrame) -> list[NDArray[np.uint8]]:
     """Views of the planes of an 8-bit planar picture."""
     planes: tuple[Any, ...] = frame.planes  # which are buffers, though their stubs do not say so
     return [
@@ -85,7 +85,7 @@ class PictureConverter:
             threads=1,
         )
         upright = VideoFrame(self.size[1], self.size[0], self.format)
-        for target, plane in zip(planes_of(upright), planes_of(scaled), strict=True):
+        for target, plane in zip(_planes(upright), _planes(scaled), strict=True):
             turned = np.rot90(plane, -turns)
             target[...] = turned[:, ::-1] if self._geometry.mirrored else turned
         return upright

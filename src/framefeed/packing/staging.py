@@ -121,7 +121,7 @@ def _stage(source: Source, path: Path, settings: Settings) -> Staged:
                 source = _download(source, result)
             with VideoDecoder(source, backend="CPU", threads=1) as video:
                 staged = _describe(video)
-                if settings.crf is not None:
+                if settings.transcode:
                     result = stack.enter_context(partial_file(path.parent))
                     staged.size, staged.psnr, losses = transcode(
                         video,

@@ -18,7 +18,6 @@ from framefeed.packing.manifest import Manifest, PackError, ShardRecord
 from framefeed.packing.packer import Packer
 from framefeed.packing.plan import Unit, plan
 from framefeed.packing.staging import Settings
-from framefeed.packing.transcoding import DEFAULT_CRF
 from framefeed.sources import is_url, redact
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.progress import Progress, no_progress
@@ -50,7 +49,7 @@ class PackReport:
     packed_bytes: int
     """Of the shards."""
     psnr_db: float | None
-    """The mean over videos, each from a few frames, in YUV against the resized source."""
+    """The mean over videos, in YUV against the resized source."""
     worst_psnr_db: float | None
     left_out: list[LeftOut]
     warnings: list[str]
@@ -85,7 +84,8 @@ def pack(
         out: A new or empty folder, or one that holds this pack.
         transcode: Encode the videos again for cheap random access, instead of copying them.
         short_side: Shrink larger pictures to this many pixels on their shorter side.
-        crf: The quality, from 1 (best) to 51; 23 by default. Six less about doubles the bytes.
+        crf: One quality for all, from 1 (best) to 51; six less about doubles the bytes. By default
+            each video gets at least 38 dB and, if that allows, about the bytes of its source.
         shard_bytes: How many bytes of video a shard may hold, unless one sample needs more.
         workers: The number of processes; by default one for each core. 0 works in the caller.
         executor: Does that work instead, as `RayExecutor` does on a cluster.
@@ -136,12 +136,10 @@ def _settings(transcode: bool, short_side: int | None, crf: float | None) -> Set
                 "it the videos are copied unchanged."
             )
         return Settings(False, None, None)
-    crf = DEFAULT_CRF if crf is None else crf
-    if not (isinstance(crf, numbers.Real) and 1 <= float(crf) <= 51):
+    if crf is not None and not (isinstance(crf, numbers.Real) and 1 <= float(crf) <= 51):
         raise OptionError(f"crf={crf!r} must be a number from 1 (the best quality) to 51.")
-    return Settings(
-        True, None if short_side is None else whole("short_side", short_side), float(crf)
-    )
+    short_side = None if short_side is None else whole("short_side", short_side)
+    return Settings(True, short_side, None if crf is None else float(crf))
 
 
 def _check_outside(out: Path, source: object) -> None:

@@ -45,7 +45,9 @@ def pack(
     ] = None,
     crf: Annotated[
         float | None,
-        typer.Option(metavar="N", help="The quality, from 1 (best) to 51. By default 23."),
+        typer.Option(
+            metavar="N", help="A fixed quality, from 1 (best) to 51. By default it adapts."
+        ),
     ] = None,
     shard_size: Annotated[
         float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
@@ -112,7 +114,7 @@ def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
         yield "quality", "unchanged: the videos are copied"
     else:
         worst = f"the worst video has {report.worst_psnr_db:.1f}"
-        yield "quality", f"{report.psnr_db:.1f} dB PSNR in YUV on sampled frames; {worst}"
+        yield "quality", f"{report.psnr_db:.1f} dB PSNR in YUV; {worst}"
     yield "time", f"{report.seconds:,.1f} s"
     yield from (("warning", warning) for warning in report.warnings)
     for each in report.left_out[:_SHOWN_LEFT_OUT]:

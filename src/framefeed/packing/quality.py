@@ -1,0 +1,62 @@
+"""Chooses the quality of each group of pictures, from what the earlier ones cost."""
+
+from __future__ import annotations
+
+import math
+
+_MIN_PSNR = 38.05  # of every group, whatever that costs
+_LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
+_GOOD_PSNR = 40.0  # aimed at where they are not
+_GROWTH = 1.1  # of the video's bytes, which leaves room for sound, tar headers and hard videos
+_MIN_BUDGET = 16_000  # less is not worth any quality
+_MIN_SHARE = 0.8  # of the even budget, so that a video's end does not pay for all of its start
+_BEST_CRF, _USUAL_CRF, _WORST_CRF = 1.0, 23.0, 30.0
+
+# How x264 responds to its CRF, measured on real footage.
+_DECIBELS_PER_CRF = 0.63
+_CRF_PER_DOUBLING = 5.7
+
+
+class Quality:
+    """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's.
+
+    Encode a group at `crf` and pass the result to `accepts`, until that is true. A `fixed` CRF
+    is never changed.
+    """
+
+    def __init__(self, source_bytes: int, num_frames: int, fixed: float | None = None) -> None:
+        self.crf = _USUAL_CRF if fixed is None else fixed
+        self._is_fixed = fixed is not None
+        self._budget, self._num_frames = max(_GROWTH * source_bytes, _MIN_BUDGET), num_frames
+        self._frames = self._bytes = 0  # of the accepted groups
+        self._usual_bytes = 0.0  # what those would have cost at the usual CRF
+        self._is_first_try = True
+
+    def accepts(self, frames: int, size: int, psnr: float) -> bool:
+        if self._is_fixed:
+            return True
+        tried, is_first_try, self._is_first_try = self.crf, self._is_first_try, False
+        usual_bytes = self._usual_bytes + size * 2 ** ((tried - _USUAL_CRF) / _CRF_PER_DOUBLING)
+        cost = usual_bytes / (self._frames + frames)
+        again = self._choose(cost, psnr)
+        if psnr < _MIN_PSNR and tried > _BEST_CRF:
+            self.crf = min(again, max(tried - 1, _BEST_CRF))
+            return False
+        # A short video has too few other groups to make up for a poor first guess.
+        if is_first_try and 4 * frames > self._num_frames and abs(again - tried) > 1:
+            self.crf = again
+            return False
+        self._frames += frames
+        self._bytes += size
+        self._usual_bytes = usual_bytes
+        self.crf = self._choose(cost, psnr)
+        return True
+
+    def _choose(self, cost: float, psnr: float) -> float:
+        """For the frames to come, if each costs that at the usual CRF and has `psnr` at `crf`."""
+        left = (self._budget - self._bytes) / max(self._num_frames - self._frames, 1)
+        allowed = max(left, _MIN_SHARE * self._budget / self._num_frames)
+        affordable = _USUAL_CRF + _CRF_PER_DOUBLING * math.log2(cost / allowed)
+        good, low = (self.crf + (psnr - aim) / _DECIBELS_PER_CRF for aim in (_GOOD_PSNR, _LOW_PSNR))
+        crf = min(max(min(_USUAL_CRF, good), affordable), low, _WORST_CRF)
+        return max(round(4 * crf) / 4, _BEST_CRF)  # coarse, so that processors' rounding agrees
