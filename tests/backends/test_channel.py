@@ -141,3 +141,15 @@ def test_parameter_sets_of_an_interlaced_stream_may_come_apart():
     units = [unit for packet in packets_of(source) for unit in re.split(b"(?=\0\0\0\1)", packet)]
     with ff.Channel("h264") as channel:
         assert read_barcodes(decoded(channel, filter(None, units))) == [0, 1, 2]
+
+
+def test_a_buffer_has_the_size_of_the_batchs_frames():
+    small, large = packets_of(made(1))[0], packets_of(made(1, size=(240, 426), first=7))[0]
+    out = np.zeros((144, 256, 3), np.uint8)
+    with ff.Channel("h264") as channel:
+        channel.send(small)
+        with pytest.raises(ff.OptionError, match=r"result is uint8 \(144, 256, 3\)"):
+            channel.send(large, out=np.zeros((240, 426, 3), np.uint8))
+        channel.send(large, out=out)
+
+        assert read_barcodes([*channel.finish(), out]) == [0, 7, 7]

@@ -87,6 +87,7 @@ class Channel:
         self._packets: list[Packet] = []  # kept, in case the CPU has to take over
         self._outs: dict[int, Any] = {}  # by packet
         self._kept = 0
+        self._stated_size: tuple[int, int] | None = None  # of the first kept frame
         self._failure: Exception | None = None
         self._refusal = ""  # why the CPU has taken this batch over
 
@@ -118,14 +119,16 @@ class Channel:
             if parsed is None:
                 return
             if parsed.keep:
-                size = parsed.size or self._size
+                if not self._kept:
+                    self._stated_size = parsed.size
+                size = self._stated_size or self._size
                 RESULT_BYTES.check(
                     (self._kept + 1) * math.prod(size) * self._options.channels,
                     self._name,
                     "the batch (keep fewer frames, or call finish() sooner)",
                 )
                 if out is not None:
-                    out = self._checked_out(out, parsed.size)
+                    out = self._checked_out(out, self._stated_size)
             if self._failure is not None:
                 if not parsed.traits & ENTRY:
                     return
