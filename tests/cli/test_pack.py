@@ -44,6 +44,15 @@ def test_json(class_folder, tmp_path):
     assert report["packed_bytes"] == sum(p.stat().st_size for p in tmp_path.glob("*.tar"))
 
 
+def test_several_sources(class_folder, tmp_path):
+    videos = sorted(class_folder.rglob("*.mp4"))[1:4]
+
+    done = run_command("pack", *videos, tmp_path, "--workers", 0)
+
+    assert done.returncode == 0
+    assert [read_barcode(each.open()[0]) for each in ff.open_dataset(tmp_path)] == [100, 200, 300]
+
+
 def test_a_short_side_without_transcoding_is_one_clear_error(class_folder, tmp_path):
     done = run_command("pack", class_folder, tmp_path, "--short-side", 64)
 

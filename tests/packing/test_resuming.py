@@ -217,12 +217,14 @@ def test_a_file_added_to_a_pack_is_never_replaced(tiny, out):
 def test_the_source_is_never_the_output(source, out, tmp_path):
     ff.pack(source, out, workers=0)
     (tmp_path / "link").symlink_to(source)
+    copy = shutil.copytree(out, tmp_path / "copy")
     before = contents(tmp_path)
 
     for given, target in [
         (source, source),
         (source, tmp_path / "link" / "inside"),
         (ff.open_dataset(source), source / "inside"),
+        ([copy, out], out / "inside"),
         (source / "0.mp4", source / "0.mp4"),
         (list(ff.open_dataset(out)), out),
         (out / "*.tar", out),

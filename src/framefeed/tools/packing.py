@@ -104,7 +104,8 @@ def pack(
     if is_url(out):
         raise OptionError(f"{redact(str(out))}: pack into a local folder, and then upload that.")
     path = Path(os.path.abspath(os.path.expanduser(out)))
-    _check_outside(path, source)
+    for each in source if isinstance(source, list | tuple) else [source]:
+        _check_outside(path, each)
     dataset = as_dataset(source, dataset_options)
     _check_outside(path, getattr(dataset, "name", None))
     if not (total := len(dataset)):

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
 from framefeed.cli.output import (
     JsonFlag,
     counted,
     format_bytes,
     print_json,
     print_rows,
-    printable,
     progress_bar,
 )
 from framefeed.cli.ray_option import RayOption, ray_executor
@@ -25,6 +22,7 @@ from framefeed.cli.ray_option import RayOption, ray_executor
 EXAMPLES = [
     "framefeed pack kinetics/train packed --transcode --short-side 256",
     "framefeed pack train.csv packed --root videos",
+    "framefeed pack shards/*.tar packed --transcode",
     "framefeed pack s3://bucket/videos packed --transcode --ray auto",
 ]
 
@@ -32,7 +30,7 @@ _SHOWN_LEFT_OUT = 20
 
 
 def pack(
-    source: DatasetArgument,
+    sources: DatasetArguments,
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="A new or empty folder, or one with this pack.")
     ],
@@ -73,10 +71,9 @@ def pack(
     Videos are copied unchanged unless --transcode is given. Those that cannot be read are left
     out, and listed. After an interruption, the same command continues.
     """
-    with ray_executor(ray) as executor, progress_bar() as progress, warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+    with ray_executor(ray) as executor, progress_bar() as progress:
         report = tools.pack(
-            source,
+            sources if len(sources) > 1 else sources[0],
             out,
             transcode=transcode,
             short_side=short_side,
@@ -95,10 +92,6 @@ def pack(
         print_json(report)
     else:
         print_rows(_rows(report))
-
-
-def _show_warning(message: object, *details: object, **more: object) -> None:
-    print(printable(f"warning: {message}"), file=sys.stderr)
 
 
 def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
