@@ -34,6 +34,7 @@ class FakeNvdec:
         self.torch = None  # a FakeDevices
         self.widest = 4096
         self.gives_cpu_frames = False
+        self.left_crop = 0  # the stream's, which FFmpeg cannot take off a GPU frame
         self.missing_codecs = set()
         self.lost = set()  # the frames that never come out, counted from 0
         self.failures = {}  # n -> the error that the n-th packet gives
@@ -124,6 +125,7 @@ class _Frame:
         for name in ("pts", "is_corrupt", "width", "height", "colorspace", "color_range"):
             setattr(self, name, getattr(frame, name))
         self.nvdec, self.gpu, self.shared = context.nvdec, context.gpu, context.shared
+        self.width += self.nvdec.left_crop
         self.sw_format = av.VideoFormat(_SURFACES[frame.format.name])
         self.being_read = False  # by work on the GPU that nobody has waited for
         self._frame = frame

@@ -111,6 +111,7 @@ def test_a_loop_decodes_each_packet_once(nvdec, video_path):
     [
         {"widest": 200},
         {"gives_cpu_frames": True},
+        {"left_crop": 8},
         {"missing_codecs": {"hevc"}},
         {"lost": {7}},
         {"failures": {9: ffmpeg_error(errno.ENOMEM)}},

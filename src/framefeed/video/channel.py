@@ -120,7 +120,7 @@ class Channel:
                 return
             if parsed.keep:
                 if not self._kept:
-                    self._stated_size = parsed.size
+                    self._stated_size = parsed.picture[:2] if parsed.picture else None
                 size = self._stated_size or self._size
                 RESULT_BYTES.check(
                     (self._kept + 1) * math.prod(size) * self._options.channels,

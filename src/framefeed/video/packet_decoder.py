@@ -14,7 +14,14 @@ from framefeed.video.continuity import Continuity, Link
 from framefeed.video.device_channels import open_device_channel
 from framefeed.video.indexing.order import MAX_REORDER
 from framefeed.video.syntax import syntax_for
-from framefeed.video.syntax.base import DISPOSABLE, ENTRY, HAS_HEADERS, MALFORMED, NO_PICTURE
+from framefeed.video.syntax.base import (
+    DISPOSABLE,
+    ENTRY,
+    HAS_HEADERS,
+    MALFORMED,
+    NO_PICTURE,
+    PictureFormat,
+)
 from framefeed.video.syntax.h264 import H264Syntax
 from framefeed.video.syntax.nal import START_CODE, NalSyntax
 
@@ -31,7 +38,7 @@ class Packet(NamedTuple):
     traits: int
     fault: str = ""  # why it cannot be decoded
     headers: bytes = b""  # the parameter sets in force
-    size: tuple[int, int] | None = None  # of its picture, if they say
+    picture: PictureFormat | None = None  # if they say
     first_slice: bytes = b""  # or at least its header
     is_leading: bool = False  # as `Link` says
 
@@ -85,13 +92,12 @@ class PacketParser:
             return Packet(data, keep, traits, "holds several pictures, not one access unit")
         if traits & ENTRY:
             data = syntax.annex_b(data, with_headers=True)
-        picture = syntax.picture_format(data, 0, 0)
         return Packet(
             data,
             keep,
             traits,
             headers=syntax.headers(),
-            size=None if picture is None else picture[:2],
+            picture=syntax.picture_format(data, 0, 0),
             first_slice=first_slices[0] if first_slices else b"",
         )
 
@@ -192,6 +198,9 @@ class PacketDecoder:
             depth = MAX_REORDER - 1 if self._codec == "h264" else 0
             self._channel = open_channel("CPU", spec._replace(reorder_depth=depth))
         else:
+            if keyframe.picture is not None:  # by which a device's results are checked
+                height, width, pixel_format = keyframe.picture
+                spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
             self._channel = open_device_channel(self.device, spec, tensors=self._tensors)
 
     def _drain(self, last: int) -> None:
