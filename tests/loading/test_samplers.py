@@ -97,6 +97,7 @@ def test_frames_that_do_not_exist_are_refused(video_path, sampler, about, messag
         lambda: ff.UniformFrames(),
         lambda: ff.Window([]),
         lambda: ff.Window([0], tolerance=-1),
+        lambda: ff.Window([0], tolerance=None),
         lambda: ff.Loader([], ff.RandomClip),
     ],
 )

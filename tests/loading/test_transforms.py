@@ -138,7 +138,9 @@ def test_a_function_that_returns_nothing_is_reported(sample):
         lambda: ff.Resize(8, "nearest"),
         lambda: ff.CenterCrop((1, 2, 3)),
         lambda: ff.RandomResizedCrop(8, scale=(1, 0.5)),
+        lambda: ff.RandomResizedCrop(8, scale=(0, 0)),
         lambda: ff.RandomHorizontalFlip(2),
+        lambda: ff.RandomHorizontalFlip("0.5"),
         lambda: ff.Loader([], transform=[print, ff.Resize(8)]),
         lambda: ff.Loader([], transform=[ff.RandomHorizontalFlip]),
         lambda: ff.Loader([], transform=ff.Normalize(0, 0)),
@@ -148,3 +150,8 @@ def test_a_function_that_returns_nothing_is_reported(sample):
 def test_bad_arguments_are_refused_at_once(make):
     with pytest.raises(ff.OptionError):
         make()
+
+
+def test_a_scale_may_start_at_zero_as_in_torchvision(sample):
+    batch = one(sample, transform=ff.RandomResizedCrop(8, scale=(0, 1)))
+    assert batch.frames.shape == (1, 2, 8, 8, 3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -161,7 +162,7 @@ class Window(Sampler):
             offsets = np.empty(0)
         if offsets.ndim != 1 or not offsets.size or not np.isfinite(offsets).all():
             raise OptionError(f"{self!r}: offsets_seconds must be a list of one or more numbers.")
-        if not self.tolerance >= 0:
+        if not isinstance(self.tolerance, numbers.Real) or not float(self.tolerance) >= 0:
             raise OptionError(f"{self!r}: tolerance must be 0 seconds or more.")
         self.offsets_seconds = offsets.tolist()
 

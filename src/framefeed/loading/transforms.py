@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -134,7 +135,10 @@ class RandomResizedCrop(Transform):
 
     def __post_init__(self) -> None:
         self._size = self.size = _pair(self.size)
-        self.scale, self.ratio = _bounds("scale", self.scale), _bounds("ratio", self.ratio)
+        self.scale, self.ratio = (
+            _bounds("scale", self.scale, from_zero=True),
+            _bounds("ratio", self.ratio),
+        )
         self.interpolation = _interpolation(self.interpolation)
 
     def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
@@ -163,7 +167,7 @@ class RandomHorizontalFlip(Transform):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 <= self.p <= 1:
+        if not isinstance(self.p, numbers.Real) or not 0 <= float(self.p) <= 1:
             raise OptionError(f"{self!r}: p must be from 0 to 1.")
 
     def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
@@ -237,8 +241,11 @@ def _pair(size: Any) -> tuple[int, int]:
     return (checked, checked) if isinstance(checked, int) else checked
 
 
-def _bounds(option: str, given: Any) -> tuple[float, float]:
-    values = [positive(option, value) for value in given] if isinstance(given, Iterable) else []
+def _bounds(option: str, given: Any, *, from_zero: bool = False) -> tuple[float, float]:
+    values = [
+        0.0 if from_zero and at == 0 and value == 0 else positive(option, value)
+        for at, value in enumerate(given if isinstance(given, Iterable) else [])
+    ]
     if len(values) != 2 or values[0] > values[1]:
         raise OptionError(f"{option}={given!r} must be (least, most).")
     return values[0], values[1]
