@@ -1,8 +1,20 @@
+import threading
+
 import av
 import pytest
 
 import framefeed as ff
 from tests.support import write_video
+
+
+@pytest.fixture(autouse=True)
+def _threads_of_this_test_only(monkeypatch):
+    """An earlier HTTP read leaves fsspec's idle thread, which would turn each fork into a spawn."""
+    earlier = set(threading.enumerate()) - {threading.current_thread()}
+    monkeypatch.setattr(
+        "framefeed.loading.processes.active_count",
+        lambda: len(set(threading.enumerate()) - earlier),
+    )
 
 
 @pytest.fixture(scope="session")

@@ -212,6 +212,14 @@ def test_a_script_needs_no_main_guard_and_no_close(video_path, tmp_path, method)
     assert output == "start\n[[3]] (1, 1, 3, 256, 3) True\n"
 
 
+def test_a_caller_with_one_thread_forks(samples):
+    def is_a_copy(clip, rng):
+        return np.array([int("pytest" in sys.modules)])
+
+    (batch,) = ff.Loader(samples[:1], ff.EvenClips(1), transform=is_a_copy, workers=1)
+    assert batch.frames.tolist() == [[1]]
+
+
 def test_workers_are_spawned_beside_threads_and_give_the_same(samples, other_thread):
     def is_fresh(clip, rng):
         return np.array([int("pytest" not in sys.modules)])

@@ -8,8 +8,8 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import warnings
+from threading import active_count
 
 from framefeed.datasets.interpreters import describe_ending, start_interpreter
 from framefeed.loading import offsets, worker
@@ -26,7 +26,7 @@ def start_methods(backend: str) -> list[str]:
     if sys.platform != "linux" or backend != "CPU":
         return ["spawn"]
     cuda = sys.modules.get("torch.cuda")
-    if threading.active_count() > 1 or (cuda is not None and cuda.is_initialized()):
+    if active_count() > 1 or (cuda is not None and cuda.is_initialized()):
         return ["spawn", "fork"]
     return ["fork"]
 
