@@ -290,3 +290,17 @@ def test_the_default_back_end_serves_everything_and_a_pickle_keeps_its_own(backe
         ff.set_video_backend("cpu")
         with pickle.loads(pickle.dumps(video)) as copy:
             assert (read_barcode(copy[33]), copy.backend) == (33, backend)
+
+
+def test_h264_without_chroma_goes_to_the_cpu(backend):
+    """FFmpeg calls it 4:2:0, but neither device takes it."""
+    source = made(3, pixel_format="gray")
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        with ff.VideoDecoder(source, backend=backend) as video:
+            assert (read_barcodes(video[:]), video.backend) == ([0, 1, 2], "CPU")
+        with ff.Channel("h264", backend=backend) as channel:
+            frames = decoded(channel, packets_of(source))
+
+    assert (read_barcodes(frames), channel.backend) == ([0, 1, 2], "CPU")
+    assert len(warned) == 2 * (backend != "CPU")

@@ -176,7 +176,6 @@ class CudaChannel:
 
     def __init__(self, spec: CodecSpec, gpu: int) -> None:
         check(gpu)
-        check_stream(spec)
         self._spec, self._gpu = spec, gpu
         self._key = spec, gpu, _torch_has_started()
         self._reusable = spec.interchangeable

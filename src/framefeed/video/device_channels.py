@@ -15,6 +15,7 @@ from framefeed.backends.ascend.session import RgbPicture, Session
 from framefeed.backends.choice import Device
 from framefeed.video.syntax import syntax_for
 from framefeed.video.syntax.base import ENTRY, HAS_HEADERS, IRREGULAR, NO_PICTURE
+from framefeed.video.syntax.h264 import H264Syntax
 from framefeed.video.syntax.nal import NalSyntax
 
 # A delimiter must come first, but the cursor puts parameter sets before a run's first packet.
@@ -27,12 +28,17 @@ _DELIMITERS = {
 def check_stream(backend: str, spec: CodecSpec) -> None:
     """Raise `UnsupportedStreamError` if the description alone rules the back end out."""
     (cuda.check_stream if backend == "CUDA" else streams.check_stream)(spec)
+    if spec.codec == "h264":
+        sequence = H264Syntax(spec.extradata)._sequence
+        if sequence is not None and not sequence.chroma_format:  # FFmpeg calls this 4:2:0
+            raise UnsupportedStreamError("it has no chroma")
 
 
 def open_device_channel(
     device: Device, spec: CodecSpec, *, tensors: bool, frames: Sequence[int] | None = None
 ) -> PacketChannel:
     """A channel whose pictures are for `write_picture`. The options are `AscendChannel`'s."""
+    check_stream(device.backend, spec)
     if device.backend == "CUDA":
         return cuda.CudaChannel(spec, device.number)
     return cast(PacketChannel, AscendChannel(spec, device.number, tensors, frames))
@@ -48,7 +54,6 @@ class AscendChannel:
     def __init__(
         self, spec: CodecSpec, npu: int, tensors: bool, frames: Sequence[int] | None
     ) -> None:
-        streams.check_stream(spec)
         self._spec, self._npu, self._tensors, self._frames = spec, npu, tensors, frames
         self._syntax = cast(NalSyntax, syntax_for(spec.codec, spec.extradata))
         self._session: Session | None = None
