@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from framefeed.datasets import Sample
 from framefeed.datasets.annotations import Annotation, FrameAnnotations, Mask, Placement
+from framefeed.datasets.annotations.fitting import check_picture
 from framefeed.datasets.annotations.kinds import Shape
-from framefeed.errors import DatasetError, OptionError
+from framefeed.errors import OptionError
 from framefeed.loading.samplers import _TIME_SLACK, Sampler, Span, Window, _Clips, _Everything
 from framefeed.loading.transforms import View
 from framefeed.video import VideoDecoder
@@ -33,7 +34,7 @@ def frames_on_offer(
     sample: Sample, sampler: Sampler, video: VideoDecoder, start: int, span: Span
 ) -> Offer:
     """The sample's range, unless it has a step or is one frame around which a clip is wanted."""
-    _check_picture(sample, video)
+    check_picture(sample, video.name, video._index.info.geometry)
     step = getattr(sample, "_frame_step", 1)
     if step > 1:
         frames = np.arange(start, start + len(span.timestamps), step)
@@ -58,28 +59,6 @@ def frames_on_offer(
         frames = frames[(steps == 0) | ((wanted >= 0) & (wanted < end))]
     adjacent = replace(sampler, stride=1, fps=None)
     return Offer(adjacent, Span(span.name, times[frames], end, None), frames)
-
-
-def _check_picture(sample: Sample, video: VideoDecoder) -> None:
-    """Refuse shapes that, by a size that the sample states, were drawn on another picture."""
-    if not _holds(sample.annotations, Shape | Mask):
-        return
-    geometry = video._index.info.geometry
-    height, width = size = geometry.height, geometry.width
-    stated = getattr(getattr(sample, "media", None), "size", None) or size
-    sizes = {stated, *(each.size for each in sample.annotations if isinstance(each, Mask))}
-    if geometry.rotation % 180 and height != width and (width, height) in sizes:
-        raise DatasetError(
-            f"{video.name}: the shapes of {sample!r} were drawn on the {height}x{width} picture "
-            f"as stored, but it is shown turned, as {width}x{height}. Open the dataset with "
-            'coordinates="stored".'
-        )
-    if stated != size:
-        raise DatasetError(
-            f"{video.name}: the shapes of {sample!r} were drawn on {stated[1]}x{stated[0]} pixels, "
-            f"but the picture has {width}x{height}. Restore the file that was annotated, or check "
-            "open_dataset's coordinates=."
-        )
 
 
 def output_annotations(

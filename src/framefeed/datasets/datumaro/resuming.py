@@ -29,7 +29,7 @@ class LastReader:
         threads: int | None,
     ) -> VideoDecoder:
         """A decoder that owns `source`, and goes on from the last one if that was its like."""
-        if backend_name(backend) != "CPU":
+        if backend_name(backend) != "CPU" or source.fingerprint is None:
             return VideoDecoder._from_index(source, saved_index(), backend=backend, threads=threads)
         key = source.name, source.fingerprint, threads or default_threads()
         reader = None
