@@ -100,7 +100,7 @@ FIELDS = {
     "nothing": None,
     "action": np.arange(6, dtype=np.float32).reshape(2, 3),
     "Odd/Name": np.array([True, False]),
-    "state": {"joints": np.arange(3), "grip": np.ones(1)},
+    "state": {"joints": np.arange(3), "file": np.ones(1), "allow_pickle": np.zeros(2)},
 }
 
 
@@ -131,8 +131,11 @@ def test_the_members_of_foreign_shards_are_copied_as_they_are(tiny, through_pack
     assert {field: members(tmp_path / "0")[f"1.{field}"] for field in extras} == extras
 
 
-@pytest.mark.parametrize("fields", [{"f": object()}, {"f": np.array([{}])}, {1: "a"}])
-def test_a_field_that_would_need_a_pickle_is_refused_at_once(tiny, tmp_path, fields):
+@pytest.mark.parametrize(
+    "fields",
+    [{"f": object()}, {"f": np.array([{}])}, {"f": np.ma.masked_equal([1, 2], 2)}, {1: "a"}],
+)
+def test_a_field_that_cannot_be_stored_whole_is_refused_at_once(tiny, tmp_path, fields):
     samples = [ff.Sample(tiny[0]), ff.Sample(tiny[1], key="odd", fields=fields)]
 
     with pytest.raises(ff.OptionError, match=r"'odd'.*JSON values or arrays"):

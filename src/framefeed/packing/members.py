@@ -6,6 +6,7 @@ import io
 import json
 import numbers
 import re
+import zipfile
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
@@ -170,10 +171,7 @@ def _encoded(name: str, value: Any) -> tuple[str, bytes] | None:
     if _is_array(value):
         ending, data = "npy", _npy(value)
     elif isinstance(value, Mapping) and value and all(map(_is_array, value.values())):
-        ending, file = "npz", io.BytesIO()
-        arrays: dict[str, Any] = {str(key): _numbers(each) for key, each in value.items()}
-        np.savez(file, **arrays)
-        data = file.getvalue()
+        ending, data = "npz", _npz(value)
     elif name.rpartition(".")[2] == "json":
         return name, to_json_bytes(value)
     elif name.rpartition(".")[2] == "txt" and isinstance(value, str):
@@ -194,14 +192,20 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") and not isinstance(value, np.generic)
 
 
-def _numbers(value: Any) -> Any:
-    array = np.asarray(value)
+def _npy(value: Any) -> bytes:
+    if np.ma.is_masked(value):
+        raise TypeError("a masked array would lose its mask")
+    array, file = np.asarray(value), io.BytesIO()
     if array.dtype.hasobject:
         raise TypeError("an array of objects would have to be pickled")
-    return array
+    np.save(file, array)
+    return file.getvalue()
 
 
-def _npy(value: Any) -> bytes:
+def _npz(arrays: Mapping[Any, Any]) -> bytes:
+    """Not `np.savez`, which takes the names `file` and `allow_pickle` for its own arguments."""
     file = io.BytesIO()
-    np.save(file, _numbers(value))
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), _npy(array))
     return file.getvalue()

@@ -54,8 +54,8 @@ def transcode(
             if isinstance(error, OSError | MemoryError):
                 raise
             raise VideoError(
-                f"{video.name}: cannot be encoded as H.264 and AAC ({error.strerror}). Pack it without "
-                "transcoding."
+                f"{video.name}: cannot be encoded as H.264 and AAC ({error.strerror}). Pack it "
+                "without transcoding."
             ) from error
     with VideoDecoder(path, backend="CPU", threads=1) as written:
         if not clock.matches(written._index):
