@@ -190,6 +190,17 @@ def test_another_pack_is_replaced_only_on_request(source, out, tmp_path, change)
     assert (report.kept_shards == 0) == (change == "settings")
 
 
+def test_another_file_of_the_same_size_and_time_is_another_source(source, out):
+    twins = source / "0.mp4", source / "1.mp4"
+    for path in twins:
+        os.truncate(path, 20_000)
+        os.utime(path, (0, 0))
+    ff.pack([ff.Sample(twins[0])], out, workers=0)
+
+    with pytest.raises(ff.PackError, match="--overwrite"):
+        ff.pack([ff.Sample(twins[1])], out, workers=0)
+
+
 @pytest.mark.parametrize("name", ["notes.txt", "shard-000000.tar", "framefeed-pack.json"])
 def test_a_folder_with_other_files_is_refused(source, out, name):
     out.mkdir()
@@ -277,6 +288,8 @@ def test_a_video_that_ends_its_worker_twice_is_left_out(source, out):
 
     assert [(each.key, "killed" in each.reason) for each in report.left_out] == [("5", True)]
     assert len(ff.open_dataset(out)) == 7
+    (out / report.shards[0]).unlink()  # which is the way to have it tried again
+    assert ff.pack(source, out, workers=0).num_samples == 8
 
 
 def test_workers_need_not_see_the_folder(source, out, undisturbed):

@@ -28,7 +28,7 @@ class Video(NamedTuple):
     place: str  # empty for bytes in memory
     stamp: str  # changes with the content, but not when a folder of videos is moved
     size: int
-    folder: str  # that holds it, if it is on this machine
+    path: str  # of the file that holds it, if that is on this machine
 
 
 class Entry(NamedTuple):
@@ -145,8 +145,8 @@ def _identify(given: _Given) -> Video:
         whole = outermost(source)
         # The name of a URL hides its query, which may be all that tells two videos apart.
         place = f"{source.name}\n{getattr(whole, 'url', '')}" if source.fingerprint else ""
-        folder = os.path.dirname(whole.path) if isinstance(whole, FileSource) else ""
-        return Video(place, stamp_of(source), source.size, folder)
+        path = whole.path if isinstance(whole, FileSource) else ""
+        return Video(place, stamp_of(source), source.size, path)
 
 
 def _look(
@@ -161,6 +161,8 @@ def _look(
         return Entry(position, sample.key, "", {}, digest.digest(), str(error))
     members = Members(sample, "", dict.fromkeys(videos, "mp4"))
     digest.update(ascii([(name, video.stamp) for name, video in videos.items()]).encode())
+    # Different files can have one size and time, as after unpacking an archive that keeps none.
+    digest.update(ascii([os.path.basename(video.path) for video in videos.values()]).encode())
     for member, data in members.data.items():
         digest.update(f"{member}:{len(data)}:".encode() + data)
     return Entry(position, sample.key, "", videos, digest.digest(), None)

@@ -154,7 +154,7 @@ def _check_outside(out: Path, source: object) -> None:
 
 
 def _check_not_holding(out: Path, units: list[Unit]) -> None:
-    folders = {video.folder for unit in units for video in unit.videos()} - {""}
+    folders = {os.path.dirname(video.path) for unit in units for video in unit.videos()} - {""}
     if os.path.realpath(out) in map(os.path.realpath, folders):
         raise PackError(
             f"{out}: the videos to be packed are in this folder, and packing must not change "
