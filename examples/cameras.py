@@ -9,6 +9,9 @@ import numpy as np
 
 import framefeed as ff
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
+
 cameras = {"front": sys.argv[1], "wrist": sys.argv[2]}
 times = np.arange(0, 2, 0.2)  # when the robot's state was logged
 TOLERANCE = 0.02  # a camera with no frame this near a time is an error, never a guess

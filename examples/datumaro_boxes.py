@@ -9,6 +9,9 @@ import sys
 
 import framefeed as ff
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 dataset = ff.open_dataset(sys.argv[1])
 with ff.Loader(
     dataset,

@@ -11,10 +11,14 @@ from pathlib import Path
 
 import av
 import numpy as np
-import torch
-from torch import nn
 
 import framefeed as ff
+
+try:
+    import torch
+    from torch import nn
+except ImportError:
+    raise SystemExit("This example needs PyTorch. Install framefeed[torch].") from None
 
 DATA, CHECKPOINT = Path("framefeed-demo/moving"), Path("framefeed-demo/classifier.pt")
 DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}

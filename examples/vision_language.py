@@ -8,6 +8,9 @@ import sys
 
 import framefeed as ff
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 PATCH, TOKENS_PER_FRAME = 28, 64
 
 

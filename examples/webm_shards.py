@@ -11,6 +11,9 @@ import numpy as np
 
 import framefeed as ff
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 
 def every_fifth(timestamps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.arange(0, len(timestamps), 5)

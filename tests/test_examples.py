@@ -35,6 +35,20 @@ def test_every_example_has_a_test_and_is_in_the_reference():
     assert set(re.findall(r"\(\.\./examples/(\w+)\.py\)", reference)) == names
 
 
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_an_example_says_what_it_lacks(script, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+
+    done = subprocess.run(
+        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+
+    needs_torch = script.stem == "train_classifier"
+    assert ("framefeed[torch]" if needs_torch else f"python examples/{script.name}") in done.stderr
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+
+
 def test_train_classifier(run, tmp_path):
     torch = pytest.importorskip("torch")
     checkpoint = tmp_path / "framefeed-demo" / "classifier.pt"
