@@ -23,6 +23,7 @@ except ImportError:
 DATA, CHECKPOINT = Path("framefeed-demo/moving"), Path("framefeed-demo/classifier.pt")
 DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
 EPOCHS = 8
+REPEATABLE = {"x264-params": "cpu-independent=1"}  # or the videos may differ from run to run
 
 
 def make_videos(folder: Path, count: int, rng: np.random.Generator) -> None:
@@ -33,7 +34,7 @@ def make_videos(folder: Path, count: int, rng: np.random.Generator) -> None:
             picture[:20, :20] = rng.integers(150, 256, 3)
             start = rng.integers(64, size=2)
             with av.open(folder / name / f"{number}.mp4", "w") as output:
-                stream = output.add_stream("libx264", 30, width=64, height=64)
+                stream = output.add_stream("libx264", 30, REPEATABLE, width=64, height=64)
                 for tick in range(24):
                     moved = np.roll(picture, start + 2 * tick * np.array(step), axis=(0, 1))
                     output.mux(stream.encode(av.VideoFrame.from_ndarray(moved, format="rgb24")))

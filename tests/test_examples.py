@@ -49,13 +49,14 @@ def test_an_example_says_what_it_lacks(script, tmp_path):
     assert done.returncode == 1 and "Traceback" not in done.stderr
 
 
-def test_train_classifier(run, tmp_path):
+def test_train_classifier(run, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     checkpoint = tmp_path / "framefeed-demo" / "classifier.pt"
 
     (verdict,) = run("train_classifier")
     unbroken = torch.load(checkpoint)["model"]
     checkpoint.unlink()
+    monkeypatch.setenv("MALLOC_PERTURB_", "130")  # x264 can be swayed by what fresh memory holds
     run("train_classifier", "--stop-after", 6)
     early = torch.load(checkpoint)["model"]
 
