@@ -1,5 +1,6 @@
 """Every Python and shell block of the manual runs, and its links and reference are complete."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -128,5 +129,9 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_reference_names_everything_public():
     named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference.md").read_text()))
+    results = [getattr(ff, name) for name in ff.__all__ if name.endswith(("Report", "Metadata"))]
+    attributes = {field.name for result in results for field in dataclasses.fields(result)}
+    source = "".join(path.read_text() for path in ROOT.glob("src/framefeed/**/*.py"))
+    variables = re.findall(r"FRAMEFEED_[A-Z_]+", source)
 
-    assert set(ff.__all__) - named == set()
+    assert {*ff.__all__, *attributes, *variables} - named == set()
