@@ -69,6 +69,7 @@ class FakeAcl:
         self.stalled = False
         self.holds_results = False  # until the end of the stream
         self.holds_hidden_results = False
+        self.hidden_delay = 0  # the polls for which they are then neither given nor counted
         self.queue_length = 5
         self.row_alignment = 1
         self.foreign_ids = set()  # of other processes' channels, which count against the 32
@@ -288,7 +289,9 @@ class FakeAcl:
             self._decode(channel, channel.queue.pop(0))
         at_the_end = channel.ended and not channel.queue
         queues = [channel.shown] if channel.shown else []
-        if channel.hidden and (not self.holds_hidden_results or (at_the_end and not queues)):
+        if self.hidden_delay:
+            self.hidden_delay -= at_the_end and not queues
+        elif channel.hidden and (not self.holds_hidden_results or (at_the_end and not queues)):
             queues.append(channel.hidden)
         if not queues or (self.holds_results and not at_the_end):
             return {}, {}, {}, NOTHING_YET
@@ -360,7 +363,8 @@ class FakeAcl:
         channel = self._channel(number)
         return {
             "left_stream_bytes": sum(max(job.stream["len"], 1) for job in channel.queue),
-            "left_decoded_frames": len(channel.shown) + len(channel.hidden),
+            "left_decoded_frames": len(channel.shown)
+            + len(channel.hidden) * (not self.hidden_delay),
             "dec_err": {},
         }, 0
 

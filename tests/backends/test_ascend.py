@@ -148,6 +148,16 @@ def test_a_hidden_reference_that_fails_spoils_the_wanted_frame(acl, video_path):
         assert read_barcodes([video[8]]) == [8]
 
 
+def test_a_channel_waits_to_hear_of_its_hidden_references(acl):
+    acl.hidden_flags, acl.hidden_delay = {1: 1}, 20
+    with ff.Channel("h264", backend="Ascend") as channel:
+        for number, packet in enumerate(packets_of(made(24))[:5]):
+            channel.send(packet, keep=number == 3)
+
+        with pytest.raises(ff.DamagedFrameError, match="because packet 1 could not be decoded"):
+            channel.finish()
+
+
 _CALLS = ["vdec_create_chn", "sys_set_chn_csc_matrix", "vdec_start_recv_stream"]
 _REPEATED = ["malloc", "memcpy", "vdec_send_stream", "vdec_get_frame", "vdec_release_frame"]
 

@@ -35,7 +35,7 @@ def check_stream(backend: str, spec: CodecSpec) -> None:
 
 
 def open_device_channel(
-    device: Device, spec: CodecSpec, *, tensors: bool, frames: Sequence[int] | None = None
+    device: Device, spec: CodecSpec, *, tensors: bool, frames: Sequence[int]
 ) -> PacketChannel:
     """A channel whose pictures are for `write_picture`. The options are `AscendChannel`'s."""
     check_stream(device.backend, spec)
@@ -47,13 +47,11 @@ def open_device_channel(
 class AscendChannel:
     """Holds a channel of the device from its first packet until it is drained or reset.
 
-    With `tensors`, pictures stay on the device. Given `frames`, the frame that each packet shows,
-    the results of hidden packets come in display order too, and a drain waits for them.
+    With `tensors`, pictures stay on the device. `frames` has the frame that each packet shows:
+    the results of hidden packets are put in that order, and a drain waits for them, except for -1.
     """
 
-    def __init__(
-        self, spec: CodecSpec, npu: int, tensors: bool, frames: Sequence[int] | None
-    ) -> None:
+    def __init__(self, spec: CodecSpec, npu: int, tensors: bool, frames: Sequence[int]) -> None:
         self._spec, self._npu, self._tensors, self._frames = spec, npu, tensors, frames
         self._syntax = cast(NalSyntax, syntax_for(spec.codec, spec.extradata))
         self._session: Session | None = None
@@ -90,13 +88,13 @@ class AscendChannel:
             stream = streams.stream_format(self._spec, sets, unit)
             if self._session is None:
                 self._session = Session(self._npu, stream, tensors=self._tensors)
-                self._first_frame = max(self._frames[number], 0) if self._frames and number else 0
+                self._first_frame = max(self._frames[number], 0) if number else 0
             elif stream != self._session.stream:
                 raise UnsupportedStreamError("its size or colours change on the way")
         self._headers_due = False
 
         # A picture shown before the first keyframe lacks its references, and may give no result.
-        frame = self._frames[number] if self._frames else -1
+        frame = self._frames[number]
         awaited = frame >= self._first_frame
         if awaited:
             (self._owed_shown if keep else self._owed_hidden)[number] = frame

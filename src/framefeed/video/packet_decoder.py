@@ -128,10 +128,12 @@ class PacketDecoder:
         self._name, self._codec, self._tensors = name, codec, tensors
         self._channel: PacketChannel | None = None
         self._headers = b""  # that the channel has seen last
+        self._turns: list[int] = []  # for Ascend, each packet's number, or -1 if it may not decode
         self._forget()
 
     def _forget(self) -> None:
         self._packets: list[Packet] = []
+        self._turns.clear()
         self._pictures: dict[int, Picture] = {}  # in display order
         self._faults: dict[int, str] = {}
         self._keyframes = 0  # since the decoder started afresh
@@ -155,6 +157,7 @@ class PacketDecoder:
         elif link.is_leading:
             packet = packet._replace(is_leading=True)
         self._packets.append(packet)
+        self._turns.append(-1 if packet.is_leading and not packet.keep else number)
         if packet.fault:
             self._faults[number] = packet.fault
             return
@@ -170,7 +173,7 @@ class PacketDecoder:
             # An H.264 decoder counts on every reference, even one that it cannot decode.
             if not self.started or self._codec == "hevc" or packet.traits & DISPOSABLE:
                 return
-            packet = packet._replace(keep=False)
+            packet, self._turns[number] = packet._replace(keep=False), -1
         assert self._channel is not None
         self._headers = packet.headers
         try:
@@ -201,7 +204,9 @@ class PacketDecoder:
             if keyframe.picture is not None:  # by which a device's results are checked
                 height, width, pixel_format = keyframe.picture
                 spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
-            self._channel = open_device_channel(self.device, spec, tensors=self._tensors)
+            self._channel = open_device_channel(
+                self.device, spec, tensors=self._tensors, frames=self._turns
+            )
 
     def _drain(self, last: int) -> None:
         assert self._channel is not None
