@@ -83,3 +83,13 @@ def test_a_device_without_pytorch(monkeypatch, video_path):
 
     with pytest.raises(ff.BackendError, match="needs torch"):
         ff.VideoDecoder(video_path).get_frames_at([0], device="cuda:0")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("CUDA", "cuda"), ("Ascend", "npu")])
+def test_a_fork_after_pytorch_alone_used_the_device(
+    devices, torch, monkeypatch, choose, name, kind
+):
+    monkeypatch.setattr(getattr(torch, kind), "_is_in_bad_fork", lambda: True, raising=False)
+
+    with pytest.raises(ff.BackendError, match='"spawn"'):
+        choose(name)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 from av import VideoFrame
 
+from framefeed.errors import BackendError
+
 
 class CodecSpec(NamedTuple):
     """All that a decoder must know of a stream, so that it needs no container."""
@@ -30,6 +32,13 @@ class PacketRejectedError(Exception):
 
 class UnsupportedStreamError(Exception):
     """The device cannot take this stream, which the CPU may. The message says why."""
+
+
+def forked_error(backend: str) -> BackendError:
+    return BackendError(
+        f"{backend} was started before this process was forked, and does not survive a fork. "
+        'Start processes with "spawn", as Loader does, or pass backend="CPU".'
+    )
 
 
 class PacketChannel(Protocol):

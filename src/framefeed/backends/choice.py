@@ -6,6 +6,7 @@ import re
 import sys
 from typing import NamedTuple
 
+from framefeed.backends.base import forked_error
 from framefeed.errors import OptionError, OptionTypeError
 
 BACKENDS = ("CPU", "CUDA", "Ascend")
@@ -87,6 +88,9 @@ def device_of(backend: str, results_on: object = None) -> Device:
 
 def check_device(device: Device) -> None:
     """Raise a `BackendError` that says what to install, unless this process can decode there."""
+    module = getattr(sys.modules.get("torch"), _TORCH_TYPES[device.backend], None)
+    if getattr(module, "_is_in_bad_fork", bool)():
+        raise forked_error(device.backend)
     if device.backend == "CUDA":
         from framefeed.backends import cuda
 

@@ -14,7 +14,12 @@ import av
 from av.codec import hwaccel
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.base import CodecSpec, PacketRejectedError, UnsupportedStreamError
+from framefeed.backends.base import (
+    CodecSpec,
+    PacketRejectedError,
+    UnsupportedStreamError,
+    forked_error,
+)
 from framefeed.backends.cpu import _attach, configure
 from framefeed.errors import BackendError
 from framefeed.pixels.formats import planar_format
@@ -76,10 +81,7 @@ _process = _Process()
 def check(gpu: int) -> None:
     """Raise unless this process can open the GPU."""
     if _process.forked:
-        raise BackendError(
-            "CUDA was started before this process was forked, and does not survive a fork. Start "
-            'processes with "spawn", as Loader does, or pass backend="CPU".'
-        )
+        raise forked_error("CUDA")
     if gpu not in _process.checked:
         _create("h264", gpu)
         _process.checked.add(gpu)

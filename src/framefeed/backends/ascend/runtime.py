@@ -7,7 +7,7 @@ import os
 import threading
 from typing import Any
 
-from framefeed.backends.base import UnsupportedStreamError
+from framefeed.backends.base import UnsupportedStreamError, forked_error
 from framefeed.errors import BackendError
 
 MAX_CHANNELS = 32  # of one device
@@ -74,10 +74,7 @@ class Runtime:
     def enter(self, device: int) -> None:
         """Make the device this thread's. A framework may have changed that since the last call."""
         if self.forked:
-            raise BackendError(
-                "Ascend was started before this process was forked, and pyACL does not survive a "
-                'fork. Start processes with "spawn", as Loader does, or pass backend="CPU".'
-            )
+            raise forked_error("Ascend")
         with self._lock:
             if not self._initialised:
                 code = self.acl.init()
