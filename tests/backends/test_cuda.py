@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.backends import pictures
+from framefeed.backends import cuda, pictures
 from tests.backends.fake_nvdec import ffmpeg_error
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
 from tests.support import CORPUS, CORPUS_DIR, level_errors, read_barcodes
@@ -182,3 +182,12 @@ def test_the_cpu_fills_a_tensor_from_the_callers_thread_alone(nvdec, devices, mo
 
     assert read_barcodes(frames.cpu()) == list(range(144))
     assert threads == {threading.get_ident()}
+
+
+def test_a_driver_without_its_video_library_is_named(nvdec, monkeypatch, video_path):
+    """FFmpeg loads that library only at the first picture."""
+    monkeypatch.setattr(cuda, "_VIDEO_LIBRARY", "libmissing.so")
+    nvdec.widest = 0
+
+    with pytest.warns(ff.BackendWarning, match="libmissing.so is missing.*DRIVER_CAPABILITIES"):
+        assert read_barcodes(read(video_path, [3])) == [3]

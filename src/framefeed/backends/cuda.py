@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import os
 import sys
@@ -28,6 +29,8 @@ _CODECS = frozenset(
     {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4", "vc1", "wmv3"}
     | {"mjpeg"}
 )
+_VIDEO_LIBRARY = "nvcuvid.dll" if sys.platform == "win32" else "libnvcuvid.so.1"
+_CONTAINERS = "in a container, add `video` to NVIDIA_DRIVER_CAPABILITIES"
 _MAX_IDLE = 4  # each holds its surfaces in the GPU's memory
 
 # PyAV asks for the primary context, which FFmpeg refuses once another library has started it.
@@ -140,8 +143,8 @@ def _create(codec: str, gpu: int) -> VideoCodecContext:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise BackendError(
             f"CUDA device {gpu} cannot be opened ({cause}). It needs an NVIDIA GPU with free "
-            "memory: install the NVIDIA driver with libnvcuvid (in a container, add `video` to "
-            'NVIDIA_DRIVER_CAPABILITIES), or use the "CPU" back end.'
+            f"memory: install the NVIDIA driver with libnvcuvid ({_CONTAINERS}), or use the "
+            '"CPU" back end.'
         ) from None
 
 
@@ -171,6 +174,15 @@ def _new_context(spec: CodecSpec, gpu: int) -> VideoCodecContext:
     if spec.codec_tag:
         context.codec_tag = spec.codec_tag
     return context
+
+
+def _refusal(error: av.FFmpegError) -> str:
+    """The device opens without the video library, which FFmpeg loads at the first picture."""
+    try:
+        ctypes.CDLL(_VIDEO_LIBRARY)
+    except OSError:
+        return f"{_VIDEO_LIBRARY} is missing: install it or, {_CONTAINERS}"
+    return f"its decoder says: {error.strerror}"
 
 
 class CudaChannel:
@@ -211,7 +223,7 @@ class CudaChannel:
         except av.FFmpegError as error:
             if self._started and isinstance(error, av.InvalidDataError):
                 raise PacketRejectedError(error.strerror) from None
-            raise UnsupportedStreamError(f"its decoder says: {error.strerror}") from None
+            raise UnsupportedStreamError(_refusal(error)) from None
         for frame in frames:
             if frame.format.name != "cuda":
                 raise UnsupportedStreamError("its profile or size is beyond this GPU")
