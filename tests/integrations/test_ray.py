@@ -80,8 +80,10 @@ def test_a_task_can_be_cancelled_and_a_borrowed_ray_stays_up(executor):
     assert executor.submit(pow, 2, 5).result() == 32
 
 
-def test_a_task_that_always_ends_its_worker_is_given_up(executor):
-    assert isinstance(executor.submit(os._exit, 1).exception(), TaskLostError)
+def test_a_task_that_always_ends_its_worker_is_given_up(executor, monkeypatch):
+    monkeypatch.setattr("framefeed.integrations.ray._RETRIES", 0)  # a new worker takes a second
+
+    assert isinstance(RayExecutor().submit(os._exit, 1).exception(), TaskLostError)
 
 
 def test_a_pack_is_the_same_although_a_worker_is_killed(executor, class_folder, tmp_path):
@@ -177,6 +179,32 @@ def test_ray_data_with_cameras_uneven_clips_fields_and_a_bad_file(executor, vide
     np.testing.assert_equal([row["fields"] for row in rows], [{"a": 1}, {"b": np.arange(2)}])
     with pytest.raises(Exception, match="not a video"):
         read_clips(samples).take_all()
+
+
+@pytest.fixture
+def disconnected(monkeypatch):
+    """This process seems to have no Ray, and cannot start one."""
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray would have been started"))
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+
+
+@pytest.mark.parametrize("name", ["ray_constants.ENABLE_RAY_CLUSTER", "services.start_api_server"])
+def test_a_ray_that_cannot_be_kept_private_is_not_started(disconnected, monkeypatch, name):
+    monkeypatch.delattr(f"ray._private.{name}")
+    environment = dict(os.environ)
+
+    with pytest.raises(ff.BackendError, match=r"^Ray \S+ cannot be kept to this machine"):
+        start_ray()
+
+    assert dict(os.environ) == environment
+
+
+def test_a_task_does_not_start_a_ray_after_a_shutdown(executor, disconnected, monkeypatch):
+    monkeypatch.setattr(executor, "_task", None)
+
+    with pytest.raises(ff.BackendError, match="shut down"):
+        executor.submit(int)
 
 
 def test_without_ray_the_error_names_the_extra(monkeypatch):

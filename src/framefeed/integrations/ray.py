@@ -33,6 +33,7 @@ __all__ = ["RayExecutor", "read_clips", "start_ray"]
 
 T = TypeVar("T")
 
+_TESTED_RAY = "2.61"
 _RETRIES = 3
 _MAX_READ_TASKS = 10_000
 _PRIVATE = {
@@ -50,6 +51,24 @@ def _import_ray() -> Any:
     return ray
 
 
+def _on_loopback_only(ray: Any) -> contextlib.ExitStack:
+    """Ray has no public options for this. With a Ray whose insides differ, nothing is started."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _PRIVATE))
+        try:
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            # With no dashboard, this server only gathers usage data. Even with reporting off, it
+            # asks the metadata addresses of three clouds where it runs.
+            server = "ray._private.services.start_api_server"
+            stack.enter_context(patch(server, return_value=("", None)))
+        except (AttributeError, ImportError) as error:
+            raise BackendError(
+                f"Ray {ray.__version__} cannot be kept to this machine, so it was not started "
+                f"({error}). Install Ray {_TESTED_RAY}, or start one yourself and give its address."
+            ) from error
+        return stack.pop_all()
+
+
 def start_ray(address: str | None = None, **options: Any) -> bool:
     """Connect to Ray, unless this process already has, and return whether it did so now.
 
@@ -65,14 +84,10 @@ def start_ray(address: str | None = None, **options: Any) -> bool:
         if address != "local":
             ray.init(address, **options)
             return True
-        with (
-            patch.dict(os.environ, _PRIVATE),
-            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-            # With no dashboard, this server only gathers usage data. Even with reporting off, it
-            # asks the metadata addresses of three clouds where it runs.
-            patch("ray._private.services.start_api_server", return_value=("", None)),
-        ):
+        with _on_loopback_only(ray):
             ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **options)
+    except BackendError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
         raise BackendError(
             f"Ray at {address!r} cannot be used: {error} Check the address, or leave it out to "
@@ -103,6 +118,8 @@ class RayExecutor(Executor):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """Start `fn(*args, **kwargs)`. Its future can be cancelled even while it runs."""
+        if not self._ray.is_initialized():  # Ray would start itself, open to the network
+            raise BackendError("Ray has been shut down. Make a new RayExecutor.")
         reference = self._task.remote(partial(fn, *args, **kwargs))
         future: Future[T] = Future()
         self._unfinished.add(future)
