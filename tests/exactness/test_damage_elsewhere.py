@@ -144,3 +144,53 @@ def test_bare_hevc_that_begins_before_an_open_group():
 
     video = ff.VideoDecoder(headers + data[spans_of(data)[5][0] :])
     assert read_barcodes(video[:]) == list(range(14, 42))
+
+
+FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
+
+
+@pytest.mark.parametrize("past", [6, 30, 100])
+def test_fragmented_mp4_cut_in_a_fragment_header(past):
+    data = barcode_video(COUNT, container_options=FRAGMENTED)
+    cut = data[: data.rindex(b"moof") + past]
+
+    assert readable(cut, ff.VideoDecoder(data)[:], 0) == set(range(COUNT - GOP))
+    assert ff.VideoDecoder(cut).metadata.truncated
+
+
+@pytest.mark.parametrize(("start", "end"), [(-4, 300), (40, 300), (120, 136)])
+def test_fragmented_mp4_goes_on_after_a_broken_fragment(start, end):
+    data = barcode_video(COUNT, container_options=FRAGMENTED)
+    third = data.index(b"moof", spans_of(data)[GOP][0])
+    broken = blanked(data, third + start, third + end)
+
+    expected = {*range(2 * GOP - 2), *range(3 * GOP, COUNT)}
+    assert readable(broken, ff.VideoDecoder(data)[:], 0) >= expected
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".flv", ".mp4"])
+def test_cut_between_two_packets(suffix):
+    data, frames, spans = original("mpeg4" if suffix == ".mp4" else "h264", suffix)
+    for packet in range(2 * GOP, 2 * GOP + 4):
+        cut = data[: spans[packet][1] + {".mkv": 4, ".flv": 20, ".mp4": 0}[suffix]]
+        assert readable(cut, frames, 0) >= set(range(2 * GOP - 3))
+        assert ff.VideoDecoder(cut).metadata.truncated
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start", "length"),
+    [(".mkv", 0, 16), (".mkv", 1, 16), (".mkv", 8, 12), (".flv", 4, 16), (".ts", 4, 60)],
+)
+def test_a_blanked_packet_header(suffix, start, length):
+    data, frames, spans = original("h264", suffix)
+    for packet in range(GOP + 1, GOP + 5):
+        at = spans[packet][0] + start
+        found = readable(blanked(data, at, at + length), frames, 0)
+        assert found >= {*range(GOP), *range(2 * GOP, COUNT)}
+
+
+def test_a_lost_group_still_counts_the_b_frames_that_open_the_next():
+    data, frames, spans = original("mpeg4", ".avi")
+    data = blanked(data, inside(spans, GOP + 2), inside(spans, GOP + 4))
+
+    assert readable(data, frames, 0) >= set(range(2 * GOP, COUNT))

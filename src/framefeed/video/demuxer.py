@@ -13,6 +13,7 @@ from av.video.stream import VideoStream
 from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.sources import GuardedStream, Source
+from framefeed.video.fragments import Mended, find_holes
 
 # Formats that hold their own media. Playlists and scripts (HLS, DASH, concat) name other files.
 _FORMATS = (
@@ -35,7 +36,8 @@ def looks_like_mp4(head: bytes) -> bool:
 class Demuxer:
     """An open container. With `light`, formats that have a full header are not probed.
 
-    Without `parse`, packets come as the container stores them.
+    Without `parse`, packets come as the container stores them. Without `probe`, streams are as
+    the header describes them, in any format.
     """
 
     @classmethod
@@ -48,10 +50,13 @@ class Demuxer:
         demuxer.close()
         return cls(source, light=True, parse=False)
 
-    def __init__(self, source: Source, *, light: bool = False, parse: bool = True) -> None:
+    def __init__(
+        self, source: Source, *, light: bool = False, parse: bool = True, probe: bool = True
+    ) -> None:
         self._name = source.name
-        self._stream = GuardedStream(source)
         head = source.read(0, 64)
+        self.holes = find_holes(source) if looks_like_mp4(head) else []
+        self._stream = GuardedStream(Mended(source, self.holes) if self.holes else source)
         options = {
             "format_whitelist": _FORMATS,
             "protocol_whitelist": "none",
@@ -61,7 +66,7 @@ class Demuxer:
             "threads": "1",
         }
         self.light = light and (looks_like_mp4(head) or head.startswith(_MATROSKA_MAGIC))
-        if self.light:
+        if self.light or not probe:
             # With no codec allowed, FFmpeg cannot decode a picture just to describe the stream.
             options |= {"probesize": "32", "analyzeduration": "1", "codec_whitelist": "none"}
         try:

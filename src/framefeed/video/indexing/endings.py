@@ -1,7 +1,8 @@
-"""Whether a file that states no length ends inside its last picture."""
+"""Whether a file ends early, where its demuxer does not say."""
 
 from __future__ import annotations
 
+import struct
 from contextlib import closing
 
 import numpy as np
@@ -13,9 +14,27 @@ from framefeed.video.syntax.base import ENTRY, MALFORMED
 
 _FIRST_STREAM = 0xBB  # units with this code or a higher one state their length
 _LONGEST_TAIL = 1 << 20
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_FLV_SIZE = b"\0\x08filesize\0"
+
+
+def stated_size(source: Source, container: str) -> float:
+    """The file's length according to its header, or 0."""
+    head = source.read(0, 1024).ljust(1040, b"\0")
+    if container == "avi":
+        return 8 + int.from_bytes(head[4:8], "little", signed=True)
+    if container == "flv" and (at := head.find(_FLV_SIZE)) >= 0:
+        return float(struct.unpack_from(">d", head, at + len(_FLV_SIZE))[0])
+    if container == "matroska" and (at := head.find(_MATROSKA_SEGMENT)) >= 0:
+        width = 9 - head[at + 4].bit_length()
+        unknown = (1 << 7 * width) - 1
+        size = int.from_bytes(head[at + 4 : at + 4 + width]) & unknown
+        return 0 if size == unknown else at + 4 + width + size
+    return 0
 
 
 def is_cut_off(source: Source, scan: Scan) -> bool:
+    """Whether a file that states no length ends inside its last picture."""
     if scan.container == "gif":
         return bool(scan.rows["flags"][-1] & MALFORMED)
     if scan.container == "mpeg":

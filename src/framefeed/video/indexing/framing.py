@@ -32,6 +32,7 @@ _OTHER_ELEMENTS = frozenset(
     | {0x1C53BB6B, 0x114D9B74, 0x1254C367, 0x1043A770, 0x1941A469, 0x1549A966, 0x1654AE6B}
     | {0x1A45DFA3}
 )
+_FLV_VIDEO = 9
 _LARGEST_TRANSPORT_SPAN = 64 << 20
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _ASF_HEADER_SEARCH = 1 << 16
@@ -52,6 +53,8 @@ def _matroska(source: Source, position: int, end: int, following: int) -> Verdic
         at += id_bytes + size_bytes
         if at == following < source.size:  # a packet's position is that of its block's content
             return Verdict.INTACT
+        if element in _BLOCKS and source.read(at, 1) == b"\0":  # no track has such a number
+            return Verdict.LOSS_AFTER
         at += size if known else 0
     return Verdict.INTACT if at == source.size else Verdict.LOSS_AFTER
 
@@ -64,6 +67,8 @@ def _flv(source: Source, position: int, end: int, following: int) -> Verdict:
         # Each tag is followed by its size, which some writers give without the header's.
         if not any(head) or int.from_bytes(source.read(at + size, 4)) not in (size, size - 11):
             return Verdict.LOSS_WITHIN if at == position else Verdict.LOSS_AFTER
+        if at > position and head[0] == _FLV_VIDEO and source.read(at + 11, 1) == b"\0":
+            return Verdict.LOSS_AFTER  # FFmpeg skips a picture that names no codec
         at += size + 4
     return Verdict.INTACT if at == following else Verdict.LOSS_AFTER
 
@@ -92,6 +97,10 @@ def _transport_stream(source: Source, position: int, end: int, following: int) -
     jumps = np.flatnonzero((np.diff(own[:, 3]) % 16 > 1) & ~announced[1:])
     if len(jumps):
         return Verdict.SEAM if own[jumps[0] + 1, 1] & 0x40 else Verdict.LOSS_WITHIN
+    for unit in own[own[:, 1] & 0x40 != 0].tolist():  # each begins a packet
+        payload = unit[5 + unit[4] if unit[3] & 0x20 else 4 : 188]
+        if payload[:3] != [0, 0, 1][: len(payload)] or payload[3:4] == [0]:
+            return Verdict.LOSS_WITHIN
     if not len(bad) and (following - position) % stride == 0:
         return Verdict.INTACT
     # The last unit of a packet is padded, so a cut after such a unit leaves the packet whole.

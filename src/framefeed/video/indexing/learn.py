@@ -85,12 +85,16 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
     numbers = np.arange(count)
     last_broken = np.maximum.accumulate(np.where(broken, numbers, -1))
     spoiled = last_broken >= np.maximum.accumulate(np.where(intra & ~broken, numbers, 0))
-    lost = np.flatnonzero(spoiled & ~seen & (flags & NO_PICTURE == 0))
     order = np.array(shown, dtype=np.int32)
     if not len(order):
         return Learned(order, intra, order, truncated)
     # Unless the first keyframe is damaged, earlier packets are of a group whose start was cut off.
     origin = first if begins_group and broken[first] else int(order.min())
+    # The B-pictures that open the group after damage are lost too; they precede its keyframe.
+    anchors = np.maximum.accumulate(np.where(seen, numbers, 0))
+    leading = intra[anchors] & spoiled[anchors - 1] & (anchors > origin) & ~spoiled
+    leading &= flags & BIDIRECTIONAL != 0
+    lost = np.flatnonzero((spoiled | leading) & ~seen & (flags & NO_PICTURE == 0))
     lost = lost[lost >= origin]
     pts = scan.rows["pts"]
     if _has_true_times(scan, order, lost):
@@ -100,7 +104,8 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
         return Learned(whole, intra, order[:0], scan.truncated)
     # After every frame that is stored earlier: those are the ones that may be intact.
     earliest_from = np.minimum.accumulate(order[::-1])[::-1]
-    whole = np.insert(order, earliest_from.searchsorted(lost), lost)
+    places = earliest_from.searchsorted(np.where(leading, anchors, numbers)[lost])
+    whole = np.insert(order, places, lost)
     cuts = np.flatnonzero(np.diff(spoiled, prepend=False) & spoiled).tolist()
     return Learned(whole, intra, _overtaken(scan, order, cuts + [count] * truncated), truncated)
 

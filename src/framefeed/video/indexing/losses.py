@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index import Int64s
-from framefeed.video.indexing.endings import is_cut_off
+from framefeed.video.indexing.endings import is_cut_off, stated_size
 from framefeed.video.indexing.framing import WALKS, Verdict
 from framefeed.video.indexing.order import MAX_REORDER, NO_TIME, reorder_depth
-from framefeed.video.indexing.scan import CORRUPT, HIDDEN, ROW, Scan
+from framefeed.video.indexing.scan import CORRUPT, ENDS_BLANK, HIDDEN, ROW, Scan
 from framefeed.video.syntax.base import BIDIRECTIONAL, ENTRY, MALFORMED, NO_PICTURE
 
 Rows = NDArray[np.void]
@@ -29,15 +29,17 @@ _LONGEST_LOSS = 20_000  # frames; a longer gap is a damaged timestamp
 def with_lost_packets(source: Source, scan: Scan) -> Scan:
     """The scan with an empty row for each lost packet, and damaged ones marked CORRUPT."""
     rows = scan.rows.copy()
+    if scan.syntax.understood:
+        flags = rows["flags"]
+        flags[:-1][(flags[:-1] & ENDS_BLANK != 0) & (flags[1:] & MALFORMED != 0)] |= CORRUPT
     if scan.container == "asf":  # a gap shows in its decode times as well as in any others
         rows["pts"] = rows["dts"]
     if scan.container == "avi":
         places, lost = _missing_from_avi_index(rows, scan.listed)
-        stated_size = 8 + int.from_bytes(source.read(4, 4), "little", signed=True)
-        truncated = stated_size > source.size or scan.rows["flags"][-1] & CORRUPT
+        truncated = stated_size(source, "avi") > source.size or scan.rows["flags"][-1] & CORRUPT
     else:
         breaks = _find_breaks(source, scan, rows)
-        _forget_spoiled_times(rows)
+        breaks = sorted({*breaks, *_forget_spoiled_times(scan, rows)})
         places, lost = _missing_in_time(scan, rows, breaks)
         truncated = len(rows) - 1 in breaks
     if not (len(lost) or truncated):
@@ -83,14 +85,16 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
     placed = np.flatnonzero(rows["position"] >= 0)
     if is_cut_off(source, scan):
         flags[-1] |= CORRUPT
+    if scan.holes:
+        return _breaks_at_holes(source, scan, rows)
     if walk is None or not len(placed) or (scan.container == "matroska" and rows["offset"][-1] < 0):
         return [len(rows) - 1] if flags[-1] & CORRUPT else []
-    suspect = flags & (CORRUPT | MALFORMED) != 0
+    suspect = flags & (CORRUPT | MALFORMED | ENDS_BLANK) != 0
     suspect[_beside_gaps(rows)] = True
     if suspect.any():  # the packets around a gap in time may be stored some way from the loss
         near = np.convolve(suspect, np.ones(2 * MAX_REORDER + 1))[MAX_REORDER:-MAX_REORDER]
         suspect = near > 0
-    suspect[placed[-1]] = True
+    suspect[placed[-MAX_REORDER:]] = True  # a loss there may leave no gap
     if scan.container == "mpegts":
         flags &= ~CORRUPT  # FFmpeg flags the wrong packet, and whole ones where segments meet
 
@@ -107,21 +111,46 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
             flags[number:after] |= CORRUPT
         if verdict in (Verdict.LOSS_WITHIN, Verdict.LOSS_AFTER):
             breaks.append(after - 1)
+    if len(rows) - 1 not in breaks and stated_size(source, scan.container) > source.size:
+        breaks.append(len(rows) - 1)
     return breaks
 
 
-def _forget_spoiled_times(rows: Rows) -> None:
-    """Take a damaged packet for lost if its time is another's, or far from its neighbours'."""
-    corrupt = rows["flags"] & CORRUPT != 0
-    for number in np.flatnonzero(corrupt[:-1] & (rows["pts"][:-1] != NO_TIME)).tolist():
-        near = slice(max(number - MAX_REORDER, 0), number + MAX_REORDER + 1)
-        times = rows["pts"][near][~corrupt[near] & (rows["pts"][near] != NO_TIME)].tolist()
-        own = int(rows["pts"][number])
-        if len(times) > MAX_REORDER:
-            span = max(times) - min(times)
-            if own in times or not min(times) - span <= own <= max(times) + span:
-                rows["pts"][number] = NO_TIME
-                rows["flags"][number] |= NO_PICTURE | MALFORMED
+def _breaks_at_holes(source: Source, scan: Scan, rows: Rows) -> list[int]:
+    """The last packet before each broken fragment of an MP4, or before its cut."""
+    breaks = set()
+    for start, end in scan.holes:
+        if number := int((rows["position"] < start).sum()):
+            breaks.add(number - 1)
+            if (
+                end < source.size
+                and rows["position"][number - 1] + rows["size"][number - 1] == start
+            ):
+                rows["flags"][number - 1] |= CORRUPT  # the damage may begin inside it
+    return sorted(breaks)
+
+
+def _forget_spoiled_times(scan: Scan, rows: Rows) -> list[int]:
+    """The damaged packets that now count as lost, their time being another's or out of order."""
+    flags, pts = rows["flags"], rows["pts"]
+    damaged, timed = flags & (CORRUPT | MALFORMED) != 0, pts != NO_TIME
+    if not damaged.any():
+        return []
+    whole = np.flatnonzero(timed & ~damaged & (flags & NO_PICTURE == 0))
+    depth, forgotten = _reorder_depth(scan, rows[whole]), []
+    for number in np.flatnonzero(damaged & timed).tolist():
+        at, own = int(whole.searchsorted(number)), pts[number]
+        before = pts[whole[max(at - MAX_REORDER - 1, 0) : at]]
+        after = pts[whole[at : at + MAX_REORDER + 1]]
+        if (
+            own in np.append(before, after)
+            or (before > own).sum() > depth
+            or (after < own).sum() > (MAX_REORDER if depth else 0)
+        ):
+            pts[number] = NO_TIME
+            flags[number] |= NO_PICTURE | MALFORMED | CORRUPT
+            forgotten.append(number)
+    return forgotten
 
 
 def _in_time(rows: Rows) -> Int64s:

@@ -20,6 +20,7 @@ from framefeed.errors import VideoError
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
+from framefeed.video.fragments import Hole
 from framefeed.video.index import Int64s
 from framefeed.video.indexing.order import NO_TIME
 from framefeed.video.indexing.picture import check_size, display_matrix, format_of
@@ -30,6 +31,7 @@ from framefeed.video.syntax.base import ENTRY, HAS_HEADERS, MALFORMED, PictureFo
 KEY = 1 << 8
 HIDDEN = 1 << 9  # by an edit list
 CORRUPT = 1 << 10
+ENDS_BLANK = 1 << 11  # as padding does, and as a packet does in which damage begins
 
 # These store no presentation times; what FFmpeg reports for them is a guess.
 DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
@@ -68,6 +70,7 @@ class Scan:
     headers: list[tuple[int, bytes]]
     side_data: list[tuple[int, str, bytes]]
     listed: Int64s  # (position, time) of each chunk in an AVI's own index
+    holes: list[Hole]  # in an MP4
     truncated: bool = False
 
 
@@ -112,6 +115,10 @@ class _Scanner:
         if self._picture is None or not stream.time_base:
             context = stream.codec_context
             check_size(self._source.name, context.coded_height, context.coded_width)
+            # A probe that meets the limit on pixels forgets the size.
+            with Demuxer(self._source, probe=False) as header:
+                for stated in (each.codec_context for each in header.films if each.codec_context):
+                    check_size(self._source.name, stated.height, stated.width)
             raise VideoError(
                 f"{self._source.name}: no picture of its {self._spec.codec} stream can be "
                 "decoded; the file is damaged, encrypted or cut short. Fetch it again."
@@ -131,12 +138,18 @@ class _Scanner:
             headers=self._headers if self._has_inline_headers else [],
             side_data=self._side_data,
             listed=listed,
+            holes=self._demuxer.holes or self._missing_end(),
         )
 
     def _listed_chunks(self) -> Int64s:
         entries = self._stream.index_entries if self._demuxer.format == "avi" else ()
         chunks = [(entry.pos, entry.timestamp) for entry in entries if entry.size]
         return np.array(chunks, dtype=np.int64).reshape(-1, 2)
+
+    def _missing_end(self) -> list[Hole]:
+        entries = self._stream.index_entries if self._demuxer.format == "mp4" else ()
+        last, size = entries[len(entries) - 1] if len(entries) else None, self._source.size
+        return [(size, size)] if last is not None and last.pos + last.size > size else []
 
     def _row(self, number: int, packet: av.Packet[Any]) -> tuple[int, ...]:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
@@ -151,6 +164,7 @@ class _Scanner:
             if self._picture is None:
                 self._decode_first_picture(packet)
         flags |= KEY * packet.is_keyframe | HIDDEN * packet.is_discard | CORRUPT * packet.is_corrupt
+        flags |= ENDS_BLANK * data.endswith(b"\0\0")
         return (
             -1 if position is None else position,
             self._payload_offset(position, data),

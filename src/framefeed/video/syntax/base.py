@@ -16,7 +16,7 @@ MALFORMED = 64
 
 def without_picture(data: bytes, start: int, end: int, traits: int) -> int:
     """`traits` for a packet in which no picture was found, unless zeros stand in its place."""
-    return MALFORMED if data.endswith(bytes(16), start, end) else traits
+    return MALFORMED if data.find(bytes(8), start, end) >= 0 else traits
 
 
 class PictureFormat(NamedTuple):
