@@ -26,6 +26,9 @@ MAX_CHANNELS = 64
 
 # These hide damage unless told to check their checksums.
 _CHECKED_CODECS = frozenset({"ac3", "eac3", "flac"})
+# These make sound of any bytes, zeros included.
+_UNFRAMED_CODECS = frozenset({"opus", "libopus", "vorbis"})
+_SHORTEST_BLANK = 16  # bytes
 _SUSPECT_PACKETS = 32  # MPEG-TS flags a loss on a packet some way before it
 _NEAR_KEYFRAME_SECONDS = 30
 
@@ -76,6 +79,8 @@ class Stream:
             return self._index is not None and self._index.info.truncated
         listed = self._stream.index_entries
         last = listed[len(listed) - 1] if len(listed) else None
+        if any(end == self._source.size for _, end in self._demuxer.holes):
+            return True
         return last is not None and last.pos + last.size > self._source.size
 
     def frames(self) -> Iterator[Stamped]:
@@ -180,7 +185,13 @@ def is_plausible(rate: int, channels: int) -> bool:
     return MIN_RATE <= rate <= MAX_RATE and 1 <= channels <= MAX_CHANNELS
 
 
+def _is_blank(packet: Packet) -> bool:
+    return packet.size >= _SHORTEST_BLANK and not any(bytes(packet))
+
+
 def _decoded(decoder: AudioCodecContext, packet: Packet | None) -> list[av.AudioFrame] | None:
+    if packet is not None and decoder.name in _UNFRAMED_CODECS and _is_blank(packet):
+        return None
     with suppress(av.FFmpegError):
         frames = decoder.decode(packet)
         if all(is_plausible(each.sample_rate, each.layout.nb_channels) for each in frames):

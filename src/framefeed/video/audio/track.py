@@ -112,9 +112,14 @@ class Track:
 
     def _check_counted_time(self, begin: float, stop: float) -> None:
         """AVI stores no times, so all that is read on past a lost chunk would come too early."""
-        if self.index is not None and self.index.info.container == "avi":
+        if (index := self.index) is not None and index.info.container == "avi":
             times = self._lost_picture_times()
-            times = times[(times > begin - _LOSS_REACH_SECONDS) & (times < stop)]
+            # After a seek, FFmpeg counts from the keyframe before.
+            keyframes = (index.ticks[index.entry_frames] - index.ticks[0]) * float(
+                index.info.time_base
+            )
+            keyframe = keyframes[keyframes <= begin - _PRE_ROLL_SECONDS].max(initial=0)
+            times = times[(times > min(begin - _LOSS_REACH_SECONDS, keyframe)) & (times < stop)]
             if len(times):
                 raise self._damaged(max(times.min(), 0), stop)
 
