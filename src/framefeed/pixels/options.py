@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from framefeed.errors import OptionError
+from framefeed.errors import OptionError, OptionTypeError
 
 LAYOUTS = ("THWC", "TCHW", "CTHW")
 COLORS = ("rgb", "bgr", "gray")
@@ -68,8 +68,14 @@ def resolve_pixels(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     layout: str = "THWC",
+    **unknown: object,
 ) -> Pixels:
     """Check the options for the video called `name`, and fill in the defaults."""
+    if unknown:
+        raise OptionTypeError(
+            f"{name}: there is no option {next(iter(unknown))!r}. The pixel options are "
+            f"{', '.join(Pixels._fields)}, out and device."
+        )
     try:
         box = _crop_box(crop, geometry, whole_pixels=size is None)
         color = _choice("color", color, COLORS)
@@ -113,7 +119,7 @@ def _crop_box(
         return 0, 0, geometry.height, geometry.width
     try:
         top, left, height, width = map(float, crop)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"crop={crop!r} must be (top, left, height, width)") from None
     for start, length, limit in ((top, height, geometry.height), (left, width, geometry.width)):
         if not (start >= -_CROP_SLACK and 2 * _CROP_SLACK < length <= limit - start + _CROP_SLACK):
@@ -136,7 +142,7 @@ def _output_size(size: Any, box: tuple[float, float, float, float]) -> tuple[int
             height, width = shorter_side_size(box[2], box[3], int(size))
         else:
             height, width = map(operator.index, size)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         height = width = 0
     if not (0 < height <= _MAX_SIDE and 0 < width <= _MAX_SIDE):
         raise ValueError(

@@ -111,8 +111,8 @@ class FileObjectSource(Source):
         raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
         self._is_os_file = type(raw) is io.FileIO
         with _position_lock:
-            file.seek(0, os.SEEK_END)
-            self._size: int = file.tell()
+            end = file.seek(0, os.SEEK_END)
+            self._size: int = file.tell() if hasattr(file, "tell") else end
 
     @classmethod
     def wrap(cls, file: Any) -> Source:

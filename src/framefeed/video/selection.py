@@ -49,10 +49,14 @@ def indices_at(
 ) -> NDArray[np.int64]:
     """The frame on screen at each time or, with a tolerance, the one that starts nearest."""
     try:
-        times = np.atleast_1d(np.asarray(seconds, dtype=np.float64))
-    except (TypeError, ValueError):
+        given = np.atleast_1d(np.asarray(seconds))
+        times = given.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
         raise OptionTypeError(f"{name}: seconds must be numbers, not {seconds!r}.") from None
-    found = timestamps.searchsorted(times + _TIME_SLACK, side="right").astype(np.int64) - 1
+    slack = np.full(times.shape, _TIME_SLACK)
+    if given.dtype == np.float32:  # as tensors are; past 32 s it rounds by more than that slack
+        slack = np.fmax(np.spacing(np.abs(np.nan_to_num(given, posinf=0, neginf=0))) / 2, slack)
+    found = timestamps.searchsorted(times + slack, side="right").astype(np.int64) - 1
     if tolerance is None:
         missing = (found < 0) | ~(times < duration)
         if missing.any():
@@ -61,6 +65,8 @@ def indices_at(
                 f"to, but not including, {duration} s."
             )
         return found
+    if not hasattr(tolerance, "__float__"):
+        raise OptionTypeError(f"{name}: tolerance must be a number of seconds, not {tolerance!r}.")
     if not tolerance >= 0:
         raise OptionError(f"{name}: tolerance={tolerance!r} must be 0 seconds or more.")
     before, after = np.maximum(found, 0), np.minimum(found + 1, len(timestamps) - 1)
