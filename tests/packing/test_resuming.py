@@ -146,12 +146,32 @@ def test_a_finished_pack_is_left_alone_and_reported_again(source, out, transcode
     assert [each.key for each in second.left_out] == ["broken"]
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: os.truncate(path, 1024)])
+def cut(path):
+    os.truncate(path, 1024)
+
+
+def blank(path):
+    path.write_bytes(bytes(path.stat().st_size))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, cut, blank])
 def test_a_lost_shard_alone_is_written_again(source, out, undisturbed, harm):
     shards = ff.pack(source, out, **OPTIONS).shards
     harm(out / shards[1])
 
     assert ff.pack(source, out, **OPTIONS).kept_shards == len(shards) - 1
+    assert contents(out) == undisturbed
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, cut, blank, Path.touch])
+def test_a_lost_index_is_made_again_and_shards_that_are_only_newer_are_kept(
+    source, out, undisturbed, harm
+):
+    shards = ff.pack(source, out, **OPTIONS).shards
+    harm(out / "framefeed-index.npz")
+    (out / shards[0]).touch()
+
+    assert ff.pack(source, out, **OPTIONS).kept_shards == len(shards)
     assert contents(out) == undisturbed
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,8 +15,10 @@ from typing import Self
 from framefeed.datasets import saved
 from framefeed.datasets.folder import is_video_name
 from framefeed.datasets.locations import is_hidden_name
+from framefeed.datasets.saved.file import IndexFile
 from framefeed.datasets.shards.grouping import is_shard_name
-from framefeed.packing.files import PARTIAL, publish, write_whole
+from framefeed.errors import DatasetError
+from framefeed.packing.files import PARTIAL, pieces, publish, write_whole
 from framefeed.packing.manifest import (
     MANIFEST_NAME,
     Manifest,
@@ -24,6 +27,7 @@ from framefeed.packing.manifest import (
     read_manifest,
 )
 from framefeed.packing.plan import Unit, digest_of
+from framefeed.sources import FileSource
 
 WORK_FOLDER = ".framefeed-packing"  # while it exists, the pack is unfinished
 
@@ -106,32 +110,46 @@ class PackFolder:
                 (self.path / record.name).unlink(missing_ok=True)
 
     def has(self, record: ShardRecord) -> bool:
+        """Whether a shard is as it was written. One that is older than the manifest is not read."""
         path = self.path / record.name
-        return path.is_file() and path.stat().st_size == record.bytes
+        if not path.is_file() or (status := path.stat()).st_size != record.bytes:
+            return False
+        if status.st_mtime_ns < (self.path / MANIFEST_NAME).stat().st_mtime_ns:
+            return True
+        checksum = 0
+        with closing(FileSource(os.fspath(path))) as shard:
+            for piece in pieces(shard):
+                checksum = zlib.crc32(piece, checksum)
+        return checksum == record.crc32
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / saved.INDEX_NAME).exists() and not self.work.exists()
+        try:
+            IndexFile(os.fspath(self.path / saved.INDEX_NAME))
+        except (OSError, DatasetError):
+            return False
+        return not self.work.exists()
 
     def _mark_unfinished(self) -> None:
         self.work.mkdir(exist_ok=True)
         if self._earlier is not None:
             (self.path / saved.INDEX_NAME).unlink(missing_ok=True)
 
-    def begin(self) -> None:
+    def begin(self, lacking: Iterable[int]) -> None:
+        """Start a run that is to write the recorded shards of these numbers again."""
         self._mark_unfinished()
+        for number in lacking:  # or an altered one would be older than the manifest, and trusted
+            (self.path / self.manifest.shards[number].name).unlink(missing_ok=True)
         for leftover in self.work.glob(f"*{PARTIAL}"):
             leftover.unlink(missing_ok=True)
         self._save_manifest()
 
     def add(self, number: int, record: ShardRecord, written: Path) -> None:
         """Make a written tar the shard of that number."""
-        path = self.path / record.name
-        path.unlink(missing_ok=True)  # only ever our own: `_read` has refused any other
         self._part(record).unlink(missing_ok=True)
         self.manifest.shards[number : number + 1] = [record]
         self._save_manifest()
-        publish(written, path)
+        publish(written, self.path / record.name)
 
     def indexing(self, record: ShardRecord) -> Callable[[], None]:
         """A call that indexes a shard, unless that is done or its machine does not see it."""

@@ -28,6 +28,7 @@ class ShardRecord:
     digest: str
     """Of those samples, as they were in the source."""
     bytes: int = 0
+    crc32: int = 0
     samples: int = 0
     videos: int = 0
     source_bytes: int = 0

@@ -56,7 +56,7 @@ class Packer:
         folder = self._folder
         if folder.is_finished and not (self._missing or self._new):
             return
-        folder.begin()
+        folder.begin(self._missing)
         with ExitStack() as stack:
             if executor is None and workers:
                 executor = stack.enter_context(ProcessExecutor(workers))

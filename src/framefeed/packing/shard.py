@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tarfile
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -77,8 +78,7 @@ class ShardWriter:
         self._record.samples += 1
 
     def close(self) -> None:
-        self._file.write(bytes(2 * tarfile.BLOCKSIZE))
-        self._record.bytes = self._file.tell()
+        self._append([bytes(2 * tarfile.BLOCKSIZE)])
 
     def _add_timeline(self, entry: Entry, sample: Sample, placement: Placement | None) -> None:
         timeline, video = getattr(sample, "_timeline", None), next(iter(entry.videos.values()))
@@ -127,6 +127,12 @@ class ShardWriter:
         header.size = size
         if link is not None:
             header.type, header.linkname = tarfile.LNKTYPE, link
-        self._file.write(header.tobuf(tarfile.PAX_FORMAT, "utf-8"))
-        self._file.writelines(content)
-        self._file.write(bytes(-size % tarfile.BLOCKSIZE))
+        self._append([header.tobuf(tarfile.PAX_FORMAT, "utf-8")])
+        self._append(content)
+        self._append([bytes(-size % tarfile.BLOCKSIZE)])
+
+    def _append(self, content: Iterable[bytes]) -> None:
+        for piece in content:
+            self._file.write(piece)
+            self._record.bytes += len(piece)
+            self._record.crc32 = zlib.crc32(piece, self._record.crc32)
