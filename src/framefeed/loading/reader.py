@@ -115,6 +115,7 @@ class SampleReader:
         self._pixels = _common_pixels(self._pipeline, layout=layout, color=color, dtype=dtype)
         self._audio = audio_options(audio)
         self._indexes = IndexCache(whole("index_cache_bytes", index_cache_bytes, 0))
+        self._paused: _Videos = {}
         self.backend = backend_name(backend)
         self.seconds: dict[str, float] = defaultdict(float)
         """The time spent in each stage, for the caller to collect."""
@@ -130,6 +131,8 @@ class SampleReader:
 
     def read_many(self, requests: Sequence[Request]) -> list[Item | Exception]:
         """An item or an error for each request. Those that name one video share its decode."""
+        if not requests:
+            return []
         videos: _Videos = {}
         results: dict[int, Item | Exception] = {}
         parts: dict[int, list[_Part]] = {}
@@ -153,9 +156,26 @@ class SampleReader:
                 # Only now, as decoding may correct an index.
                 if key.fingerprint is not None and video._index is not at_hand:
                     self._indexes.put(key, video._index)
-                video.close()
+            self._pause(videos, requests[-1].sample, parts.get(len(requests) - 1, ()))
         self._lap("open")
         return list(results.values())
+
+    def _pause(self, videos: _Videos, last: Sample, parts: Sequence[_Part]) -> None:
+        """Close the videos, but for those in which the next sample may go on from the `last`."""
+        is_part = parts and (last.anchor is not None or last.frame_range is not None)
+        wanted = [part.video for part in parts] if is_part and self.backend == "CPU" else []
+        for opened in self._paused.values():
+            opened.video.close()
+        self._paused = {}
+        for key, opened in videos.items():
+            if key.fingerprint is not None and opened.video in wanted:
+                opened.video._source.close()  # it opens again when it is read
+                self._paused[key] = opened
+            else:
+                opened.video.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_paused": {}}
 
     def _lap(self, stage: str) -> None:
         before, self._mark = self._mark, perf_counter()
@@ -167,6 +187,8 @@ class SampleReader:
         try:
             fingerprint, given = source.fingerprint, _by_name(sample.video, name)
             key = _Identity(source.name, fingerprint, id(given) if fingerprint is None else None)
+            if key in self._paused:
+                videos[key] = self._paused.pop(key)
             if key in videos:
                 source.close()
             else:
