@@ -61,7 +61,8 @@ def test_awkward_member_names(write_tar, clips, format):
     members = [(name, clips[0]) for name in names]
     members[3:3] = [("dir.mp4", tarfile.DIRTYPE, ""), ("x.txt", tarfile.SYMTYPE, "README")]
 
-    assert assert_same_samples(str(write_tar(members, format=format))) == 6
+    with pytest.warns(UserWarning, match="1 members are links"):
+        assert assert_same_samples(str(write_tar(members, format=format))) == 6
 
 
 def test_samples_do_not_cross_shards_and_patterns_agree(write_tar, clips, tmp_path, monkeypatch):
