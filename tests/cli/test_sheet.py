@@ -281,3 +281,14 @@ def test_the_limit_on_pixels_holds_for_the_whole_sheet(class_folder, video_path,
     for source in (class_folder, video_path):
         with pytest.raises(ff.LimitError, match="the sheet"):
             ff.sheet(source, out, samples=3)
+
+
+def test_shapes_drawn_before_a_rotation_can_be_turned(out, tmp_path):
+    box = ff.Bbox(0, 0, 144, 256, label=0)  # all of the stored picture
+    sample = ff.Sample(CORPUS["rotate_90.mp4"].path, anchor=0, annotations=[box])
+    ff.write_datumaro([sample], tmp_path / "turned")
+
+    run_command("sheet", tmp_path / "turned", out, "--coordinates", "stored", check=True)
+
+    rows, columns = np.nonzero((np.asarray(Image.open(out)) == YELLOW).all(axis=-1))
+    assert (np.ptp(rows) + 1, np.ptp(columns) + 1) == (126, 224)

@@ -24,3 +24,9 @@ RootOption = Annotated[
 KeyFileOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Holds the key of an encrypted dataset.")
 ]
+CoordinatesOption = Annotated[
+    str,
+    typer.Option(
+        metavar="PICTURE", help="upright, or stored if shapes were drawn before any rotation."
+    ),
+]

@@ -9,7 +9,13 @@ from typing import Annotated
 import typer
 
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
-from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import (
+    CoordinatesOption,
+    DatasetArguments,
+    KeyFileOption,
+    RootOption,
+    SubsetOption,
+)
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
 from framefeed.loading.checks import whole
 
@@ -45,6 +51,7 @@ def bench(
     short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
     subset: SubsetOption = None,
     root: RootOption = None,
+    coordinates: CoordinatesOption = "upright",
     key_file: KeyFileOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -67,6 +74,7 @@ def bench(
             progress=progress,
             subset=subset,
             root=root,
+            coordinates=coordinates,
             encryption_key=key_file,
         )
     if as_json:

@@ -8,7 +8,13 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import (
+    CoordinatesOption,
+    DatasetArguments,
+    KeyFileOption,
+    RootOption,
+    SubsetOption,
+)
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
 
 EXAMPLES = [
@@ -30,6 +36,7 @@ def sheet(
     seed: Annotated[int, typer.Option(help="Chooses those samples.")] = 0,
     subset: SubsetOption = None,
     root: RootOption = None,
+    coordinates: CoordinatesOption = "upright",
     key_file: KeyFileOption = None,
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Allow a plain picture of an encrypted dataset.")
@@ -53,6 +60,7 @@ def sheet(
             progress=progress,
             subset=subset,
             root=root,
+            coordinates=coordinates,
             encryption_key=key_file,
         )
     if as_json:
