@@ -45,7 +45,9 @@ def test_a_repeated_or_misplaced_h264_reference_is_an_error(order):
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
-def test_a_loss_ends_at_an_open_groups_keyframe(backend, codec):
+def test_a_loss_ends_at_an_open_groups_keyframe(request, backend, codec):
+    if not request.node.get_closest_marker("hardware"):
+        request.getfixturevalue("impatient")  # the double leaves some failures unanswered
     packets = open_groups(codec)
     with ff.Channel(codec, backend=backend) as channel:
         assert kept(channel, [packets[0], *packets[2:]], range(12, 36)) == list(range(12, 36))

@@ -78,7 +78,8 @@ class _Patience:
         """Sleep a little, unless nothing has happened for too long."""
         started = time.monotonic()
         time.sleep(_IDLE_SECONDS)
-        self._idle += min(time.monotonic() - started, 0.1)  # a suspended job has not stalled
+        # A suspended job has not stalled.
+        self._idle += min(time.monotonic() - started, STALL_SECONDS / 50)
         return self._idle < STALL_SECONDS
 
 
