@@ -90,6 +90,21 @@ framefeed.pack({str(source)!r}, {str(out)!r}, progress=progress, **{OPTIONS | {"
     assert report.num_samples == 8
 
 
+def test_a_kill_while_the_index_is_written_leaves_no_trace(source, out, undisturbed):
+    script = f"""
+import os, framefeed
+replace = os.replace
+os.replace = lambda old, new: os._exit(9) if str(new).endswith(".npz") else replace(old, new)
+framefeed.pack({str(source)!r}, {str(out)!r}, **{OPTIONS})
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert_only_whole_shards(out, undisturbed)
+
+    ff.pack(source, out, **OPTIONS)
+
+    assert contents(out) == undisturbed
+
+
 def test_a_disk_that_fills_at_any_rename(source, tmp_path, undisturbed, monkeypatch):
     """Each run gets one rename further than the one before, on a folder of its own."""
     replace, allowed = os.replace, [0]

@@ -30,6 +30,7 @@ from framefeed.packing.plan import Unit, digest_of
 from framefeed.sources import FileSource
 
 WORK_FOLDER = ".framefeed-packing"  # while it exists, the pack is unfinished
+_PARTIAL_INDEX = ".framefeed-index-*.tmp"
 
 
 class PackFolder:
@@ -140,7 +141,7 @@ class PackFolder:
         self._mark_unfinished()
         for number in lacking:  # or an altered one would be older than the manifest, and trusted
             (self.path / self.manifest.shards[number].name).unlink(missing_ok=True)
-        for leftover in self.work.glob(f"*{PARTIAL}"):
+        for leftover in (*self.work.glob(f"*{PARTIAL}"), *self.path.glob(_PARTIAL_INDEX)):
             leftover.unlink(missing_ok=True)
         self._save_manifest()
 
