@@ -9,8 +9,10 @@ from PIL import Image
 import framefeed as ff
 from framefeed.datasets.annotations import Bbox, Caption, Mask, Points
 from framefeed.datasets.datumaro import generate_key, write_datumaro
+from tests.datumaro.test_training import write_photo_set
 from tests.packing.helpers import barcodes, members
 from tests.support import CORPUS, read_barcodes, render, write_video
+from tests.support.commands import run_command
 
 HALF = {"transcode": True, "short_side": 24, "workers": 0}  # for videos of 48 by 64
 
@@ -50,6 +52,30 @@ def test_on_a_rotated_video_annotations_stay_in_the_upright_picture(tmp_path, re
     (sample,) = reopen(ff.pack(source, tmp_path, transcode=True, short_side=72, workers=0))
 
     assert list(sample.annotations[0].points) == [128, 0, 32, 72]
+
+
+@pytest.mark.parametrize("options", [{"workers": 0}, HALF], ids=["copied", "transcoded"])
+def test_shapes_of_another_picture_are_left_out(tiny, tmp_path, options):
+    source = write_photo_set(tmp_path / "turned", (96, 128), orientation=6)
+    resized = write_photo_set(tmp_path / "resized", (192, 256), orientation=1)
+    samples = [ff.open_dataset(source)[0], ff.Sample(tiny[0]), ff.open_dataset(resized)[0]]
+
+    report = ff.pack(samples, tmp_path / "a", **options)
+
+    first, second = report.left_out
+    assert 'coordinates="stored"' in first.reason and "drawn on 256x192" in second.reason
+    assert len(ff.open_dataset(tmp_path / "a")) == 1
+
+
+def test_the_command_turns_shapes_that_were_drawn_on_the_stored_picture(tmp_path):
+    source = write_photo_set(tmp_path / "turned", (96, 128), orientation=6)
+
+    run_command("pack", source, tmp_path / "a", "--coordinates", "stored", "--workers", 0)
+
+    (sample,) = ff.open_dataset(tmp_path / "a")
+    rows, columns = np.nonzero(sample.open()[0][..., 0] > 127)
+    box = columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1
+    assert boxes(sample.annotations) == [box]
 
 
 def test_each_camera_has_its_own_scale(tiny, tmp_path, reopen):

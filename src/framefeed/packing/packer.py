@@ -8,6 +8,7 @@ from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 
 from framefeed.datasets import Sample
+from framefeed.datasets.annotations.fitting import check_picture
 from framefeed.datasets.parallel import ProcessExecutor, TaskLostError
 from framefeed.errors import DatasetError
 from framefeed.packing import staging
@@ -15,9 +16,10 @@ from framefeed.packing.files import partial_file
 from framefeed.packing.folder import PackFolder
 from framefeed.packing.manifest import ShardRecord, shard_name
 from framefeed.packing.mapping import ordered_map
-from framefeed.packing.plan import Unit, Video, digest_of
+from framefeed.packing.plan import Entry, Unit, Video, digest_of
 from framefeed.packing.shard import Ready, ShardWriter, problem_of
 from framefeed.packing.staging import Settings, Staged, Task
+from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource
 from framefeed.sources.local import FileObjectSource
 
@@ -98,17 +100,30 @@ class Packer:
                 self._warn(staged, video)
                 done += video.size
                 self._progress(stage, done, total)
+            unit.entries = list(map(self._fitted, unit.entries))
             packed = (each for each in unit.entries if not problem_of(each, self._ready))
             videos = {video for entry in packed for video in entry.videos.values()}
             yield sum(self._ready[video].staged.bytes for video in videos)
+
+    def _fitted(self, entry: Entry) -> Entry:
+        """A pack does not keep the sizes by which a loader knows shapes of another picture."""
+        if entry.is_annotated and not problem_of(entry, self._ready):
+            sample = self._dataset[entry.position]
+            for video in entry.videos.values():
+                staged = self._ready[video].staged
+                geometry = Geometry(*staged.source_size, staged.source_rotation)
+                try:
+                    check_picture(sample, video.name, geometry)
+                except DatasetError as error:
+                    return entry._replace(problem=str(error))
+        return entry
 
     def _warn(self, staged: Staged, video: Video) -> None:
         """At once, so that a long run can be stopped."""
         for loss in staged.losses:
             if loss not in self._warned:
                 self._warned.add(loss)
-                name = video.place.partition("\n")[0] or f"<{video.size:,} bytes>"
-                warnings.warn(f"{name}: {loss}.", PackWarning, stacklevel=6)
+                warnings.warn(f"{video.name}: {loss}.", PackWarning, stacklevel=6)
 
     def _write_new(self, sizes: Iterator[int], shard_bytes: int) -> None:
         shards = self._folder.manifest.shards

@@ -30,6 +30,10 @@ class Video(NamedTuple):
     size: int
     path: str  # of the file that holds it, if that is on this machine
 
+    @property
+    def name(self) -> str:
+        return self.place.partition("\n")[0] or f"<{self.size:,} bytes>"
+
 
 class Entry(NamedTuple):
     position: int
@@ -38,6 +42,7 @@ class Entry(NamedTuple):
     videos: dict[str | None, Video]
     digest: bytes  # of all that the pack is to hold of it
     problem: str | None  # why it cannot be packed
+    is_annotated: bool = False
 
 
 @dataclass(slots=True)
@@ -165,7 +170,8 @@ def _look(
     digest.update(ascii([os.path.basename(video.path) for video in videos.values()]).encode())
     for member, data in members.data.items():
         digest.update(f"{member}:{len(data)}:".encode() + data)
-    return Entry(position, sample.key, "", videos, digest.digest(), None)
+    is_annotated = isinstance(sample.annotations, list | tuple) and bool(sample.annotations)
+    return Entry(position, sample.key, "", videos, digest.digest(), None, is_annotated)
 
 
 def _units(entries: list[Entry]) -> list[Unit]:

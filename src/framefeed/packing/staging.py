@@ -49,6 +49,7 @@ class Staged:
     bytes: int = 0
     num_frames: int = 0
     source_size: tuple[int, int] = (0, 0)
+    source_rotation: int = 0
     size: tuple[int, int] = (0, 0)
     psnr: float | None = None
     losses: list[str] = field(default_factory=list)
@@ -158,6 +159,7 @@ def _describe(video: VideoDecoder) -> Staged:
         bytes=video._source.size,
         num_frames=about.num_frames,
         source_size=(about.height, about.width),
+        source_rotation=video._index.info.geometry.rotation,
         size=(about.height, about.width),
         losses=["a file that ends early is packed as far as it goes"] * about.truncated,
     )

@@ -91,7 +91,7 @@ def pack(
         executor: Does that work instead, as `RayExecutor` does on a cluster.
         overwrite: Replace the shards of an earlier pack that has another source or settings.
         decrypt: Allow an encrypted dataset to be written in the clear.
-        dataset_options: For `open_dataset`: `subset`, `root` and `encryption_key`.
+        dataset_options: For `open_dataset`: `subset`, `root`, `encryption_key`, `coordinates`.
 
     Raises:
         PackError: The folder is not ours to write to, or the disk is full.

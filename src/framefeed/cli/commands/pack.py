@@ -8,7 +8,13 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
+from framefeed.cli.dataset_options import (
+    CoordinatesOption,
+    DatasetArguments,
+    KeyFileOption,
+    RootOption,
+    SubsetOption,
+)
 from framefeed.cli.output import (
     JsonFlag,
     counted,
@@ -64,6 +70,7 @@ def pack(
     subset: SubsetOption = None,
     root: RootOption = None,
     key_file: KeyFileOption = None,
+    coordinates: CoordinatesOption = "upright",
     as_json: JsonFlag = False,
 ) -> None:
     """Write a dataset as WebDataset shards, with their index.
@@ -87,6 +94,7 @@ def pack(
             subset=subset,
             root=root,
             encryption_key=key_file,
+            coordinates=coordinates,
         )
     if as_json:
         print_json(report)
