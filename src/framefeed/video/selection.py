@@ -56,7 +56,7 @@ def indices_at(
     slack = np.full(times.shape, _TIME_SLACK)
     if given.dtype == np.float32:  # as tensors are; past 32 s it rounds by more than that slack
         slack = np.fmax(np.spacing(np.abs(np.nan_to_num(given, posinf=0, neginf=0))) / 2, slack)
-    found = timestamps.searchsorted(times + slack, side="right").astype(np.int64) - 1
+    found: NDArray[np.int64] = timestamps.searchsorted(times + slack, side="right") - 1
     if tolerance is None:
         missing = (found < 0) | ~(times < duration)
         if missing.any():
@@ -70,7 +70,8 @@ def indices_at(
     if not tolerance >= 0:
         raise OptionError(f"{name}: tolerance={tolerance!r} must be 0 seconds or more.")
     before, after = np.maximum(found, 0), np.minimum(found + 1, len(timestamps) - 1)
-    nearest = np.where(timestamps[after] - times < times - timestamps[before], after, before)
+    is_later = timestamps[after] - times < times - timestamps[before]
+    nearest: NDArray[np.int64] = np.where(is_later, after, before)
     missing = ~(np.abs(timestamps[nearest] - times) <= tolerance + 1e-9)
     if missing.any():
         raise FrameNotFoundError(
