@@ -194,6 +194,16 @@ def test_other_sound_keeps_its_channels_and_outlasts_the_picture(transcode, rate
     assert np.abs(sound - tones).mean(axis=1).max() < 0.02
 
 
+def test_sound_of_few_bytes_does_not_get_many(transcode):
+    noise = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 3 * 48_000)).astype(np.float32)
+    lean = encode([0, 3000], sound=("libopus", 48_000, "stereo", noise))
+    rich = encode([0, 3000], sound=("pcm_s16le", 48_000, "stereo", noise))
+
+    sizes = [len(transcode(source)[0]) for source in (lean, rich)]
+
+    assert sizes[0] < 1.35 * len(lean) < sizes[1]
+
+
 def test_a_lower_crf_gives_more_bytes_and_the_psnr_that_is_reported(transcode):
     source = barcode_video(8)  # so few that every frame is judged
     (fine, fine_report), (coarse, coarse_report) = (transcode(source, crf=crf) for crf in (20, 40))

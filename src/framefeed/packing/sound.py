@@ -17,7 +17,8 @@ from framefeed.video.demuxer import Demuxer
 
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 _AAC_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 8: "7.1"}
-_BITS_PER_SAMPLE = 1.5  # 72 kbit/s for each channel at 48 kHz
+_MIN_BITS, _MAX_BITS = 0.75, 1.5  # for a sample: 36 to 72 kbit/s for each channel at 48 kHz
+_GROWTH = 1.25  # over the source's bit rate, as a second encoding needs more than the first
 _CHUNK_SECONDS = 30
 _MAX_OVERHANG_SECONDS = 3600  # past the last frame; more is taken for a wrong timestamp
 
@@ -45,7 +46,7 @@ class Sound:
         except VideoError:
             self.losses.append("an audio track that cannot be decoded is dropped")
             return
-        end, unbroken = self._survey(track.index)
+        end, unbroken, size = self._survey(track.index)
         codec = track.codec_context
         if unbroken and demuxer.format == "mp4" and codec.name == "aac" and codec.extradata:
             self._packets = self._copy(demuxer, track, output.add_stream_from_template(track))
@@ -59,9 +60,11 @@ class Sound:
         stream = output.add_stream(
             "aac", rate, {"aac_coder": "fast"}, layout=_AAC_LAYOUTS[channels]
         )
-        stream.bit_rate = round(_BITS_PER_SAMPLE * rate * channels)
         duration = video.metadata.duration_seconds
         end = end if 0 < end < duration + _MAX_OVERHANG_SECONDS else duration
+        samples = max(end * rate * channels, 1)
+        bits = min(max(_GROWTH * 8 * size / samples, _MIN_BITS), _MAX_BITS) if size else _MAX_BITS
+        stream.bit_rate = round(bits * rate * channels)
         self._packets = self._encode(stream, end if unbroken else max(end, duration))
 
     def write_until(self, seconds: float) -> None:
@@ -69,23 +72,24 @@ class Sound:
             self._seconds = float((packet.pts or 0) * (packet.time_base or 0))
             self._output.mux(packet)
 
-    def _survey(self, stream_index: int) -> tuple[float, bool]:
-        """When the track ends, and whether each packet starts where the one before it ends."""
+    def _survey(self, stream_index: int) -> tuple[float, bool, int]:
+        """When the track ends, whether each packet starts where the last ends, and its bytes."""
         with Demuxer(self._video._source, light=True) as demuxer:
             streams = demuxer.container.streams
             if stream_index >= len(streams):
-                return 0, False
-            stream, end, unbroken = streams[stream_index], None, True
+                return 0, False, 0
+            stream, end, unbroken, size = streams[stream_index], None, True, 0
             for packet in demuxer.packets(stream):
+                size += packet.size
                 if packet.pts is None or not packet.duration or packet.is_corrupt:
                     unbroken = False
                     continue
                 unbroken &= end is None or packet.pts == end
                 end = packet.pts + packet.duration
             if end is None or stream.time_base is None:
-                return 0, False
+                return 0, False, size
             seconds = float(end * stream.time_base - self._origin)
-            return seconds, unbroken and seconds > 0
+            return seconds, unbroken and seconds > 0, size
 
     def _copy(
         self, demuxer: Demuxer, track: AudioStream, stream: AudioStream
