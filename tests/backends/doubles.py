@@ -31,7 +31,7 @@ def assert_clean(double):
     if isinstance(double, FakeAcl):
         assert (double.channels, list(double.memory)) == ({}, [])
     else:
-        kept = {context for _, context in cuda._process.idle}
+        kept = {context for _, context, _ in cuda._process.idle._idle}
         if set(double.alive) != kept:
             gc.collect()  # a caught exception may hold a frame in its traceback
         assert set(double.alive) == kept

@@ -7,8 +7,7 @@ import ctypes
 import errno
 import os
 import sys
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, cast
 
 import av
@@ -21,7 +20,7 @@ from framefeed.backends.base import (
     UnsupportedStreamError,
     forked_error,
 )
-from framefeed.backends.cpu import _attach, configure
+from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
 from framefeed.errors import BackendError
 from framefeed.pixels.formats import planar_format
 
@@ -48,8 +47,6 @@ _PLANAR_TWINS = {
     "p210le": "yuv422p10le",
 }
 
-_Key = tuple[CodecSpec, int, bool]  # and the GPU, and whether the context is PyTorch's
-
 
 class _Process:
     """What this process has done with CUDA."""
@@ -57,25 +54,11 @@ class _Process:
     def __init__(self) -> None:
         self.pid: int | None = None  # once CUDA has been started
         self.checked: set[int] = set()
-        self.idle: list[tuple[_Key, VideoCodecContext]] = []
-        self.lock = threading.RLock()  # re-entered when garbage collection closes a decoder
+        self.idle = IdleContexts(_MAX_IDLE)
 
     @property
     def forked(self) -> bool:
         return self.pid not in (None, os.getpid())
-
-    def take(self, key: _Key) -> VideoCodecContext | None:
-        with self.lock:
-            for entry in self.idle[::-1]:
-                if entry[0] == key and entry in self.idle:
-                    self.idle.remove(entry)
-                    return entry[1]
-        return None
-
-    def give(self, key: _Key, context: VideoCodecContext) -> None:
-        with self.lock:
-            self.idle.append((key, context))
-            del self.idle[:-_MAX_IDLE]
 
 
 _process = _Process()
@@ -166,13 +149,7 @@ def _new_context(spec: CodecSpec, gpu: int) -> VideoCodecContext:
     context = _create(spec.codec, gpu)
     if not context.is_hwaccel:  # PyAV then decodes in software, even when told not to
         raise UnsupportedStreamError(f"it has no decoder for {spec.codec}")
-    configure(context, spec.codec)
-    context.extradata = spec.extradata or None
-    context.width, context.height = spec.width, spec.height
-    context.colorspace, context.color_range = spec.colorspace, spec.color_range
-    context.reorder_depth = spec.reorder_depth
-    if spec.codec_tag:
-        context.codec_tag = spec.codec_tag
+    describe_stream(context, spec)
     return context
 
 
@@ -185,7 +162,7 @@ def _refusal(error: av.FFmpegError) -> str:
     return f"its decoder says: {error.strerror}"
 
 
-class CudaChannel:
+class CudaChannel(PyAvChannel):
     """A decoder whose frames stay on the GPU. Any call may raise `UnsupportedStreamError`."""
 
     def __init__(self, spec: CodecSpec, gpu: int) -> None:
@@ -193,27 +170,9 @@ class CudaChannel:
         self._spec, self._gpu = spec, gpu
         self._key = spec, gpu, _torch_has_started()
         self._reusable = spec.interchangeable
-        idle = _process.take(self._key) if self._reusable else None
+        idle = _process.idle.take(self._key) if self._reusable else None
         self._context = idle or _new_context(spec, gpu)
         self._started = False
-
-    def send(
-        self,
-        data: bytes | memoryview,
-        number: int,
-        *,
-        keep: bool = True,
-        side_data: Mapping[str, bytes] | None = None,
-    ) -> list[av.VideoFrame]:
-        packet = av.Packet(len(data))  # a copy, for the zero padding that FFmpeg reads into
-        packet.update(cast(bytes, data))
-        packet.pts = number
-        if side_data:
-            _attach(packet, side_data)
-        return self._decode(packet)
-
-    def drain(self) -> list[av.VideoFrame]:
-        return self._decode(None)
 
     def _decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
         check(self._gpu)
@@ -242,6 +201,6 @@ class CudaChannel:
         if self._reusable and not _process.forked:
             self._reusable = False
             self.reset()
-            _process.give(self._key, self._context)
+            _process.idle.give(self._key, self._context)
         with contextlib.suppress(AttributeError):
             del self._context

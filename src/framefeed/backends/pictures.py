@@ -14,13 +14,13 @@ from framefeed.backends import cuda
 from framefeed.backends.ascend.session import RgbPicture
 from framefeed.errors import BackendError, OptionError
 from framefeed.pixels import FrameWriter, Geometry, Pixels
+from framefeed.pixels.colour import FULL_RANGE
 from framefeed.pixels.formats import PlanarFormat
 from framefeed.pixels.tensors import Planes, TensorWriter
 
 Picture: TypeAlias = VideoFrame | RgbPicture
 
 _EXPORTED_DEPTHS = {"nv12": 8, "p010le": 10, "p016le": 16}  # PyAV has DLPack for no others
-_FULL_RANGE = 2
 
 
 def is_on_device(value: object) -> bool:
@@ -36,9 +36,10 @@ def torch_device(name: str, device: object) -> str:
             importlib.import_module("torch_npu")
         return str(torch.empty(1, device=device).device)
     except ImportError as error:
+        package = "framefeed[torch]" if error.name == "torch" else "it"
         raise BackendError(
-            f"{name}: device={device!r} needs {error.name}, which is missing. Install it, or leave "
-            "`device` out to get NumPy arrays."
+            f"{name}: device={device!r} needs {error.name}, which is missing. Install {package}, "
+            "or leave `device` out to get NumPy arrays."
         ) from None
     except Exception as error:  # PyTorch has a different type for each kind of device
         cause = str(error).partition("\n")[0][:200].rstrip(".")
@@ -142,7 +143,7 @@ def _planes(picture: Picture, device: Any) -> Planes | None:
         (luma, chroma[..., 0], chroma[..., 1]),
         PlanarFormat("yuv", depth, 1, 1),
         picture.colorspace,
-        picture.color_range == _FULL_RANGE,
+        picture.color_range == FULL_RANGE,
     )
 
 

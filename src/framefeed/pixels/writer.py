@@ -9,11 +9,9 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
-from framefeed.pixels.colour import colour_rows
+from framefeed.pixels.colour import FULL_RANGE, colour_rows
 from framefeed.pixels.formats import PlanarFormat, chroma_upsampling, planar_format, to_planar
 from framefeed.pixels.options import DTYPES, Geometry, Pixels
-
-_FULL_RANGE = 2
 
 _FrameKind = tuple[str, int, int, int, int]  # format, width, height, colour matrix and range
 
@@ -64,7 +62,7 @@ def _prepare(
     if planar is None:
         return None
     # swscale, and so every player, takes grey as full range.
-    full_range = planar.model == "gray" or color_range == _FULL_RANGE or name.startswith("yuvj")
+    full_range = planar.model == "gray" or color_range == FULL_RANGE or name.startswith("yuvj")
     rows = colour_rows(planar.model, planar.depth, matrix, full_range, pixels.color)
     channels = tuple(
         (*row, 1 / std, -mean / std)

@@ -8,7 +8,8 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from framefeed.backends.base import CodecSpec, PacketRejectedError, UnsupportedStreamError
-from framefeed.backends.cpu import configure
+from framefeed.backends.contexts import configure
+from framefeed.pixels.colour import FULL_RANGE
 
 MIN_SIDE, MAX_SIDE = 128, 4096
 PAYLOAD_TYPES = {"h264": 96, "hevc": 265}
@@ -18,7 +19,6 @@ _H264_PROFILES = ("Baseline", "Constrained Baseline", "Main", "High")
 _HIGHEST_LEVEL = {"h264": 51, "hevc": 153}  # 5.1, as each codec writes it
 # From ITU-T H.273's numbers to the device's for full range; limited range is the next.
 _MATRICES = {0: 0, 2: 0, 3: 0, 5: 0, 6: 0, 1: 2, 9: 4, 10: 4}
-_FULL_RANGE = 2
 _MAX_KNOWN = 256
 
 
@@ -85,6 +85,6 @@ def _examine(spec: CodecSpec, keyframe: bytes) -> StreamFormat:
         raise UnsupportedStreamError("its level is above 5.1")
     if frame.colorspace not in _MATRICES:
         raise UnsupportedStreamError("its colour matrix is not BT.601, BT.709 or BT.2020")
-    limited = frame.color_range != _FULL_RANGE and not pixel_format.startswith("yuvj")
+    limited = frame.color_range != FULL_RANGE and not pixel_format.startswith("yuvj")
     matrix = _MATRICES[frame.colorspace] + limited
     return StreamFormat(spec.codec, frame.height, frame.width, int(frame.colorspace), matrix)
