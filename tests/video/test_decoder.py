@@ -131,3 +131,11 @@ def test_threads_may_share_a_decoder(video):
 
     with ThreadPoolExecutor(4) as pool:
         assert read_barcodes(pool.map(video.__getitem__, indices)) == indices
+
+
+def test_an_option_that_changes_in_place_is_read_again(video):
+    box = pytest.importorskip("torch").tensor([0, 0, 32, 32])
+    video.get_frames_at([0], crop=box)
+    box[:2] += 20
+
+    assert np.array_equal(video.get_frames_at([0], crop=box)[0], video[0][20:52, 20:52])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from av import VideoFrame
 
 from framefeed.backends import PacketChannel, PacketRejectedError
-from framefeed.backends.cpu import KEYFRAME_MARK
+from framefeed.backends.contexts import KEYFRAME_MARK
 from framefeed.errors import DamagedFrameError
 from framefeed.sources import Source
 from framefeed.video.feeds import Payload, open_feed
@@ -21,7 +21,7 @@ Sink = Callable[[int, VideoFrame], None]
 """Takes a frame's index and its picture. If the read then raises, the picture may be wrong."""
 
 _MAX_LOOK_AHEAD = 32  # packets
-_BLANK = bytes(4)
+_BLANK = bytes(8)
 
 
 def _discard(frame: int, picture: VideoFrame) -> None:
@@ -48,7 +48,7 @@ class Cursor:
 
     def _forget(self, start: int) -> None:
         self._start = self._next = start
-        self._first_frame = max(self._frames[start], 0) if start else 0
+        self._first_frame = max(self._frames[start], 0) if start > self._index.entries[0] else 0
         self._floor = 0  # frames below this have gone by
         self._shown = -1  # the last frame that came out
         # Sent and not yet out: packet -> its frame, and whether others may depend on it.
@@ -161,7 +161,7 @@ class Cursor:
         if not self._syntax.understood and self._is_entry(number):
             side_data = (side_data or {}) | KEYFRAME_MARK
         traits = self._syntax.inspect(buffer, at, end) if end > at else MALFORMED
-        if traits & MALFORMED or (buffer.endswith(_BLANK, at, end) and self._blanked(number + 1)):
+        if traits & MALFORMED or (not buffer[end - 1] and self._blanked(number + 1)):
             self._faults[number] = True
             return
         data: bytes | memoryview = memoryview(buffer)[at:end]
@@ -193,7 +193,7 @@ class Cursor:
         index = self._index
         if index.demuxed or not self._syntax.understood or number == len(index.sizes):
             return False
-        return self._source.read(int(index.offsets[number]), 2 * len(_BLANK)) == 2 * _BLANK
+        return self._source.read(int(index.offsets[number]), len(_BLANK)) == _BLANK
 
     def _with_headers(
         self, number: int, traits: int, data: bytes | memoryview

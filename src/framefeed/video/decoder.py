@@ -29,6 +29,13 @@ from framefeed.video.threads import default_threads
 _resolve_again = lru_cache(maxsize=64, typed=True)(resolve_pixels)  # for loops over single frames
 
 
+def _is_constant(value: Any) -> bool:
+    """Hashable is not enough: a tensor may change and keep its hash."""
+    if type(value) is tuple:
+        return all(type(each) is int for each in value)
+    return value is None or type(value) in (int, float, str, bool)
+
+
 class VideoDecoder:
     """One video. Frame `i` is the `i`-th picture that a player shows, upright.
 
@@ -268,11 +275,8 @@ class VideoDecoder:
 
     def _pixels(self, **options: Any) -> Pixels:
         """Check `**pixels` options against this video."""
-        try:
-            hash(tuple(options.values()))
-        except TypeError:
-            return resolve_pixels(self.name, self._index.info.geometry, **options)
-        return _resolve_again(self.name, self._index.info.geometry, **options)
+        resolve = _resolve_again if all(map(_is_constant, options.values())) else resolve_pixels
+        return resolve(self.name, self._index.info.geometry, **options)
 
     def _fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode."""
