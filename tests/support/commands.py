@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-FRAMEFEED = [sys.executable, "-m", "framefeed.cli"]
+FRAMEFEED = [sys.executable, "-m", "framefeed"]
 
 
 def run_command(*arguments, **options) -> subprocess.CompletedProcess[str]:

@@ -72,6 +72,8 @@ class Label(Annotation):
 
 @dataclass(slots=True)
 class Caption(Annotation):
+    """A text about the whole sample."""
+
     type = AnnotationType.caption
     caption: str
 
@@ -116,11 +118,15 @@ class Shape(Annotation):
 
 @dataclass(slots=True)
 class Polygon(Shape):
+    """A closed outline."""
+
     type = AnnotationType.polygon
 
 
 @dataclass(slots=True)
 class PolyLine(Shape):
+    """An open line through its points."""
+
     type = AnnotationType.polyline
 
 
