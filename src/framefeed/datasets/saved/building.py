@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from framefeed.datasets.mapping import ordered_map
 from framefeed.datasets.parallel import TaskLostError
 from framefeed.datasets.saved import records
 from framefeed.datasets.saved.records import Record
@@ -19,7 +20,6 @@ from framefeed.sources import Source, is_url
 from framefeed.video.index import Evidence, VideoIndex
 from framefeed.video.indexing import build_index
 from framefeed.video.indexing.from_header import index_from_header
-from framefeed.video.threads import usable_cores
 
 _TASKS_AHEAD = 4  # for each worker
 _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
@@ -50,46 +50,28 @@ def run_tasks(
 ) -> Iterator[tuple[list[Outcome], int]]:
     """The outcomes and `samples_done` of each task, in order."""
     if executor is None:
-        yield from ((index_videos(videos), done) for videos, done in tasks)
-        return
-    ahead = _TASKS_AHEAD * getattr(executor, "workers", usable_cores())
-    running: deque[tuple[Task, Future[list[Outcome]]]] = deque()
-    try:
-        for task in tasks:
-            running.append((task, executor.submit(index_videos, task.videos)))
-            while running and (len(running) > ahead or running[0][1].done()):
-                first, future = running.popleft()
-                yield _outcomes(first.videos, future, executor), first.samples_done
-        while running:
-            first, future = running.popleft()
-            yield _outcomes(first.videos, future, executor), first.samples_done
-    finally:
-        for _, future in running:
-            future.cancel()
+        return map(index_videos, tasks)
+    return ordered_map(executor, index_videos, tasks, partial(_lost, executor), ahead=_TASKS_AHEAD)
 
 
-def _outcomes(
-    videos: list[Video], future: Future[list[Outcome]], executor: Executor
-) -> list[Outcome]:
+def _lost(executor: Executor, task: Task, error: TaskLostError) -> tuple[list[Outcome], int]:
     """If a task loses its process, each of its videos is tried alone, to find the one to blame."""
-    try:
-        return future.result()
-    except TaskLostError as error:
-        if len(videos) == 1:
-            return [Outcome(videos[0].key, failure=f"{videos[0].source.name}: {error}.")]
-    alone = [([video], executor.submit(index_videos, [video])) for video in videos]
-    return [outcome for each in alone for outcome in _outcomes(*each, executor)]
+    videos, done = task
+    if len(videos) == 1:
+        return [Outcome(videos[0].key, failure=f"{videos[0].source.name}: {error}.")], done
+    results = run_tasks((Task([video], done) for video in videos), executor)
+    return [outcome for outcomes, _ in results for outcome in outcomes], done
 
 
-def index_videos(videos: list[Video]) -> list[Outcome]:
+def index_videos(task: Task) -> tuple[list[Outcome], int]:
     outcomes = []
-    for video in videos:
+    for video in task.videos:
         try:
             with closing(video.source):
                 outcomes.append(_index_video(video))
         except FramefeedError as error:
             outcomes.append(Outcome(video.key, failure=str(error)))
-    return outcomes
+    return outcomes, task.samples_done
 
 
 def _index_video(video: Video) -> Outcome:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 from framefeed.datasets.base import Dataset, warn
+from framefeed.datasets.mapping import ordered_map
 from framefeed.datasets.packed_annotations import with_annotations
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.shards.fields import MemberFields
@@ -149,9 +149,4 @@ def _scan(locations: Sequence[str], threads: int) -> Iterator[Shard]:
         yield from map(scan_shard, locations)
         return
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Shard]] = deque()
-        for location in locations:
-            running.append(pool.submit(scan_shard, location))
-            if len(running) > threads:
-                yield running.popleft().result()
-        yield from (each.result() for each in running)
+        yield from ordered_map(pool, scan_shard, locations, ahead=2)
