@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from framefeed.datasets import Dataset
 from framefeed.datasets.locations import PathLike, as_patterns
@@ -29,7 +30,7 @@ from framefeed.video.threads import usable_cores
 class IndexReport:
     """What `index` saved."""
 
-    path: str
+    path: Path
     size_bytes: int
     num_samples: int
     num_videos: int
@@ -109,7 +110,7 @@ def index(
     if tally.unlisted_because:
         notes.append(f"The samples are listed at each opening, as {tally.unlisted_because}.")
     return IndexReport(
-        path=path,
+        path=Path(path),
         size_bytes=os.path.getsize(path),
         num_samples=count,
         num_videos=tally.videos,

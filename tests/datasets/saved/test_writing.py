@@ -76,23 +76,23 @@ def test_writing_beside_the_data_takes_over_from_the_cache(folder, cache):
 
     report = index(folder, beside=True)
 
-    assert (report.path, report.num_reused) == (str(folder / "framefeed-index.npz"), 6)
+    assert (report.path, report.num_reused) == (folder / "framefeed-index.npz", 6)
     assert list(cache.iterdir()) == []
     expected = fresh_contents(folder)
     with only_the_index():
         assert contents(ff.open_dataset(folder)) == expected
 
 
-def crash_on_3(function, videos):
-    if any(video.source.name.endswith("3.mp4") for video in videos):
+def crash_on_3(function, task):
+    if any(video.source.name.endswith("3.mp4") for video in task.videos):
         os._exit(9)
-    return function(videos)
+    return function(task)
 
 
 def test_a_video_that_kills_its_worker_costs_no_other(folder, monkeypatch):
     class Crashing(ProcessExecutor):
-        def submit(self, function, videos):
-            return super().submit(crash_on_3, function, videos)
+        def submit(self, function, task):
+            return super().submit(crash_on_3, function, task)
 
     monkeypatch.setattr("framefeed.datasets.saved.writing._LEAST_TASKS", 3)
     with Crashing(1) as executor:
