@@ -4,27 +4,16 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
-import os
-import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from typing import TypeVar
 
+from framefeed.datasets.parallel import ProcessExecutor, TaskLostError
 from framefeed.errors import DatasetError
 
 _T = TypeVar("_T")
-# The job comes through a pipe, as it may hold a key, and arguments are there for all to see.
-_BOOT = """
-import pickle, sys
-work, part = pickle.load(sys.stdin.buffer)
-try: result = work(part)
-except Exception as error: result = error
-pickle.dump(result, sys.stdout.buffer)
-"""
 
 
 def spread(work: Callable[[range], list[_T]], count: int, workers: int) -> list[_T]:
@@ -39,23 +28,9 @@ def spread(work: Callable[[range], list[_T]], count: int, workers: int) -> list[
     if sys.platform == "linux" and alone and not multiprocessing.current_process().daemon:
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"))
     else:
-        pool, work = ThreadPoolExecutor(workers), partial(_in_new_interpreter, work)
+        pool = ProcessExecutor(workers)  # through a pipe, so a key in the job is on no command line
     try:
         with pool:
             return [result for results in pool.map(work, parts) for result in results]
-    except (BrokenExecutor, subprocess.CalledProcessError) as error:
+    except (BrokenExecutor, TaskLostError) as error:
         raise DatasetError("A process that was opening the dataset died. Try workers=0.") from error
-
-
-def _in_new_interpreter(work: Callable[[range], list[_T]], part: range) -> list[_T]:
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", _BOOT],
-        input=pickle.dumps((work, part)),
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        check=True,
-    )
-    result: list[_T] | Exception = pickle.loads(done.stdout)
-    if isinstance(result, Exception):
-        raise result
-    return result
