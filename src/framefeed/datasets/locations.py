@@ -25,6 +25,7 @@ _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "lost+found"}
     | {"system volume information", "thumbs.db", "desktop.ini"}
 )
+_LIST_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list")
 _MAX_EXPANDED = 10_000_000
 _SEPARATOR = re.compile(r"::(?![0-9a-fA-F:]*\])")  # but not inside an IPv6 address
 _consulted: ContextVar[dict[str, None] | None] = ContextVar("consulted", default=None)
@@ -188,6 +189,10 @@ def common_folder(locations: Iterable[str]) -> str:
 
 def is_hidden_name(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def is_list_name(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_LIST_ENDINGS)
 
 
 def is_index_name(name: str) -> bool:

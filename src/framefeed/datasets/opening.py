@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from framefeed.datasets.datumaro import KeyLike
 
 _UNFINISHED_PACK = ".framefeed-packing"
-_LIST_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list")
 _REMOTE_THREADS = 8
 
 
@@ -155,7 +154,7 @@ def _kind(location: str) -> str:
         return "shard"
     if is_video_name(name):
         return "video"
-    if name.lower().removesuffix(".gz").endswith(_LIST_ENDINGS):
+    if locations.is_list_name(name):
         return "list"
     try:
         with closing(as_source(location)) as source:

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 from framefeed.loading.checks import positive, whole
 from framefeed.video import selection
+from framefeed.video.selection import _TIME_SLACK as _TIME_SLACK
 
 Indices: TypeAlias = NDArray[np.int64]
-_TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
 
 
 class Span(NamedTuple):

@@ -18,7 +18,6 @@ INDEX_NAME = f"{locations.INDEX_PREFIX}.npz"
 
 _VARYING = re.compile(r"[*?\[{]|\$\{|::")
 _VARYING_IN_URL = re.compile(r"[*{]|\$\{|::")
-_LIST_NAME = re.compile(r".*\.(txt|csv|tsv|json|jsonl|ndjson|lst|list)(\.gz)?", re.IGNORECASE)
 _DOWNLOAD_BYTES = 16 << 20
 
 
@@ -114,7 +113,7 @@ def _folder_of(source: str) -> str:
         protocol, _, rest = source.partition("://")
         fixed = f"{protocol}://{_VARYING_IN_URL.split(rest)[0]}"
         name = locations.base_name(fixed)
-        is_file = is_shard_name(name) or is_video_name(name) or _LIST_NAME.fullmatch(name)
+        is_file = is_shard_name(name) or is_video_name(name) or locations.is_list_name(name)
         is_folder = fixed == source and not (is_file and "/" in rest)
     else:
         fixed = source if os.path.lexists(source) else _VARYING.split(source)[0]
