@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import framefeed as ff
 from tests.support import barcode_video, read_barcode
@@ -72,3 +73,15 @@ def test_no_videos_are_refused():
 
 def test_the_repr_holds_no_video_bytes():
     assert repr(ff.Sample(bytes(5000), label=3)) == "Sample('<5,000 bytes>', label=3)"
+
+
+def test_a_video_from_an_encrypted_dataset_stays_encrypted_in_a_new_sample(tmp_path):
+    picture, key = tmp_path / "a.png", ff.generate_key()
+    Image.new("RGB", (32, 32)).save(picture)
+    ff.write_datumaro([ff.Sample(picture, key="a")], tmp_path / "locked", encryption_key=key)
+    video = ff.open_dataset(tmp_path / "locked", encryption_key=key)[0].video
+
+    assert ff.Sample({"left": picture, "right": video}).encrypted
+    assert not ff.Sample(picture).encrypted
+    with pytest.raises(ff.FramefeedError, match="decrypt"):
+        ff.pack([ff.Sample(video, key="a")], tmp_path / "packed", workers=0)

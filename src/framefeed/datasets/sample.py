@@ -70,6 +70,12 @@ class Sample:
         return VideoDecoder._from_index(source, index, backend=backend, threads=threads)
 
     @property
+    def encrypted(self) -> bool:
+        """Whether any of its videos comes from an encrypted dataset."""
+        videos = self.video.values() if isinstance(self.video, Mapping) else [self.video]
+        return any(isinstance(video, Source) and video.encrypted for video in videos)
+
+    @property
     def _names(self) -> list[str | None]:
         """The names of the videos; `[None]` for a single one without a name."""
         return list(self.video) if isinstance(self.video, Mapping) else [None]

@@ -16,6 +16,9 @@ class Source(ABC):
     merge_gap: int = 32 << 10
     """Ranges at most this many bytes apart are cheaper to read as one."""
 
+    encrypted = False
+    """Whether the bytes are stored encrypted, and so must not be written anywhere unasked."""
+
     @property
     @abstractmethod
     def size(self) -> int:

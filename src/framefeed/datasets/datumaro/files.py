@@ -103,6 +103,8 @@ class MediaFiles:
 class DecryptedSource(Source):
     """An encrypted file. Its plaintext is only ever in this process's memory."""
 
+    encrypted = True
+
     def __init__(self, path: str, key: Key) -> None:
         self.name, self._key = path, key
         self._file = FileSource(path)
