@@ -1,5 +1,8 @@
 """Batches as tensors, and the map-style dataset."""
 
+import runpy
+import sys
+
 import numpy as np
 import pytest
 
@@ -76,3 +79,9 @@ def test_an_unseeded_dataset_follows_torch_s_generator(video_path):
 def test_an_unreadable_video_raises():
     with pytest.raises(ff.SourceError, match=r"missing\.mp4"):
         ClipDataset([ff.Sample("missing.mp4")])[0]
+
+
+def test_without_pytorch_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match=r"framefeed\[torch\]"):
+        runpy.run_path(sys.modules[ClipDataset.__module__].__file__)

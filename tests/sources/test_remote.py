@@ -306,3 +306,12 @@ def test_a_bad_setting_is_named(url, monkeypatch, value):
     monkeypatch.setenv("FRAMEFEED_REMOTE_TIMEOUT", value)
 
     assert "FRAMEFEED_REMOTE_TIMEOUT" in failure(url, ff.OptionError)
+
+
+def test_without_s3fs_the_extra_is_named(web, monkeypatch):
+    def missing(url):
+        raise ImportError("Install s3fs to access S3")
+
+    monkeypatch.setattr("framefeed.sources.remote.transports.filesystem", missing)
+    with pytest.raises(ff.SourceError, match=r"Install framefeed\[s3\]"):
+        ff.VideoDecoder("s3://bucket/a.mp4")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from numpy.typing import DTypeLike
 
 from framefeed.datasets import Sample
@@ -16,6 +15,11 @@ from framefeed.loading.order import Draw
 from framefeed.loading.reader import INDEX_CACHE_BYTES, Item, Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError("ClipDataset needs PyTorch. Install framefeed[torch].") from error
 
 __all__ = ["ClipDataset"]
 

@@ -70,7 +70,8 @@ def _explain(url: str, error: Exception, attempts: int) -> SourceError:
     if is_denied or "Credential" in type(error).__name__:
         return SourceError(f"{name}: access is denied ({cause}). Check the credentials.")
     if isinstance(error, ImportError):
-        return SourceError(f"{name}: a package for this kind of URL is missing: {cause}.")
+        advice = " Install framefeed[s3]." if url.startswith(("s3://", "s3a://")) else ""
+        return SourceError(f"{name}: a package for this kind of URL is missing: {cause}.{advice}")
     if isinstance(error, RefusedError | ValueError | TypeError | NotImplementedError):
         return SourceError(f"{name}: cannot be read: {cause}. Check the URL.")
     if isinstance(error, TimeoutError):
