@@ -74,7 +74,7 @@ def pack(bench: Bench) -> Iterator[Result]:
 def _payback(
     bench: Bench, packing_ms: float, samples: list[ff.Sample], report: ff.PackReport, raced: Result
 ) -> str:
-    datasets = {"folder": samples, "pack": ff.open_dataset(report.folder)}
+    datasets = {"folder": samples, "pack": ff.open_dataset(report.path)}
     with ExitStack() as stack:
         loaders = {
             name: stack.enter_context(open_loader(bench, dataset, workers=0))
@@ -92,7 +92,7 @@ def _payback(
 
 def _extract(report: ff.PackReport, folder: Path) -> list[Path]:
     for shard in report.shards:
-        with tarfile.open(report.folder / shard) as archive:
+        with tarfile.open(report.path / shard) as archive:
             archive.extractall(folder, filter="data")
     return [folder / f"{number}.mp4" for number in range(report.num_samples)]
 
@@ -108,7 +108,7 @@ def _repeated(videos: list[Path], folder: Path) -> ff.Dataset:
         (subfolder := folder / "copies" / f"class{label:02}").mkdir(parents=True)
         for copy in range(_COPIES):
             (subfolder / f"{copy}.mp4").hardlink_to(video)
-    return ff.open_dataset(ff.pack(folder / "copies", folder / "repeated", workers=0).folder)
+    return ff.open_dataset(ff.pack(folder / "copies", folder / "repeated", workers=0).path)
 
 
 def _mean_square_error(source: Path, packed: Path) -> float:

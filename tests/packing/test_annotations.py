@@ -23,7 +23,7 @@ def boxes(annotations):
 
 @pytest.fixture(params=["", "*.tar"], ids=["folder", "tars"])
 def reopen(request):
-    return lambda report: ff.open_dataset(report.folder / request.param)
+    return lambda report: ff.open_dataset(report.path / request.param)
 
 
 def test_a_painted_box_lies_under_its_annotations(tmp_path, reopen):
@@ -115,7 +115,7 @@ def test_clips_around_annotated_frames_are_as_from_the_source(tiny, tmp_path, re
     packed = reopen(report)
     assert (report.num_samples, packed.classes) == (4, ["cat"])
     assert report.num_videos == len(list(tmp_path.glob("source/**/*.mp4"))) <= 2
-    assert sum(path.endswith("timeline") for path in members(report.folder)) == 2
+    assert sum(path.endswith("timeline") for path in members(report.path)) == 2
     assert [(each.subset, each.key, dict(each.fields)) for each in packed] == [
         (each.subset, each.key, dict(each.fields)) for each in ff.open_dataset(tmp_path / "source")
     ]

@@ -105,7 +105,7 @@ def test_the_report_says_that_bit_depth_is_lost(copied, transcoded):
 
 
 def test_the_webdataset_library_reads_each_sample_with_its_video(packed):
-    shards = [str(packed.report.folder / name) for name in packed.report.shards]
+    shards = [str(packed.report.path / name) for name in packed.report.shards]
 
     samples = list(webdataset.WebDataset(shards, shardshuffle=False).decode())
 
@@ -116,7 +116,7 @@ def test_the_webdataset_library_reads_each_sample_with_its_video(packed):
 
 @pytest.mark.parametrize("name", ["h264_b_pyramid.mp4", "rotate_90.mp4", "variable_rate.mp4"])
 def test_tar_and_ffmpeg_read_a_video_through_a_pipe(transcoded, name):
-    shard = transcoded.report.folder / transcoded.report.shards[0]
+    shard = transcoded.report.path / transcoded.report.shards[0]
     video = subprocess.check_output(["tar", "xOf", shard, name.replace(".", "%2E") + ".mp4"])
     command = "ffmpeg -v error -xerror -i - -fps_mode passthrough -f rawvideo -pix_fmt rgb24 -"
 

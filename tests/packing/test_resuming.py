@@ -73,7 +73,7 @@ import os, framefeed
 seen = []
 def progress(stage, done, total):
     seen.append(stage)
-    if seen.count("transcoding") == 1 + 6:
+    if seen.count("Transcoding") == 1 + 6:
         os.kill(os.getpid(), 9)
 framefeed.pack({str(source)!r}, {str(out)!r}, progress=progress, **{OPTIONS | {"workers": 1}})
 """
@@ -289,12 +289,12 @@ def test_two_packers_do_not_share_a_folder(source, out):
 
     refusals = []
     assert ff.pack(source, out, workers=0, progress=second).num_samples == 8
-    assert set(refusals) == {"listing", "copying", "indexing"}
+    assert set(refusals) == {"Listing", "Copying", "Indexing"}
 
 
 def test_a_video_that_changes_meanwhile_stops_the_run(source, out):
     def change(stage, done, total):
-        if stage == "copying" and done == total:
+        if stage == "Copying" and done == total:
             shutil.copy(source / "0.mp4", source / "7.mp4")
 
     with pytest.raises(ff.SourceError, match=r"7\.mp4: it has changed"):

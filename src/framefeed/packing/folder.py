@@ -15,6 +15,7 @@ from typing import Self
 from framefeed.datasets import saved
 from framefeed.datasets.folder import is_video_name
 from framefeed.datasets.locations import is_hidden_name
+from framefeed.datasets.opening import _UNFINISHED_PACK
 from framefeed.datasets.saved.file import IndexFile
 from framefeed.datasets.shards.grouping import is_shard_name
 from framefeed.errors import DatasetError
@@ -29,7 +30,6 @@ from framefeed.packing.manifest import (
 from framefeed.packing.plan import Unit, digest_of
 from framefeed.sources import FileSource
 
-WORK_FOLDER = ".framefeed-packing"  # while it exists, the pack is unfinished
 _PARTIAL_INDEX = ".framefeed-index-*.tmp"
 
 
@@ -37,7 +37,7 @@ class PackFolder:
     """Holds the folder against other packers, from entering to leaving."""
 
     def __init__(self, path: Path, wanted: Manifest) -> None:
-        self.path, self.work = path, path / WORK_FOLDER
+        self.path, self.work = path, path / _UNFINISHED_PACK
         self.manifest = wanted
 
     def __enter__(self) -> Self:

@@ -88,7 +88,7 @@ class Packer:
         self, units: list[Unit], results: Iterator[tuple[Staged, bytes | None]]
     ) -> Generator[int, None, None]:
         """Wait for each unit's videos in turn, and yield the bytes that it will add to a shard."""
-        stage = "transcoding" if self._settings.transcode else "copying"
+        stage = "Transcoding" if self._settings.transcode else "Copying"
         done, total = 0, sum(video.size for unit in units for video in unit.videos())
         self._progress(stage, done, total)
         for unit in units:
@@ -184,7 +184,7 @@ class Packer:
             if number in self._indexing:
                 self._indexing[number].exception()
             self._folder.indexing(record)()
-            self._progress("indexing", number + 1, len(shards))
+            self._progress("Indexing", number + 1, len(shards))
 
 
 def _stage_all(

@@ -39,7 +39,7 @@ class LeftOut:
 class PackReport:
     """What a pack holds, including the shards of earlier runs."""
 
-    folder: Path
+    path: Path
     shards: list[str]
     num_samples: int
     num_videos: int
@@ -113,7 +113,7 @@ def pack(
     wanted = Manifest(settings._asdict(), list(map(str, getattr(dataset, "classes", ()))))
     try:
         with PackFolder(path, wanted) as folder:
-            units = plan(dataset, decrypt=decrypt, advance=lambda n: progress("listing", n, total))
+            units = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
             _check_not_holding(path, units)
             folder.resume(units, overwrite=overwrite)
             packer = Packer(dataset, units, folder, settings, progress)
@@ -171,7 +171,7 @@ def _report(path: Path, shards: list[ShardRecord], kept: int, seconds: float) ->
             before, key = losses.get(loss, (0, key))
             losses[loss] = before + count, key
     return PackReport(
-        folder=path,
+        path=path,
         shards=[each.name for each in shards],
         num_samples=sum(each.samples for each in shards),
         num_videos=videos,

@@ -105,7 +105,7 @@ def pack(
 def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
     shards = counted(len(report.shards), "shard")
     kept = f" ({report.kept_shards:,} from an earlier run)" if report.kept_shards else ""
-    yield "pack", f"{report.folder}: {shards}{kept}"
+    yield "pack", f"{report.path}: {shards}{kept}"
     left_out = f"; {len(report.left_out):,} left out" if report.left_out else ""
     yield "samples", f"{report.num_samples:,} in {counted(report.num_videos, 'video')}{left_out}"
     ratio = report.packed_bytes / max(report.source_bytes, 1)
