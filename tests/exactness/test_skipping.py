@@ -115,8 +115,7 @@ def test_any_request_gives_the_pixels_of_a_full_decode(seed, monkeypatch):
     expected = decode_all(data).frames
     assert read_barcodes(everything) == read_barcodes(expected)
     assert sorted(read_barcodes(everything)) == list(range(count))
-    if "interlaced=1" not in str(options):  # swscale converts the fields' chroma apart
-        assert level_errors(everything, expected).max() <= 3
+    assert level_errors(everything, expected).max() <= 3
 
     for threads in (1, 3):
         with ff.VideoDecoder(data, threads=threads) as video:

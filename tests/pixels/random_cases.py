@@ -101,6 +101,7 @@ def convert(case, *, portable, plane_memory=numpy_bytes, out_memory=numpy_bytes)
         planes=tuple(planes),
         colorspace=int(noise.choice([1, 2, 8, 9])),
         color_range=int(noise.integers(3)),
+        interlaced_frame=False,
     )
     shape, dtype = case.pixels.shape(2), np.dtype(case.pixels.dtype)
     out = out_memory(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

@@ -83,4 +83,4 @@ def test_a_plane_smaller_than_its_picture_is_refused():
     writer = FrameWriter(resolve_pixels("whole", geometry), geometry, out)
 
     with pytest.raises(ValueError, match="plane is smaller"):
-        writer.write(SimpleNamespace(height=64, width=64, **same), 0)
+        writer.write(SimpleNamespace(height=64, width=64, interlaced_frame=False, **same), 0)

@@ -7,7 +7,9 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 from av import VideoFormat, VideoFrame
+from numpy.typing import NDArray
 
 _PLANAR = re.compile(r"(?:yuv[aj]?(?P<sampling>4\d\d)p|(?P<gbr>gbra?p)|gray)(?:(?P<depth>\d+)le)?")
 _CHROMA_SHIFTS = {
@@ -61,6 +63,13 @@ def chroma_upsampling(
         elif planar.shift_x and planar.depth > 8:
             across = Upsampling.RECENTRED
     return across, down
+
+
+def chroma_rows_by_field(height: int) -> NDArray[np.intp]:
+    """The chroma row of each row of an interlaced 4:2:0 picture, whose fields have their own."""
+    rows = np.arange(height)
+    own = rows // 4 * 2 + rows % 2
+    return np.where(own < (height + 1) // 2, own, own - 2)
 
 
 def to_planar(frame: VideoFrame) -> VideoFrame:

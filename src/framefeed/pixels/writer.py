@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from av import VideoFrame
+from av.video.plane import VideoPlane
 from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
 from framefeed.pixels.colour import FULL_RANGE, colour_rows
-from framefeed.pixels.formats import PlanarFormat, chroma_upsampling, planar_format, to_planar
+from framefeed.pixels.formats import (
+    PlanarFormat,
+    chroma_rows_by_field,
+    chroma_upsampling,
+    planar_format,
+    to_planar,
+)
 from framefeed.pixels.options import DTYPES, Geometry, Pixels
 
-_FrameKind = tuple[str, int, int, int, int]  # format, width, height, colour matrix and range
+# Format, width, height, colour matrix, colour range, and whether it is interlaced.
+_FrameKind = tuple[str, int, int, int, int, bool]
+# The kernel's plan, how many planes it reads, and which chroma rows it is to see if not all.
+_Prepared = tuple["_kernel.Plan", int, NDArray[np.intp] | None]
 
 
 class FrameWriter:
@@ -32,35 +43,54 @@ class FrameWriter:
         self._out = out
         self._frame_stride = area if layout == "CTHW" else area * channels
         self._request = pixels, geometry, channel_stride, portable
-        self._plans: dict[_FrameKind, tuple[_kernel.Plan, int] | None] = {}
+        self._plans: dict[_FrameKind, _Prepared | None] = {}
 
     def write(self, frame: VideoFrame, position: int) -> None:
         """Convert `frame` into frame number `position` of the array."""
-        kind = (frame.format.name, frame.width, frame.height, frame.colorspace, frame.color_range)
+        kind = (
+            frame.format.name,
+            frame.width,
+            frame.height,
+            frame.colorspace,
+            frame.color_range,
+            frame.interlaced_frame,
+        )
         prepared = self._plans.get(kind)
         if prepared is None:
             prepared = self._plans[kind] = _prepare(kind, *self._request)
             if prepared is None:
                 return self.write(to_planar(frame), position)
-        plan, plane_count = prepared
+        plan, plane_count, chroma_rows = prepared
         offset = position * self._frame_stride
         if plane_count == 1:
             luma = frame.planes[0]
             _kernel.run(plan, self._out, offset, luma, luma.line_size)
-        else:
-            a, b, c = frame.planes[:3]
+            return
+        a, b, c = frame.planes[:3]
+        if chroma_rows is None:
             _kernel.run(plan, self._out, offset, a, a.line_size, b, b.line_size, c, c.line_size)
+        else:
+            u, v = (_rows(plane)[chroma_rows] for plane in (b, c))
+            _kernel.run(plan, self._out, offset, a, a.line_size, u, u.shape[1], v, v.shape[1])
+
+
+def _rows(plane: VideoPlane) -> NDArray[np.uint8]:
+    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
+    return rows[::-1] if plane.line_size < 0 else rows
 
 
 @lru_cache(maxsize=16)
 def _prepare(
     kind: _FrameKind, pixels: Pixels, geometry: Geometry, channel_stride: int, portable: bool
-) -> tuple[_kernel.Plan, int] | None:
-    """The kernel's plan and how many planes it reads; None for a format that it cannot read."""
-    name, width, height, matrix, color_range = kind
+) -> _Prepared | None:
+    """None for a format that the kernel cannot read."""
+    name, width, height, matrix, color_range, interlaced = kind
     planar = planar_format(name)
     if planar is None:
         return None
+    chroma_rows = None
+    if interlaced and planar.shift_y == 1 and height >= 4:
+        planar, chroma_rows = planar._replace(shift_y=0), chroma_rows_by_field(height)
     # swscale, and so every player, takes grey as full range.
     full_range = planar.model == "gray" or color_range == FULL_RANGE or name.startswith("yuvj")
     rows = colour_rows(planar.model, planar.depth, matrix, full_range, pixels.color)
@@ -80,7 +110,7 @@ def _prepare(
         channel_stride,
         portable,
     )
-    return plan, plane_count
+    return plan, plane_count, chroma_rows
 
 
 def _stored_axes(
