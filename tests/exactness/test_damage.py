@@ -114,3 +114,12 @@ def test_joined_transport_streams_are_not_damaged():
 @pytest.mark.parametrize(("codec", "suffix"), FORMATS)
 def test_whole_files_are_not_called_truncated(codec, suffix):
     assert not ff.VideoDecoder(original(codec, suffix)[0]).metadata.truncated
+
+
+@pytest.mark.parametrize("lead", [1, 2, 3])
+def test_a_blank_that_begins_in_a_packet_s_last_bytes(lead):
+    data, frames, spans = original("h264", ".mp4")
+    start = spans[GOP + 1][1] - lead
+    damaged = data[:start] + bytes(40) + data[start + 40 :]
+
+    assert GOP + 4 not in readable(damaged, frames, 0)  # the frame of that packet

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self, cast
 
 import av
@@ -20,11 +21,13 @@ _FORMATS = (
     "mov,matroska,avi,asf,flv,live_flv,mpegts,mpeg,ogg,mxf,nut,rm,dv,ivf,wtv,swf,gxf,dhav,"
     "yuv4mpegpipe,h264,hevc,vvc,obu,av1,m4v,mpegvideo,h261,h263,vc1,dirac,dnxhd,mjpeg,mpjpeg,"
     "gif,apng,png_pipe,jpeg_pipe,bmp_pipe,tiff_pipe,webp_pipe,ppm_pipe,pgm_pipe,gif_pipe,"
+    "j2k_pipe,pbm_pipe,pam_pipe,sunrast_pipe,"
     "wav,w64,mp3,flac,aac,ac3,eac3,aiff,caf"
 )
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"skip")
 _MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
 _NOT_A_FILM = Disposition.attached_pic | Disposition.timed_thumbnails
+_JPEG_IN_TIFF = (6, 7)
 _MAX_FAILED_READS = 64
 _FRAMED_BY_START_CODES = frozenset({"mpeg1video", "mpeg2video", "vc1"})  # by FFmpeg, even in MP4
 
@@ -54,7 +57,8 @@ class Demuxer:
         self, source: Source, *, light: bool = False, parse: bool = True, probe: bool = True
     ) -> None:
         self._name = source.name
-        head = source.read(0, 64)
+        head = source.read(0, 264)
+        _refuse_if_misread(source, head)
         self.holes = find_holes(source) if looks_like_mp4(head) else []
         self._stream = GuardedStream(Mended(source, self.holes) if self.holes else source)
         options = {
@@ -148,6 +152,26 @@ class Demuxer:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _refuse_if_misread(source: Source, head: bytes) -> None:
+    """FFmpeg opens these files without complaint, and makes wrong pictures of them."""
+    if head[257:262] == b"ustar":
+        raise VideoError(
+            f"{source.name}: this is a tar archive, not a video. open_dataset() reads shards."
+        )
+    if head[:4] in (b"II*\0", b"MM\0*") and _tiff_compression(source, head) in _JPEG_IN_TIFF:
+        raise VideoError(
+            f"{source.name}: a TIFF with JPEG compression cannot be decoded correctly. Save it as "
+            "PNG or JPEG."
+        )
+
+
+def _tiff_compression(source: Source, head: bytes) -> int:
+    number = partial(int.from_bytes, byteorder="little" if head[:2] == b"II" else "big")
+    tags = source.read(number(head[4:8]) + 2, 32 * 12)  # in ascending order, so it comes early
+    starts = (at for at in range(0, len(tags), 12) if number(tags[at : at + 2]) == 259)
+    return next((number(tags[at + 8 : at + 10]) for at in starts), 0)
 
 
 def _why_unreadable(head: bytes, error: av.FFmpegError) -> str:
