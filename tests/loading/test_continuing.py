@@ -3,7 +3,7 @@
 import os
 
 import framefeed as ff
-from tests.support import read_barcodes, write_video
+from tests.support import barcode_video, read_barcodes, write_video
 
 
 def frames_of(path, count):
@@ -30,3 +30,15 @@ def test_a_video_replaced_between_two_samples_is_read_afresh(tmp_path):
         first = next(batches).frames[0]
         write_video(path, 30, first=100)
         assert read_barcodes([*first, *next(batches).frames[0]]) == [0, 101]
+
+
+def test_a_replacement_of_the_same_size_and_date_is_read_afresh(tmp_path):
+    path = tmp_path / "video.mp4"
+    with ff.Loader([ff.Sample(path)], workers=0) as loader:
+        for first, count in ((0, 12), (100, 9)):
+            data = barcode_video(count, first=first)
+            spare = 50_000 - len(data)
+            path.write_bytes(data + spare.to_bytes(4) + b"free".ljust(spare - 4, b"\0"))
+            os.utime(path, (0, 0))
+            (batch,) = loader
+            assert read_barcodes(batch.frames[0]) == list(range(first, first + count))

@@ -15,16 +15,11 @@ from framefeed.backends.fallback import BackendWarning
 __all__ = [
     "BackendWarning",
     "CodecSpec",
+    "CpuChannel",
     "PacketChannel",
     "PacketRejectedError",
     "UnsupportedStreamError",
     "backend_name",
     "get_video_backend",
-    "open_channel",
     "set_video_backend",
 ]
-
-
-def open_channel(backend: str, spec: CodecSpec, *, threads: int = 1) -> PacketChannel:
-    """A software channel for one stream, ready for a keyframe. Devices have their own opener."""
-    return CpuChannel(spec, threads=threads)

@@ -10,9 +10,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from framefeed.backends.base import CodecSpec, PacketRejectedError
-from framefeed.backends.contexts import KEYFRAME_MARK as KEYFRAME_MARK
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
-from framefeed.backends.contexts import configure as configure
 
 _DECODER_NAMES = {"av1": "libdav1d"}
 

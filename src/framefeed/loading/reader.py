@@ -70,8 +70,8 @@ class _Identity(NamedTuple):
     """Equal for sources of the same bytes."""
 
     name: str
-    fingerprint: str | None
-    address: int | None  # without a fingerprint, only the very same object is the same
+    revision: str | None
+    address: int | None  # without a revision, only the very same object is the same
 
 
 class _Opened(NamedTuple):
@@ -154,7 +154,7 @@ class SampleReader:
         finally:
             for key, (video, _, at_hand) in videos.items():
                 # Only now, as decoding may correct an index.
-                if key.fingerprint is not None and video._index is not at_hand:
+                if key.revision is not None and video._index is not at_hand:
                     self._indexes.put(key, video._index)
             self._pause(videos, requests[-1].sample, parts.get(len(requests) - 1, ()))
         self._lap("open")
@@ -168,7 +168,7 @@ class SampleReader:
             opened.video.close()
         self._paused = {}
         for key, opened in videos.items():
-            if key.fingerprint is not None and opened.video in wanted:
+            if key.revision is not None and opened.video in wanted:
                 opened.video._source.close()  # it opens again when it is read
                 self._paused[key] = opened
             else:
@@ -185,8 +185,8 @@ class SampleReader:
         source = sample._source(name)
         self.announce(source.name)
         try:
-            fingerprint, given = source.fingerprint, _by_name(sample.video, name)
-            key = _Identity(source.name, fingerprint, id(given) if fingerprint is None else None)
+            revision, given = source.revision, _by_name(sample.video, name)
+            key = _Identity(source.name, revision, id(given) if revision is None else None)
             if key in self._paused:
                 videos[key] = self._paused.pop(key)
             if key in videos:

@@ -33,6 +33,11 @@ class Source(ABC):
         """Text that changes when the content does, or None where nothing can tell."""
         return None
 
+    @property
+    def revision(self) -> str | None:
+        """A stricter fingerprint for caches, which may also change when the content has not."""
+        return self.fingerprint
+
     def copy(self) -> Self:
         """A source of the same bytes that is opened and closed on its own."""
         return copy.copy(self)

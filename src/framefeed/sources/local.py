@@ -67,6 +67,11 @@ class FileSource(Source):
         status = self._open()[1]
         return f"{status.st_size}:{status.st_mtime_ns}"
 
+    @property
+    def revision(self) -> str:
+        status = self._open()[1]  # a copy may keep the size and restore the modification time
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
     def read(self, offset: int, length: int) -> bytes:
         file, status = self._open()
         length = min(length, status.st_size - offset)

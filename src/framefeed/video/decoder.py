@@ -103,7 +103,7 @@ class VideoDecoder:
             index = build_index(source, stream_index) if index is None else index
             threads = threads or default_threads()
             if self._backend == "CPU":
-                self._reader = FrameReader(source, index, self._backend, threads)
+                self._reader = FrameReader(source, index, threads)
                 self._fill_clips = fill_clips
             else:
                 self._reader = DeviceReader(source, index, self._backend, threads)
@@ -184,7 +184,8 @@ class VideoDecoder:
             mean, std: Normalise each channel; they imply float32.
             layout: "THWC" (default), "TCHW" or "CTHW".
             out: An array or tensor of the result's shape and type, to write into and return.
-            device: "cuda:0" or "npu:0" leaves the result there, as a PyTorch tensor.
+            device: "cuda:0" or "npu:0" leaves the result there, as a PyTorch tensor. None and
+                "cpu" give a NumPy array.
 
         Raises:
             FrameNotFoundError: An index is out of range.
@@ -307,11 +308,11 @@ class VideoDecoder:
     def __getstate__(self) -> tuple[Any, ...]:
         self._check_open()
         source = self._source
-        return source.copy(), source.fingerprint, self._index, self._backend, self._threads
+        return source.copy(), source.revision, self._index, self._backend, self._threads
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        source, fingerprint, index, backend, threads = state
-        unchanged = source.fingerprint == fingerprint
+        source, revision, index, backend, threads = state
+        unchanged = source.revision == revision
         self._open(source, index if unchanged else None, index.info.stream_index, backend, threads)
 
     def _repr_png_(self) -> bytes | None:

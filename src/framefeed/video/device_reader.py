@@ -36,7 +36,7 @@ class DeviceReader(FrameReader):
     """It goes over to the CPU, with a warning, if the device cannot take the stream."""
 
     def __init__(self, source: Source, index: VideoIndex, backend: str, threads: int) -> None:
-        super().__init__(source, index, "CPU", threads)
+        super().__init__(source, index, threads)
         self._choice = backend
         self._device, self._tensors = device_of(backend), False
         self._results_on: str | None = None  # of the read under way

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from framefeed.backends import CodecSpec, PacketChannel, PacketRejectedError, open_channel
+from framefeed.backends import CodecSpec, CpuChannel, PacketChannel, PacketRejectedError
 from framefeed.backends.choice import Device
 from framefeed.backends.pictures import Picture
 from framefeed.errors import DamagedFrameError
@@ -199,7 +199,7 @@ class PacketDecoder:
             # The deepest buffer, because a decoder that finds its own too shallow drops a picture.
             # NVDEC has only as many surfaces as the stream's headers ask for.
             depth = MAX_REORDER - 1 if self._codec == "h264" else 0
-            self._channel = open_channel("CPU", spec._replace(reorder_depth=depth))
+            self._channel = CpuChannel(spec._replace(reorder_depth=depth))
         else:
             if keyframe.picture is not None:  # by which a device's results are checked
                 height, width, pixel_format = keyframe.picture

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from framefeed.backends import open_channel
+from framefeed.backends import CpuChannel
 from framefeed.errors import DamagedFrameError, VideoError
 from framefeed.sources import Source
 from framefeed.video import planner
@@ -26,10 +26,9 @@ _MAX_THREADS_PER_DECODER = 8
 class FrameReader:
     """Reads frames of one indexed stream. Safe across threads and `fork`."""
 
-    def __init__(self, source: Source, index: VideoIndex, backend: str, threads: int) -> None:
+    def __init__(self, source: Source, index: VideoIndex, threads: int) -> None:
         self.index = index
         self._source = source
-        self._backend = backend
         self._threads = threads
         self._start_afresh()
 
@@ -122,7 +121,7 @@ class FrameReader:
                     cursor.cancelled = True
 
     def _new_cursor(self, threads: int = 1) -> Cursor:
-        channel = partial(open_channel, self._backend, self.index.info.spec, threads=threads)
+        channel = partial(CpuChannel, self.index.info.spec, threads=threads)
         return Cursor(self._source, self.index, channel)
 
     def _index_again(self, reason: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from framefeed.compat.decord.base import _require
 from framefeed.compat.decord.ndarray import NDArray
+from framefeed.loading.batch import import_torch
 
 __all__ = ["bridge_out", "reset_bridge", "set_bridge", "use_torch"]
 
@@ -48,6 +49,4 @@ def bridge_out(native_arr: NDArray) -> Any:
     """A native array as the chosen kind, sharing its memory."""
     if _choice.name == "native":
         return native_arr
-    import torch
-
-    return torch.from_numpy(native_arr.asnumpy())
+    return import_torch().from_numpy(native_arr.asnumpy())

@@ -31,7 +31,7 @@ class LastReader:
         """A decoder that owns `source`, and goes on from the last one if that was its like."""
         if backend_name(backend) != "CPU" or source.fingerprint is None:
             return VideoDecoder._from_index(source, saved_index(), backend=backend, threads=threads)
-        key = source.name, source.fingerprint, threads or default_threads()
+        key = source.name, source.revision, threads or default_threads()
         reader = None
         with contextlib.suppress(IndexError):
             kept_key, kept_source, kept = self._kept.pop()
@@ -57,7 +57,7 @@ class _Resumable(VideoDecoder):
             return
         reader = self._reader
         if self._home is not None:
-            self._reader = FrameReader(self._source, reader.index, "CPU", 1)
+            self._reader = FrameReader(self._source, reader.index, 1)
         super().close()
         if self._home is not None:
             kept, key = self._home

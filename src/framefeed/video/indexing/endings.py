@@ -7,7 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
-from framefeed.backends import PacketRejectedError, open_channel
+from framefeed.backends import CpuChannel, PacketRejectedError
 from framefeed.sources import Source
 from framefeed.video.indexing.scan import Scan
 from framefeed.video.syntax.base import ENTRY, MALFORMED
@@ -66,7 +66,7 @@ def _reads_past_its_end(source: Source, scan: Scan) -> bool:
     spans = rows[["offset", "size"]][start:].tolist()
 
     def last_picture(sequel: bytes) -> list[bytes] | None:
-        with closing(open_channel("CPU", scan.spec)) as channel:
+        with closing(CpuChannel(scan.spec)) as channel:
             try:
                 for number, span in enumerate(spans, 1 - len(spans)):
                     data = source.read(*span) + (b"" if number else sequel)

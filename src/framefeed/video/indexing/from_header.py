@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from framefeed.backends import CodecSpec, PacketRejectedError, open_channel
+from framefeed.backends import CodecSpec, CpuChannel, PacketRejectedError
 from framefeed.sources import Source
 from framefeed.video.demuxer import looks_like_mp4
 from framefeed.video.index import Evidence, StreamInfo, VideoIndex
@@ -131,7 +131,7 @@ def _check_order(source: Source, track: Track, syntax: Syntax, depth: int) -> No
 
 
 def _decode_one(spec: CodecSpec, packet: bytes) -> PictureFormat:
-    with closing(open_channel("CPU", spec)) as channel:
+    with closing(CpuChannel(spec)) as channel:
         try:
             return format_of((channel.send(packet, 0) or channel.drain())[0])
         except (PacketRejectedError, IndexError):

@@ -11,8 +11,8 @@ from av import VideoFrame
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
-from framefeed.backends import PacketRejectedError, open_channel
-from framefeed.backends.cpu import KEYFRAME_MARK
+from framefeed.backends import CpuChannel, PacketRejectedError
+from framefeed.backends.contexts import KEYFRAME_MARK
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index import Int32s
@@ -56,7 +56,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
     # The deepest buffer, because a decoder that finds its own too shallow drops a picture.
     depth = MAX_REORDER - 1 if scan.spec.codec == "h264" else 0
     spec = scan.spec._replace(reorder_depth=depth)
-    with Demuxer.for_pictures(source) as demuxer, closing(open_channel("CPU", spec)) as channel:
+    with Demuxer.for_pictures(source) as demuxer, closing(CpuChannel(spec)) as channel:
         packets = demuxer.packets(demuxer.video_stream(scan.stream_index))
         for number, packet in zip(
             np.flatnonzero(scan.rows["size"]).tolist(), packets, strict=False

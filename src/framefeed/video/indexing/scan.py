@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from framefeed.backends import CodecSpec
-from framefeed.backends.cpu import configure
+from framefeed.backends.contexts import configure
 from framefeed.errors import VideoError
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
