@@ -109,6 +109,13 @@ def test_an_unfinished_pack_is_refused(shards):
 
     with pytest.raises(ff.DatasetError, match="unfinished"):
         ff.open_dataset("val")
+    with pytest.warns(UserWarning, match="unfinished"):
+        ff.open_dataset("val/*.tar")
+
+
+def test_cameras_are_named_by_text():
+    with pytest.raises(ff.OptionError, match="must be text"):
+        ff.Sample({0: "front.mp4"})
 
 
 def test_videos_may_be_named_one_by_one(class_folder):

@@ -206,8 +206,12 @@ def _open_folders(folders: list[str], subset: str | None, workers: int) -> Datas
     return _open_shards(shards, name, workers)
 
 
+def _is_unfinished(folder: str) -> bool:
+    return not is_url(folder) and os.path.isdir(os.path.join(folder, _UNFINISHED_PACK))
+
+
 def _check_finished(folder: str) -> None:
-    if not is_url(folder) and os.path.isdir(os.path.join(folder, _UNFINISHED_PACK)):
+    if _is_unfinished(folder):
         raise DatasetError(
             f"{folder}: this pack is unfinished. Run the same `framefeed pack` command again to "
             "finish it."
@@ -227,4 +231,9 @@ def _subfolder(folder: str, subset: str) -> str:
 def _open_shards(found: list[str], name: str, workers: int) -> Dataset:
     for location in found:
         locations.consulted(location)
+    for folder in filter(_is_unfinished, sorted(set(map(os.path.dirname, found)))):
+        warn(
+            f"{folder or '.'}: this pack is unfinished, so some of its samples are missing. Run "
+            "the same `framefeed pack` command again to finish it."
+        )
     return ShardDataset(found, name, workers or (_REMOTE_THREADS if is_url(found[0]) else 1))

@@ -51,6 +51,8 @@ class Sample:
         self.frame_range: FrameRange | dict[str, FrameRange] | None = None
         if isinstance(video, Mapping) and not video:
             raise OptionError(f"{self!r}: the dict of videos is empty. Name at least one.")
+        if isinstance(video, Mapping) and not all(isinstance(name, str) for name in video):
+            raise OptionTypeError(f"{self!r}: the names of videos must be text. Use str() on them.")
         for option, given in (("frame_range", frame_range), ("anchor", anchor)):
             if isinstance(given, Mapping) and (unknown := set(given) - set(self._names)):
                 raise OptionError(

@@ -9,13 +9,13 @@ from contextlib import ExitStack, closing
 
 from framefeed.datasets import Sample
 from framefeed.datasets.annotations.fitting import check_picture
+from framefeed.datasets.mapping import ordered_map
 from framefeed.datasets.parallel import ProcessExecutor, TaskLostError
 from framefeed.errors import DatasetError
 from framefeed.packing import staging
 from framefeed.packing.files import partial_file
 from framefeed.packing.folder import PackFolder
 from framefeed.packing.manifest import ShardRecord, shard_name
-from framefeed.packing.mapping import ordered_map
 from framefeed.packing.plan import Entry, Unit, Video, digest_of
 from framefeed.packing.shard import Ready, ShardWriter, problem_of
 from framefeed.packing.staging import Settings, Staged, Task

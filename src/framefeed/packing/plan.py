@@ -12,9 +12,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from framefeed.datasets import Sample
+from framefeed.datasets.mapping import ordered_map
 from framefeed.errors import FramefeedError, OptionError, OptionTypeError
 from framefeed.packing.files import is_remote, outermost, pieces
-from framefeed.packing.mapping import ordered_map
 from framefeed.packing.members import MemberKeys, Members
 from framefeed.sources import FileSource, Source, as_source
 

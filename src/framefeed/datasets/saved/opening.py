@@ -44,9 +44,11 @@ def open_saved(
         try:
             shards = Observer(request.folder, portable=portable).check(file.witnesses)
         except ChangedError as change:
+            is_pack = any(each.kind == "pack" for each in file.witnesses)
             complaints.append(
-                f"{change} has changed since it was indexed, so the samples are listed again. Run "
-                "`framefeed index` to bring the index up to date."
+                f"{change} has changed since it was indexed, so the samples are listed again. "
+                + ("If a shard is lost, the same `framefeed pack` command restores it. " * is_pack)
+                + "Run `framefeed index` to accept the change."
             )
         else:
             rows = RowDecoder(request.folder, shards, portable=portable)
