@@ -80,7 +80,7 @@ def test_samples_of_one_video_count_once_in_the_trial(video_path):
 def test_packing_is_left_out_with_its_reason(reason, video_path, monkeypatch):
     sample = ff.Sample(video_path)
     if reason == "encrypted":
-        sample.encrypted = True
+        monkeypatch.setattr(ff.Sample, "encrypted", True)
     else:
         monkeypatch.setattr("framefeed.tools.benchmarking._MAX_TRIAL_PIXELS", 59 * 144 * 256)
 

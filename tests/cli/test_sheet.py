@@ -233,9 +233,9 @@ def test_what_cannot_be_drawn_gets_advice(video_path, out):
         ff.sheet(first_batch(samples), out, colums=2)
 
 
-def test_an_encrypted_dataset_is_drawn_only_when_asked(video_path, out):
+def test_an_encrypted_dataset_is_drawn_only_when_asked(video_path, out, monkeypatch):
     sample = ff.Sample(video_path)
-    sample.encrypted = True
+    monkeypatch.setattr(ff.Sample, "encrypted", True)
 
     with pytest.raises(ff.OptionError, match="--decrypt"):
         ff.sheet([sample], out)
