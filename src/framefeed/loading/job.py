@@ -17,14 +17,13 @@ from numpy.typing import NDArray
 from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
-from framefeed.loading import libc
+from framefeed.loading.memory import populate
 from framefeed.loading.order import Draw
 from framefeed.loading.reader import Arrays, Item, Request, SampleReader, Shapes
 from framefeed.loading.sharing import video_key
 
 _MAX_SUBSTITUTES = 100
 _ALIGNMENT = 64
-_MAX_POPULATED_BYTES = 64 << 20  # a video may claim a huge size and then fail to decode
 
 Memory: TypeAlias = Callable[[int, int], NDArray[np.uint8]]  # (region, size) to its first bytes
 
@@ -154,5 +153,5 @@ def _allocate(slot: Slot, memory: Memory, outcome: Outcome, shapes: Shapes) -> A
     arrays = {name: rows[slot.row, ...] for name, rows in slot.arrays(shapes, memory).items()}
     for array in arrays.values():
         if isinstance(array, np.ndarray):
-            libc.populate(array.ctypes.data, min(array.nbytes, _MAX_POPULATED_BYTES))
+            populate(array)
     return arrays

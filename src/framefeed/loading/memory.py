@@ -19,6 +19,8 @@ from framefeed.loading import libc
 
 REGION_BYTES = 1 << 36
 _MAX_MAPPINGS = 512
+_MAX_ROWS_REMEMBERED = 1024
+_MAX_POPULATED_BYTES = 64 << 20  # a video may claim a huge size and then fail to decode
 
 
 class Mapping:
@@ -26,38 +28,60 @@ class Mapping:
 
     def __init__(self, descriptor: int, offset: int, size: int) -> None:
         self.address, self.size = libc.map_shared(descriptor, offset, size), size
+        self.populated: set[int] = set()
         weakref.finalize(self, libc.unmap, self.address, size).atexit = False
+
+
+class _Buffer:
+    """Ordinary memory."""
+
+    def __init__(self, size: int) -> None:
+        self._bytes = np.empty(size, np.uint8)
+        self.address, self.size = self._bytes.ctypes.data, size
+        self.populated: set[int] = set()
 
 
 class _Lease:
     """The base of every array, view and tensor of one use of the memory that `owner` holds."""
 
-    def __init__(self, owner: Any, address: int, size: int) -> None:
+    def __init__(self, owner: Any, size: int) -> None:
         self.owner = owner
         self.__array_interface__: dict[str, Any] = {
             "version": 3,
             "shape": (size,),
             "typestr": "|u1",
-            "data": (address, False),
+            "data": (owner.address, False),
         }
+
+
+def populate(row: NDArray[Any]) -> None:
+    """Fault in the pages of part of a lent array, unless an earlier batch has."""
+    lease: Any = row.base
+    while not isinstance(lease, _Lease):
+        lease = lease.base
+    address = row.__array_interface__["data"][0]
+    if address not in lease.owner.populated:
+        if len(lease.owner.populated) < _MAX_ROWS_REMEMBERED:
+            lease.owner.populated.add(address)
+        libc.populate(address, min(row.nbytes, _MAX_POPULATED_BYTES))
 
 
 class PrivateBuffers:
     """Ordinary memory for a loader without workers, used again once nobody holds it."""
 
     def __init__(self, spare: int) -> None:
-        self._free: deque[NDArray[np.uint8]] = deque(maxlen=spare)
+        self._free: deque[_Buffer] = deque(maxlen=spare)
 
     def lend(self, size: int) -> NDArray[np.uint8]:
         buffer = self._free.pop() if self._free else None
-        if buffer is None or not size <= len(buffer) <= 2 * size:
-            buffer = np.empty(size, np.uint8)
-        lease = _Lease(buffer, buffer.ctypes.data, size)
+        if buffer is None or not size <= buffer.size <= 2 * size:
+            buffer = _Buffer(size)
+        lease = _Lease(buffer, size)
         weakref.finalize(lease, _keep, weakref.ref(self._free), buffer).atexit = False
         return np.asarray(lease)
 
 
-def _keep(free: weakref.ref[deque[NDArray[np.uint8]]], buffer: NDArray[np.uint8]) -> None:
+def _keep(free: weakref.ref[deque[_Buffer]], buffer: _Buffer) -> None:
     if (still_wanted := free()) is not None:
         still_wanted.append(buffer)
 
@@ -84,7 +108,7 @@ class Regions:
         self._mappings[region] = mapping
         if len(self._mappings) > _MAX_MAPPINGS:
             del self._mappings[next(iter(self._mappings))]
-        return _Lease(mapping, mapping.address, size)
+        return _Lease(mapping, size)
 
 
 class Arena(Regions):
