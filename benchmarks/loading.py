@@ -25,16 +25,22 @@ from benchmarks.workloads import Bench
 WORKERS = 2
 _BATCH_SIZE = 2  # small, so that a short epoch ends with both workers busy
 _SHORT_SIDE, _CROP = 256, 224
+_ROUNDS_PER_ROUND = 3  # for jobs as short as a batch from a pack
 _IDLE_SECONDS = 0.015  # of CPU time in a tenth of a second
 
 
-def open_loader(bench: Bench, dataset: Sequence[ff.Sample], workers: int = WORKERS) -> ff.Loader:
+def open_loader(
+    bench: Bench,
+    dataset: Sequence[ff.Sample],
+    workers: int = WORKERS,
+    batch_size: int = _BATCH_SIZE,
+) -> ff.Loader:
     """Random clips. The crop is the centre's, so that rivals can be asked for the same pixels."""
     return ff.Loader(
         dataset,
         ff.RandomClip(16, stride=4),
         transform=[ff.Resize(_SHORT_SIDE), ff.CenterCrop(_CROP)],
-        batch_size=_BATCH_SIZE,
+        batch_size=batch_size,
         workers=workers,
         backend=bench.backend,
     )
@@ -91,6 +97,29 @@ def compare_loaders(
     if bench.on_cpu:
         per_clip[FLOOR] = race({FLOOR: floor_jobs(requests)}, rounds=1)[FLOOR] / WORKERS
     return against_fastest(name, task, per_clip, target, notes)
+
+
+def cpu_time_over_floor(
+    bench: Bench, dataset: Sequence[ff.Sample], videos: Sequence[tuple[Path | bytes, Recipe]]
+) -> float:
+    """A loader without workers against the floor, batch by batch on one core."""
+    size = 8
+    with open_loader(bench, dataset, workers=0, batch_size=size) as loader:
+        clips = floor_jobs(_record_requests(loader, videos))
+        floors = [clips[first : first + size] for first in range(0, len(clips), size)]
+        loader.set_epoch(0)
+        states = [loader.state_dict(), *(loader.state_dict() for _ in loader)][:-1]
+
+        def read(state: dict[str, object]) -> None:
+            loader.load_state_dict(state)
+            next(iter(loader))
+
+        contenders = {
+            OURS: [partial(read, state) for state in states],
+            FLOOR: [lambda jobs=jobs: [job() for job in jobs] for jobs in floors],
+        }
+        times = race(contenders, _ROUNDS_PER_ROUND * bench.rounds)
+    return times[OURS] / times[FLOOR]
 
 
 class _Clips(torch.utils.data.Dataset):

@@ -41,16 +41,21 @@ def compare_reads(
     With `keep_open`, each video is opened once, outside the timing.
     """
     make_jobs = _jobs_on_open_videos if keep_open else _jobs
-    contenders = {OURS: make_jobs(partial(open_ours, backend=bench.backend), requests)}
+    ours = make_jobs(partial(open_ours, backend=bench.backend), requests)
     notes: list[str] = []
-    contenders |= finalists(requests, heat, notes, make_jobs)
+    others = finalists(requests, heat, notes, make_jobs)
     if bench.on_cpu:
-        contenders[FLOOR] = floor_jobs(requests)
+        others[FLOOR] = floor_jobs(requests)
     else:
         notes.append(f"Wall time, with framefeed on {bench.backend} and the peers on the CPU")
-        Expected(requests[0]).require(OURS, contenders[OURS][0]())
+        Expected(requests[0]).require(OURS, ours[0]())
     clock = time.process_time if bench.on_cpu else time.perf_counter
-    return against_fastest(name, task, race(contenders, bench.rounds, clock), target, notes)
+    # In pairs: whoever follows a twin finds its code in the caches, which is worth up to a tenth.
+    duels = {each: race({OURS: ours, each: others[each]}, bench.rounds, clock) for each in others}
+    relative = {each: times[each] / times[OURS] for each, times in duels.items()}
+    closest = min(relative.keys() - {FLOOR}, key=relative.__getitem__)
+    times = {each: share * duels[closest][OURS] for each, share in ({OURS: 1} | relative).items()}
+    return against_fastest(name, task, times, target, notes)
 
 
 def against_fastest(

@@ -16,7 +16,7 @@ import numpy as np
 
 import framefeed as ff
 from benchmarks.inputs import CACHE, H264_256P, H264_720P, Recipe
-from benchmarks.loading import WORKERS, compare_loaders, open_loader
+from benchmarks.loading import WORKERS, compare_loaders, cpu_time_over_floor, open_loader
 from benchmarks.reading import FLOOR
 from benchmarks.results import Result
 from benchmarks.timing import OURS, race
@@ -52,6 +52,7 @@ def pack(bench: Bench) -> Iterator[Result]:
     same = compare_loaders(
         bench, "pack, same videos", task + "the packed videos", dataset, by_sample, target=2
     )
+    on_one_core = cpu_time_over_floor(bench, dataset, by_sample) if bench.on_cpu else None
     by_sample = [sources[sample.label] for sample in dataset]
     headline = compare_loaders(bench, "pack", task + "the folder", dataset, by_sample, target=8)
     headline.milliseconds.pop(FLOOR, None)  # it is the folder's
@@ -60,9 +61,11 @@ def pack(bench: Bench) -> Iterator[Result]:
     yield headline
     yield same
 
-    if same.over_floor is not None:
-        task = "The loader's time on the pack over the decode floor"
-        yield Result("pack, floor", task, same.over_floor, target=1.3, at_most=True)
+    if on_one_core is not None and same.over_floor is not None:
+        task = "The loader's time on the pack over the decode floor: "
+        alone, shared = "CPU time, no workers, batches of 8", "wall time, 2 workers, batches of 2"
+        yield Result("pack, floor", task + alone, on_one_core, target=1.3, at_most=True)
+        yield Result("pack, floor", task + shared, same.over_floor, target=1.3, at_most=True)
     size = report.packed_bytes / report.source_bytes
     yield Result("pack, size", "Bytes of the shards over the source's", size, 1.25, at_most=True)
     errors = [_mean_square_error(*pair) for pair in zip(originals, packed, strict=True)]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from benchmarks.floor import floor_jobs
 from benchmarks.reading import open_ours
 from benchmarks.request import serve
 from benchmarks.results import Result
-from benchmarks.timing import race
+from benchmarks.timing import Job, race
 from benchmarks.workloads import Bench, workload
 from benchmarks.workloads.decoding import dense_requests, sparse_requests
 
@@ -21,7 +23,21 @@ def threads(bench: Bench) -> Iterator[Result]:
         for count in (1, 2):
             opener = partial(open_ours, backend=bench.backend, threads=count)
             contenders[f"threads={count}"] = [partial(serve, opener, each) for each in requests]
+        twins = floor_jobs(requests), floor_jobs(requests)
+        contenders["floor"] = twins[0]
+        contenders["two floors"] = [partial(_at_once, *pair) for pair in zip(*twins, strict=True)]
         times = race(contenders, bench.rounds, time.perf_counter)
+        best = times["two floors"] / times["floor"] / 2
+        notes = [f"two bare decoders that share nothing reach {best:.2f} on this machine"]
         task = f"Wall time of the `{name}` request with `threads=2` over `threads=1`"
         ratio = times["threads=2"] / times["threads=1"]
-        yield Result(f"threads, {name}", task, ratio, 0.6, at_most=True, milliseconds=times)
+        yield Result(
+            f"threads, {name}", task, ratio, 0.6, at_most=True, milliseconds=times, notes=notes
+        )
+
+
+def _at_once(first: Job, second: Job) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        first()
+        other.result()

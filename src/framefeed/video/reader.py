@@ -99,7 +99,9 @@ class FrameReader:
 
     def _read_in_threads(self, runs: Sequence[Run], sink: Sink) -> None:
         count = planner.useful_threads(runs, self._threads)
-        threads_each = min(-(-self._threads // count), _MAX_THREADS_PER_DECODER)
+        threads_each = -(-self._threads // count)
+        if threads_each > 1:  # one of a decoder's threads is usually waiting for another's picture
+            threads_each = min(threads_each + 1, _MAX_THREADS_PER_DECODER)
         cursors = [self._new_cursor(threads_each) for _ in range(count)]
         pieces = iter(planner.spread(runs, count))  # a list's iterator may be shared by threads
 
