@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 from bisect import bisect_right
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
@@ -20,6 +21,18 @@ def floor_jobs(requests: list[Request]) -> list[Job]:
     """For each request, a job that does the least decoding that yields its frames."""
     streams = {source: _Stream(source) for source in {request.source for request in requests}}
     return [streams[request.source].job(request.indices) for request in requests]
+
+
+def floor_in_threads(requests: list[Request], threads: int) -> Job:
+    """One job for all the requests, which threads with decoders of their own take in turn."""
+    copies = [floor_jobs(requests) for _ in range(threads)]
+
+    def decode() -> None:
+        numbers = iter(range(len(requests)))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda jobs: [jobs[number]() for number in numbers], copies))
+
+    return decode
 
 
 class _Stream:

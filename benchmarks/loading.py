@@ -14,7 +14,7 @@ import torch
 import framefeed as ff
 from benchmarks import rivals
 from benchmarks.agreement import Expected
-from benchmarks.floor import floor_jobs
+from benchmarks.floor import floor_in_threads, floor_jobs
 from benchmarks.inputs import Recipe
 from benchmarks.reading import FLOOR, against_fastest, finalists
 from benchmarks.request import Opener, Request, serve
@@ -92,10 +92,10 @@ def compare_loaders(
         )
         _check_first_batch("DataLoader", next(iter(theirs)), requests)
         epochs = {OURS: [partial(run_first_epoch, ours)], rival: [partial(_consume, theirs)]}
+        if bench.on_cpu:
+            epochs[FLOOR] = [floor_in_threads(requests[::-1], WORKERS)]  # the largest first
         per_epoch = race(epochs, bench.rounds, time.perf_counter, wait_for_idle_workers)
     per_clip = {contender: total / len(requests) for contender, total in per_epoch.items()}
-    if bench.on_cpu:
-        per_clip[FLOOR] = race({FLOOR: floor_jobs(requests)}, rounds=1)[FLOOR] / WORKERS
     return against_fastest(name, task, per_clip, target, notes)
 
 

@@ -12,6 +12,7 @@ from benchmarks.results import SAVED, Result, Run, load
 from benchmarks.tables import tables
 
 DOCS = Path(__file__).parent.parent / "docs"
+_TICKS = (1, 2, 5, 10, 20, 50)
 
 
 def replace_block(page: str, name: str, content: str) -> str:
@@ -44,19 +45,25 @@ def conditions(runs: dict[str, Run]) -> str:
 def draw(races: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 1 + 0.42 * len(races)), dpi=130, layout="constrained")
+    races = sorted(races, key=lambda race: race.value)
+    figure = Figure(figsize=(7.5, 1 + 0.27 * len(races)), dpi=130, layout="constrained")
     axes = figure.subplots()
-    labels = [f"{race.name}\nvs {race.rival.partition(':')[0]}" for race in races]
-    bars = axes.barh(labels, [race.value for race in races], height=0.62, color="#2a6fbb")
-    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    axes.bar_label(bars, fmt="%.2f\N{MULTIPLICATION SIGN}", padding=4, bbox=backing)
+    labels = [f"{race.name} (vs {race.rival.partition(':')[0]})" for race in races]
+    colours = ["#2a6fbb" if race.value >= 1 else "#c8553d" for race in races]
+    axes.barh(labels, [race.value - 1 for race in races], left=1, height=0.62, color=colours)
+    for row, race in enumerate(races):
+        text = f"{race.value:.{2 if race.value < 10 else 0}f}\N{MULTIPLICATION SIGN}"
+        axes.text(1.04 * max(race.value, 1), row, text, va="center", fontsize=9)
+    axes.set_xscale("log")
+    axes.set_xticks(_TICKS, [str(tick) for tick in _TICKS])
+    axes.set_xlim(0.85 * min(races[0].value, 1), 1.6 * races[-1].value)
     axes.axvline(1, color="#333333", linestyle="--", linewidth=1)
     axes.invert_yaxis()
-    axes.margins(x=0.12)
+    axes.margins(y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0, labelsize=9)
     axes.set_title("framefeed's speed over the fastest peer's", loc="left")
-    axes.set_xlabel("Times as fast; the dashed line is the peer")
+    axes.set_xlabel("Times as fast, on a log scale; the dashed line is the peer")
     figure.savefig(path, metadata={"Software": None})
 
 

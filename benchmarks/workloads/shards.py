@@ -15,7 +15,7 @@ import torch
 import framefeed as ff
 from benchmarks import rivals
 from benchmarks.agreement import Expected
-from benchmarks.floor import floor_jobs
+from benchmarks.floor import floor_in_threads
 from benchmarks.loading import WORKERS, run_first_epoch, wait_for_idle_workers
 from benchmarks.reading import FLOOR, against_fastest, finalists
 from benchmarks.request import Opener, Request, serve
@@ -64,11 +64,11 @@ def shards(bench: Bench) -> Iterator[Result]:
                 if _check(name, batches, requests) != count:
                     raise SystemExit(f"{name} does not deliver the {count} clips of the shards.")
                 epochs[name] = [partial(_consume, batches)]
+            if bench.on_cpu:
+                epochs[FLOOR] = [floor_in_threads(requests * (count // len(requests)), WORKERS)]
             times = race(epochs, bench.rounds, time.perf_counter, wait_for_idle_workers)
 
     per_clip = {name: total / count for name, total in times.items()}
-    if bench.on_cpu:
-        per_clip[FLOOR] = race({FLOOR: floor_jobs(requests)}, rounds=1)[FLOOR] / WORKERS
     with_decoder = per_clip.pop("ClipDecoder")
     task = (
         "Shards of 4 s 427x240 VP9 WebM, every third frame, 224x224: `Loader` against `webdataset` "

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.floor import floor_jobs
+from benchmarks.floor import floor_in_threads, floor_jobs
 from benchmarks.reading import open_ours
 from benchmarks.request import serve
 from benchmarks.results import Result
-from benchmarks.timing import Job, race
+from benchmarks.timing import race
 from benchmarks.workloads import Bench, workload
 from benchmarks.workloads.decoding import dense_requests, sparse_requests
 
@@ -23,9 +22,8 @@ def threads(bench: Bench) -> Iterator[Result]:
         for count in (1, 2):
             opener = partial(open_ours, backend=bench.backend, threads=count)
             contenders[f"threads={count}"] = [partial(serve, opener, each) for each in requests]
-        twins = floor_jobs(requests), floor_jobs(requests)
-        contenders["floor"] = twins[0]
-        contenders["two floors"] = [partial(_at_once, *pair) for pair in zip(*twins, strict=True)]
+        contenders["floor"] = floor_jobs(requests)
+        contenders["two floors"] = [floor_in_threads([each, each], 2) for each in requests]
         times = race(contenders, bench.rounds, time.perf_counter)
         best = times["two floors"] / times["floor"] / 2
         notes = [f"two bare decoders that share nothing reach {best:.2f} on this machine"]
@@ -34,10 +32,3 @@ def threads(bench: Bench) -> Iterator[Result]:
         yield Result(
             f"threads, {name}", task, ratio, 0.6, at_most=True, milliseconds=times, notes=notes
         )
-
-
-def _at_once(first: Job, second: Job) -> None:
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(second)
-        first()
-        other.result()
