@@ -1,8 +1,10 @@
 """Leaving packets out, seeking, resuming and threading never change a pixel."""
 
+import io
 import os
 import random
 
+import av
 import numpy as np
 import pytest
 
@@ -150,3 +152,17 @@ def test_frames_that_nothing_needs_are_left_out(codec, suffix, monkeypatch):
         monkeypatch.setattr(CpuChannel, "send", counted)
         assert read_barcodes(video[[32]]) == [32]
     assert len(sent) < 28
+
+
+def test_leading_pictures_of_the_first_whole_group_are_read(tmp_path):
+    parameters = "keyint=12:min-keyint=12:open-gop=0:radl=2:b-adapt=0:log-level=none:pools=none"
+    whole = barcode_video(36, codec="hevc", options={"x265-params": parameters})
+    with av.open(io.BytesIO(whole)) as source, av.open(tmp_path / "late.mp4", "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for packet in list(source.demux())[5:-1]:
+            packet.stream = stream
+            output.mux(packet)
+
+    with ff.VideoDecoder(tmp_path / "late.mp4") as video:
+        assert read_barcodes(video[:]) == read_barcodes(decode_all(tmp_path / "late.mp4").frames)
+        assert video.keyframes[0] == 2

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from framefeed.errors import LimitError
 from framefeed.loading import libc
+from framefeed.video.memory import empty
 
 REGION_BYTES = 1 << 36
 _MAX_MAPPINGS = 512
@@ -36,7 +37,7 @@ class _Buffer:
     """Ordinary memory."""
 
     def __init__(self, size: int) -> None:
-        self._bytes = np.empty(size, np.uint8)
+        self._bytes = empty((size,), np.dtype(np.uint8), size)
         self.address, self.size = self._bytes.ctypes.data, size
         self.populated: set[int] = set()
 
