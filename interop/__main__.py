@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 import framefeed as ff
-from framefeed.datasets.datumaro import write_datumaro
+from framefeed.datasets.formats.datumaro import write_datumaro
 from interop import content, ours
 
 PLAIN = {"binary": ("datumaro_binary", None), "json": ("datumaro", None)}

@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 import framefeed as ff
-from framefeed.datasets import annotations as kinds
+from framefeed import annotations as kinds
 from interop import content
 
 SHAPES = {

@@ -11,17 +11,21 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "src" / "framefeed"
 
-_BASE = {"errors", "limits"}
-_VIDEO = _BASE | {"sources", "pixels", "backends", "video"}
-_DATASETS = _VIDEO | {"datasets"}
-_LIBRARY = _DATASETS | {"packing", "loading"}
+_BASE = {"errors", "limits", "_support"}
+_VIDEO = _BASE | {"sources", "pixels", "bitstream", "backends", "video"}
+_DATASETS = _VIDEO | {"annotations", "datasets"}
+_LIBRARY = _DATASETS | {"packing", "loading", "preview"}
 _PUBLIC = _LIBRARY | {"tools", "__init__"}
 MAY_IMPORT = {
     "errors": set(),
     "limits": {"errors"},
+    "_support": {"errors"},
+    "bitstream": _BASE,
+    "annotations": _BASE | {"pixels"},
+    "preview": _DATASETS | {"loading"},
     "sources": _BASE,
     "pixels": _BASE,
-    "backends": _BASE | {"pixels"},
+    "backends": _BASE | {"pixels", "bitstream"},
     "video": _VIDEO,
     "datasets": _DATASETS,
     "packing": _DATASETS,
@@ -56,7 +60,7 @@ def layers_imported(code, package):
 @pytest.mark.parametrize(
     ("code", "layers"),
     [
-        ("import numpy, framefeed.video.index", {"video"}),
+        ("import numpy, framefeed.video.index.tables", {"video"}),
         ("def lazily():\n from framefeed import loading", {"loading"}),
         ("from ..datasets import Sample", {"datasets"}),
         ("from framefeed import Loader", {"__init__"}),

@@ -1,8 +1,7 @@
 """Videos in, exact training batches out."""
 
-from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
-from framefeed.datasets import Dataset, Sample, open_dataset
-from framefeed.datasets.annotations import (
+from framefeed import preview  # noqa: F401 - registers the pictures that notebooks show
+from framefeed.annotations import (
     Annotation,
     AnnotationType,
     Bbox,
@@ -17,7 +16,9 @@ from framefeed.datasets.annotations import (
     Polygon,
     PolyLine,
 )
-from framefeed.datasets.datumaro import (
+from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
+from framefeed.datasets import Dataset, Sample, open_dataset
+from framefeed.datasets.formats.datumaro import (
     AlteredDataError,
     EncryptionError,
     MissingKeyError,
@@ -74,7 +75,7 @@ from framefeed.tools import (
     probe,
     sheet,
 )
-from framefeed.tools.probing import BackendReport, probe_backends
+from framefeed.tools.probe import BackendReport, probe_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
 from framefeed.video.audio import DamagedAudioError, NoAudioStreamError
 from framefeed.video.read_video import read_video, read_video_timestamps

@@ -35,6 +35,14 @@ class DamagedFrameError(VideoError):
     """A frame cannot be decoded correctly. The rest of the video may still be readable."""
 
 
+class NoAudioStreamError(VideoError, ValueError):
+    """The file has no audio stream."""
+
+
+class DamagedAudioError(VideoError):
+    """A stretch of sound cannot be decoded correctly. The rest may still be readable."""
+
+
 class FrameNotFoundError(FramefeedError, IndexError, ValueError):
     """The video has no frame at the requested index or time."""
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed.video.decoder import video_of
 from tests.backends.helpers import decoded, made, packets_of
 from tests.support import (
     COLOUR_TOLERANCE,
@@ -182,7 +183,7 @@ def test_a_channel_leaves_its_frames_on_the_device(backend, device, torch):
 def test_only_kept_frames_return_and_each_buffer_gets_its_packets(backend, codec):
     source = made(24, codec)
     with ff.VideoDecoder(source) as video:
-        shows = video._index.packet_frames.tolist()
+        shows = video_of(video).index.packet_frames.tolist()
     outs = {frame: np.zeros((144, 256, 3), np.uint8) for frame in (3, 4, 17, 18)}
     with ff.Channel(codec, backend=backend) as channel:
         for packet, frame in zip(packets_of(source), shows, strict=True):
@@ -209,7 +210,7 @@ def test_a_channel_goes_on_to_other_streams(backend):
 @pytest.mark.parametrize("file", ["h264_open_gop.mp4", "hevc_cra_rasl.mp4"])
 def test_a_batch_may_start_at_an_open_group(backend, file):
     with ff.VideoDecoder(CORPUS[file].path) as video:
-        packets, shows = list(video.packets()), video._index.packet_frames.tolist()
+        packets, shows = list(video.packets()), video_of(video).index.packet_frames.tolist()
         first = int(video.keyframes[1])
     tail = list(zip(packets, shows, strict=True))[shows.index(first) :]
     with ff.Channel(video.metadata.codec, backend=backend) as channel:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed.video.decoder import video_of
 from tests.backends.helpers import decoded, made, packets_of
 from tests.support import barcode_video, decode_all, read_barcodes
 
@@ -18,7 +19,7 @@ def open_groups(codec, frames=36):
     """The packets, and the frame that each shows. Three pictures lead each later keyframe."""
     options = {"x264-params": _OPEN} if codec == "h264" else {"x265-params": f"{_OPEN}:log-level=0"}
     with ff.VideoDecoder(barcode_video(frames, codec=codec, options=options)) as video:
-        return list(zip(video.packets(), video._index.packet_frames.tolist(), strict=True))
+        return list(zip(video.packets(), video_of(video).index.packet_frames.tolist(), strict=True))
 
 
 def kept(channel, packets, wanted):

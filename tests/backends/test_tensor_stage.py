@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from framefeed.pixels import FrameWriter
-from framefeed.pixels.formats import planar_format
+from framefeed.pixels.pixel_formats import planar_format
 from framefeed.pixels.tensors import Planes, TensorWriter
 from tests.pixels.random_cases import random_case
 from tests.support import level_errors

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -11,6 +12,8 @@ from tests.support import CORPUS, write_video
 from tests.support.commands import error_message, run_command
 
 BRIEFLY = {"seconds": 0.05, "workers": 0, "batch_size": 2}
+
+BENCH = sys.modules[ff.bench.__module__]  # in its package, the function hides it
 
 
 def test_the_stages_account_for_the_time(class_folder):
@@ -82,7 +85,7 @@ def test_packing_is_left_out_with_its_reason(reason, video_path, monkeypatch):
     if reason == "encrypted":
         monkeypatch.setattr(ff.Sample, "encrypted", True)
     else:
-        monkeypatch.setattr("framefeed.tools.benchmarking._MAX_TRIAL_PIXELS", 59 * 144 * 256)
+        monkeypatch.setattr(BENCH, "_MAX_TRIAL_PIXELS", 59 * 144 * 256)
 
     report = ff.bench([sample], **BRIEFLY)
 
@@ -111,7 +114,7 @@ def test_what_a_pack_would_lose_is_a_note_and_no_warning():
 
 @pytest.mark.parametrize(("before", "saved"), [(0.9, None), (1.05, None), (3.0, 2.0)])
 def test_only_a_clear_gain_pays_off(before, saved, video_path, monkeypatch):
-    monkeypatch.setattr("framefeed.tools.benchmarking._seconds_per_clip", lambda *_: [before, 1.0])
+    monkeypatch.setattr(BENCH, "_seconds_per_clip", lambda *_: [before, 1.0])
 
     gain = ff.bench(video_path, short_side=32, **BRIEFLY).packing
 

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
-from framefeed.datasets.annotations import kinds
-from framefeed.pixels.sheets import legible
+from framefeed.annotations import kinds
+from framefeed.preview.sheets import legible
 from tests.support import CORPUS, colour_error, read_barcode, write_video
 from tests.support.commands import error_message, run_command
 

@@ -140,7 +140,7 @@ def test_a_listing_says_what_it_rests_on(shards):
     (shards / "val/list.txt").write_text("7 0\n")
 
     def rests_on(source):
-        return {each.removeprefix(f"{shards}/") for each in scan_dataset(source)._listed_from}
+        return {each.removeprefix(f"{shards}/") for each in scan_dataset(source).listed_from}
 
     assert rests_on("train/1*.tar") == {"train/1*.tar", "train/10.tar"}
     assert rests_on("odd") == {"odd", "odd/{1}[2].tar"}

@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 import framefeed as ff
-from framefeed.datasets.annotations import Placement, from_json, to_json
-from framefeed.datasets.datumaro import open_datumaro
+from framefeed.annotations import Placement, from_json, to_json
+from framefeed.datasets.formats.datumaro import open_datumaro
 from tests.datumaro.helpers import DATA, SAMPLES, key_of
 
 _NUMBERS = [0, 1, 2, 4, 5, 6, 15, 16, 255, 2**16, 2**31 - 1, 2**31, 2**32 - 1]
@@ -61,8 +61,8 @@ def use(dataset):
         with contextlib.suppress(ff.DatasetError):  # a path that leads outside
             _ = sample.video
         _ = sample.media and sample.media.exists
-        if sample._timeline is not None:
-            sample._timeline.get(sample.anchor)
+        if sample.timeline is not None:
+            sample.timeline.get(sample.anchor)
         for annotation in sample.annotations:
             from_json(to_json(annotation.transformed(_CROP)))
 

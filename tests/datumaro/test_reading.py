@@ -10,8 +10,8 @@ import tracemalloc
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.annotations import from_json
-from framefeed.datasets.datumaro import is_datumaro
+from framefeed.annotations import from_json
+from framefeed.datasets.formats.datumaro import is_datumaro
 from interop import content, ours
 from tests.datumaro.fuzzing import fuzz
 from tests.datumaro.helpers import (
@@ -111,7 +111,7 @@ def test_workers_find_the_same_items_and_the_same_damage(tmp_path, beside_a_thre
         thread.join()
 
     assert [(s.anchor, len(s.annotations)) for s in dataset[::2]] == [(n, n) for n in range(5)]
-    assert [len(dataset[2]._timeline.get(n) or ()) for n in range(5)] == [0, 2, 0, 6, 0]
+    assert [len(dataset[2].timeline.get(n) or ()) for n in range(5)] == [0, 2, 0, 6, 0]
 
 
 def test_items_are_parsed_only_on_demand_and_share_nothing(tmp_path):

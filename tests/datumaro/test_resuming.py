@@ -43,7 +43,7 @@ def test_a_closed_decoder_stays_closed_and_holds_no_file(dataset):
     first = dataset[0].open()
     first[0]
     first.close()
-    assert first._source._opened is None
+    assert first._video.source._opened is None
     with dataset[1].open() as second:
         first.close()
         assert read_barcodes(second[1:3]) == read_barcodes(pickle.loads(pickle.dumps(second))[1:3])

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
-from framefeed.datasets.annotations import Placement
+from framefeed.annotations import Placement
 from tests.datumaro.helpers import annotation, image_media, open_sample, record, write_datum
 from tests.support import read_barcodes
 

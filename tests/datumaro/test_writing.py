@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import framefeed as ff
-from framefeed.datasets.datumaro.binary import writing
+from framefeed.datasets.formats.datumaro.binary import datum_writing
 from interop import content, ours
 from interop.content import KEY
 from tests.datumaro.helpers import DATA, SAMPLES, image_media, open_sample, record, write_datum
@@ -68,7 +68,7 @@ def test_whatever_is_written_is_read_back(items, infos, form, blob_bytes):
         for key, (place, fields, shapes) in items.items()
     ]
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writing, "BLOB_BYTES", blob_bytes)
+        patch.setattr(datum_writing, "BLOB_BYTES", blob_bytes)
         ff.write_datumaro(samples, folder, infos=infos, categories=["a"], **form)
         dataset = ff.open_dataset(folder, encryption_key=form.get("encryption_key"))
 

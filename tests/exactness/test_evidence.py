@@ -5,8 +5,10 @@ import pytest
 
 import framefeed as ff
 from framefeed.sources import as_source
-from framefeed.video.index import Evidence
-from framefeed.video.indexing import build_index
+from framefeed.video.decoder import decoder_of
+from framefeed.video.index.building import build_index
+from framefeed.video.index.tables import Evidence
+from framefeed.video.indexed_video import IndexedVideo
 from tests.support import REAL_VIDEOS, corpus_files, shared_path, write_video
 
 
@@ -14,7 +16,7 @@ def assert_same_whatever_the_evidence(given, evidences):
     with ff.VideoDecoder(given) as usual:
         for evidence in evidences:
             index = build_index(as_source(given), None, evidence)
-            with ff.VideoDecoder._from_index(as_source(given), index) as other:
+            with decoder_of(IndexedVideo(as_source(given), index)) as other:
                 assert dict(other.metadata) == dict(usual.metadata)
                 assert np.array_equal(other.timestamps, usual.timestamps)
                 assert np.array_equal(other.keyframes, usual.keyframes)

@@ -30,7 +30,7 @@ def in_forked_child(work):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize(("codec", "suffix"), [("h264", ".mp4"), ("h264", ".ts"), ("av1", ".mkv")])
 def test_parent_and_child_both_read_on_after_fork(tmp_path, codec, suffix, monkeypatch):
-    monkeypatch.setattr("framefeed.video.reader._MIN_THREADED_PIXELS", 0)
+    monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
     path = write_video(tmp_path / f"video{suffix}", 40, codec=codec)
     with ff.VideoDecoder(path, threads=2) as video:
         video[:]
@@ -66,7 +66,7 @@ def test_fork_while_another_thread_is_reading(video_path, monkeypatch):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_a_read_and_the_decoder_works_on(threads, monkeypatch):
-    monkeypatch.setattr("framefeed.video.reader._MIN_THREADED_PIXELS", 0)
+    monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
     written, write = [], FrameWriter.write
 
     def interrupting(self, frame, position):

@@ -101,7 +101,7 @@ def requests(rng, count):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_request_gives_the_pixels_of_a_full_decode(seed, monkeypatch):
-    monkeypatch.setattr("framefeed.video.reader._MIN_THREADED_PIXELS", 0)
+    monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
     rng = random.Random(seed)
     codec, settings = ENCODERS[seed % len(ENCODERS)]
     count, gop = rng.randint(20, 50), rng.choice([5, 12, 17, 100])

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed._support.jobs import TaskLostError
 from framefeed.cli import main
-from framefeed.datasets.parallel import TaskLostError
 from framefeed.integrations.ray import RayExecutor, read_clips, start_ray
 from tests.packing.helpers import contents
 from tests.support import read_barcodes
@@ -134,7 +134,7 @@ def test_the_commands_run_as_tasks(ray_tasks, class_folder, tmp_path, capsys, mo
 
     assert len(ray_tasks) > 7 and index.exists()
     sample = ff.open_dataset(tmp_path / "pack")[5]
-    assert sample._saved_index(None, sample._source(None)) is not None
+    assert sample.saved_index(None, sample.open_source(None)) is not None
     assert read_barcodes(sample.open()[3:5]) == [503, 504]
 
 

@@ -12,7 +12,7 @@ def _threads_of_this_test_only(monkeypatch):
     """An earlier HTTP read leaves fsspec's idle thread, which would turn each fork into a spawn."""
     earlier = set(threading.enumerate()) - {threading.current_thread()}
     monkeypatch.setattr(
-        "framefeed.loading.processes.active_count",
+        "framefeed.loading.workers.processes.active_count",
         lambda: len(set(threading.enumerate()) - earlier),
     )
 

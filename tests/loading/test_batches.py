@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.loading.index_cache import IndexCache
-from framefeed.video import decoder
+from framefeed.loading.reading.index_cache import IndexCache
+from framefeed.video import indexed_video
+from framefeed.video.decoder import video_of
 from tests.loading.helpers import Logged, contents, epochs, eventually, one, shown
 from tests.support import barcode_video, write_video
 
@@ -135,8 +136,10 @@ def test_the_next_epoch_is_read_ahead_and_only_by_workers(samples, tmp_path):
 
 
 def test_indexes_are_kept_until_the_file_changes(tmp_path, monkeypatch):
-    built, build = [], decoder.build_index
-    monkeypatch.setattr(decoder, "build_index", lambda *given: built.append(1) or build(*given))
+    built, build = [], indexed_video.build_index
+    monkeypatch.setattr(
+        indexed_video, "build_index", lambda *given: built.append(1) or build(*given)
+    )
     path = write_video(tmp_path / "video.mp4", 2)
     loader = ff.Loader([ff.Sample(path)], workers=0)
     assert [shown(batch.frames) for _ in range(2) for batch in loader] == [[[0, 1]]] * 2
@@ -146,7 +149,7 @@ def test_indexes_are_kept_until_the_file_changes(tmp_path, monkeypatch):
 
 
 def test_the_index_cache_keeps_to_its_bound(video_path):
-    index = ff.VideoDecoder(video_path)._index
+    index = video_of(ff.VideoDecoder(video_path)).index
     cache = IndexCache(2 * index.nbytes)
     for key in "abac":
         cache.put(key, index)

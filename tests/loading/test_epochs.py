@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import framefeed as ff
-from framefeed.loading.order import Order, Place
+from framefeed.loading.order.steps import Order, Place
 from tests.loading.helpers import AUGMENT, Logged, contents, epochs, run_script
 
 

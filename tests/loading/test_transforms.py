@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.loading import reader
+from framefeed.loading.reading import sample_reader
 from tests.loading.helpers import one, shown
 from tests.support import torch_resize
 
@@ -28,7 +28,7 @@ def drawn_views(sample, monkeypatch):
 
     def draw(transform):
         monkeypatch.setattr(
-            reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
+            sample_reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
         )
         return one(sample, ff.RandomClip(1, views=400), transform=transform).annotations[0]
 
@@ -65,7 +65,7 @@ def test_resize(sample, size, expected):
 
 def test_random_transforms_cut_what_their_geometry_says(sample, monkeypatch):
     monkeypatch.setattr(
-        reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
+        sample_reader, "output_annotations", lambda _, frames, views, _sampler: views[None]
     )
     steps = [ff.RandomResizedCrop(32, interpolation="bicubic"), ff.RandomHorizontalFlip()]
     batch = one(sample, ff.RandomClip(2, views=6), transform=steps)

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.loading import libc
-from framefeed.loading.pool import Pool
+from framefeed.loading.workers import libc
+from framefeed.loading.workers.pool import Pool
 from tests.loading.helpers import epochs, eventually, is_running, run_script, shown, start_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
@@ -255,7 +255,7 @@ def test_workers_outlive_the_thread_that_started_them(samples):
 
 
 def test_quick_samples_share_a_task_and_give_the_same_batches(samples, monkeypatch):
-    monkeypatch.setattr("framefeed.loading.feeds._TASK_SECONDS", 1e6)
+    monkeypatch.setattr("framefeed.loading.workers.prefetch._TASK_SECONDS", 1e6)
     sizes, submit = [], Pool.submit
 
     def counting(self, task, receiver):

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
-from framefeed.datasets.annotations import Bbox, Caption, Mask, Points
-from framefeed.datasets.datumaro import generate_key, write_datumaro
+from framefeed.annotations import Bbox, Caption, Mask, Points
+from framefeed.datasets.formats.datumaro import generate_key, write_datumaro
 from tests.datumaro.test_training import write_photo_set
 from tests.packing.helpers import barcodes, members
 from tests.support import CORPUS, read_barcodes, render, write_video

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.annotations import Bbox
+from framefeed.annotations import Bbox
 from tests.packing.helpers import barcodes, members
 from tests.support import barcode_video
 
@@ -26,7 +26,7 @@ def make(out):
     first, second = (barcode_video(10, first=n, size=(96, 128)) for n in (0, 100))
     frame = ff.Sample(second, key="frame", anchor=3, frame_range=(3, 4))
     frame.annotations, frame.subset = [Bbox(8, 4, 20, 10, label=1)], "val"
-    frame._timeline = {3: frame.annotations, 4: [Bbox(10, 4, 20, 10)]}
+    frame.timeline = {3: frame.annotations, 4: [Bbox(10, 4, 20, 10)]}
     fields = {"txt": "a caption", "action": np.arange(3), "fps": 25}
     samples = [
         ff.Sample(first, key="dog/v1.2", label=1, fields=fields),
@@ -45,14 +45,14 @@ def test_it_is_read(tmp_path, indexed):
     plain, frame, camera = dataset
 
     assert dataset.classes == ["cat", "dog"]
-    assert (plain._saved_index(None, plain._source(None)) is not None) == indexed
+    assert (plain.saved_index(None, plain.open_source(None)) is not None) == indexed
     assert (plain.key, plain.label, barcodes(plain)) == ("dog/v1.2", 1, list(range(10)))
     np.testing.assert_equal(
         dict(plain.fields), {"txt": "a caption", "action": [0, 1, 2], "fps": 25}
     )
     assert (frame.anchor, frame.subset) == (3, "val")
     assert frame.annotations == [Bbox(4, 2, 10, 5, label=1)]
-    assert (frame._timeline.get(4), frame._timeline.get(5)) == ([Bbox(5, 2, 10, 5)], None)
+    assert (frame.timeline.get(4), frame.timeline.get(5)) == ([Bbox(5, 2, 10, 5)], None)
     assert (camera.key, camera.label.tolist(), camera.frame_range) == (None, [1, 1], (2, 6))
     assert barcodes(camera, "left") == barcodes(frame) == list(range(100, 110))
 

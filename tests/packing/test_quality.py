@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.packing.encoder import Encoder
+from framefeed.packing.transcode.encoder import Encoder
 from tests.packing.helpers import members
 
 SIZE = 144, 192

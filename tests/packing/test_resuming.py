@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.parallel import TaskLostError
+from framefeed._support.jobs import TaskLostError
 from framefeed.packing import staging
 from tests.packing.helpers import barcodes, contents, stamps
 

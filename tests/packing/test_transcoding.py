@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import framefeed as ff
-from framefeed.packing.pictures import packed_size
+from framefeed.packing.transcode.picture_conversion import packed_size
 from tests.packing.helpers import members
 from tests.support import (
     COLOUR_TOLERANCE,

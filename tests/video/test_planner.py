@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framefeed.video.index import Evidence, VideoIndex
-from framefeed.video.planner import Run, cost, join, plan, spread, useful_threads
+from framefeed.video.decoding.planner import Run, cost, join, plan, spread, useful_threads
+from framefeed.video.index.tables import Evidence, VideoIndex
 
 
 def index_of(stored_order, entries):

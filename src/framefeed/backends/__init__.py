@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from framefeed.backends.base import (
+from framefeed.backends.choice import backend_name, get_video_backend, set_video_backend
+from framefeed.backends.cpu import CpuChannel
+from framefeed.backends.fallback import BackendWarning
+from framefeed.backends.protocol import (
     CodecSpec,
     PacketChannel,
     PacketRejectedError,
     UnsupportedStreamError,
 )
-from framefeed.backends.choice import backend_name, get_video_backend, set_video_backend
-from framefeed.backends.cpu import CpuChannel
-from framefeed.backends.fallback import BackendWarning
 
 __all__ = [
     "BackendWarning",

@@ -6,7 +6,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from framefeed.backends.base import forked_error
+from framefeed.backends.protocol import forked_error
 from framefeed.errors import OptionError, OptionTypeError
 
 BACKENDS = ("CPU", "CUDA", "Ascend")

@@ -13,7 +13,7 @@ from av.codec.context import Flags
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.base import CodecSpec
+from framefeed.backends.protocol import CodecSpec
 from framefeed.limits import PICTURE_PIXELS
 
 # These hide errors unless told to stop at them; the others flag the frames that they patch up.

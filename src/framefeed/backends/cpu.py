@@ -9,8 +9,8 @@ from typing import Any, cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.base import CodecSpec, PacketRejectedError
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
+from framefeed.backends.protocol import CodecSpec, PacketRejectedError
 
 _DECODER_NAMES = {"av1": "libdav1d"}
 

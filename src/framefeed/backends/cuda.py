@@ -14,15 +14,15 @@ import av
 from av.codec import hwaccel
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.base import (
+from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
+from framefeed.backends.protocol import (
     CodecSpec,
     PacketRejectedError,
     UnsupportedStreamError,
     forked_error,
 )
-from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
 from framefeed.errors import BackendError
-from framefeed.pixels.formats import planar_format
+from framefeed.pixels.pixel_formats import planar_format
 
 _CODECS = frozenset(
     {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4", "vc1", "wmv3"}

@@ -15,7 +15,7 @@ from framefeed.backends.ascend.session import RgbPicture
 from framefeed.errors import BackendError, OptionError
 from framefeed.pixels import FrameWriter, Geometry, Pixels
 from framefeed.pixels.colour import FULL_RANGE
-from framefeed.pixels.formats import PlanarFormat
+from framefeed.pixels.pixel_formats import PlanarFormat
 from framefeed.pixels.tensors import Planes, TensorWriter
 
 Picture: TypeAlias = VideoFrame | RgbPicture

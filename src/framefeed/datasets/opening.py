@@ -9,16 +9,14 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from framefeed.datasets import locations
-from framefeed.datasets.base import Dataset, warn
-from framefeed.datasets.folder import FolderDataset, VideosDataset, is_video_name
-from framefeed.datasets.lists import ListDataset
-from framefeed.datasets.locations import PathLike
-from framefeed.datasets.shards import ShardDataset
-from framefeed.datasets.shards.compressed import is_archive
-from framefeed.datasets.shards.grouping import is_shard_name
-from framefeed.datasets.shards.tar import BLOCK
-from framefeed.datasets.texts import Texts
+from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.formats.folder import FolderDataset, VideosDataset, is_video_name
+from framefeed.datasets.formats.lists import ListDataset
+from framefeed.datasets.formats.shards import ShardDataset
+from framefeed.datasets.formats.shards.compressed import is_archive
+from framefeed.datasets.formats.shards.grouping import is_shard_name
+from framefeed.datasets.formats.shards.tar import BLOCK
+from framefeed.datasets.string_table import Texts
 from framefeed.errors import (
     DatasetError,
     FramefeedError,
@@ -26,10 +24,11 @@ from framefeed.errors import (
     OptionTypeError,
     SourceNotFoundError,
 )
-from framefeed.sources import as_source, is_url, redact
+from framefeed.sources import as_source, is_url, locations, redact
+from framefeed.sources.locations import PathLike
 
 if TYPE_CHECKING:
-    from framefeed.datasets.datumaro import KeyLike
+    from framefeed.datasets.formats.datumaro import KeyLike
 
 _UNFINISHED_PACK = ".framefeed-packing"
 _REMOTE_THREADS = 8
@@ -87,7 +86,7 @@ def scan_dataset(
     coordinates: str = "upright",
 ) -> Dataset:
     """`open_dataset`, but from the files themselves even where there is a saved index."""
-    from framefeed.datasets.datumaro import is_datumaro, open_datumaro
+    from framefeed.datasets.formats.datumaro import is_datumaro, open_datumaro
 
     patterns = locations.as_patterns(source)
     root = None if root is None else locations.as_text(root, "root")
@@ -114,7 +113,7 @@ def scan_dataset(
     if encryption_key is not None or coordinates != "upright":
         option = "coordinates" if encryption_key is None else "encryption_key"
         raise OptionError(f"{redact(dataset.name)}: not a Datumaro dataset. Leave {option} out.")
-    dataset.name, dataset._listed_from = redact(dataset.name), Texts(consulted)
+    dataset.name, dataset.listed_from = redact(dataset.name), Texts(consulted)
     return dataset
 
 

@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
-from framefeed.video.index import VideoIndex
+from framefeed.video.decoder import decoder_of
+from framefeed.video.index.tables import VideoIndex
+from framefeed.video.indexed_video import IndexedVideo
 
 FrameRange: TypeAlias = tuple[int, int | None]
 
@@ -30,6 +32,15 @@ class Sample:
         anchor: The frame, counted in the whole video, around which `Window` reads. For named
             videos it may be a dict by name.
     """
+
+    subset: str | None = None
+    """The part of its dataset that it belongs to, where the format says."""
+
+    frame_step: int = 1
+    """Samplers see only every so many frames of `frame_range`."""
+
+    timeline: Any = None
+    """The annotations of its video's other frames, if it stands for one annotated frame."""
 
     def __init__(
         self,
@@ -54,7 +65,7 @@ class Sample:
         if isinstance(video, Mapping) and not all(isinstance(name, str) for name in video):
             raise OptionTypeError(f"{self!r}: the names of videos must be text. Use str() on them.")
         for option, given in (("frame_range", frame_range), ("anchor", anchor)):
-            if isinstance(given, Mapping) and (unknown := set(given) - set(self._names)):
+            if isinstance(given, Mapping) and (unknown := set(given) - set(self.video_names)):
                 raise OptionError(
                     f"{self!r}: {option} names {sorted(unknown)}, which are not among its videos."
                 )
@@ -67,9 +78,16 @@ class Sample:
         self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
     ) -> VideoDecoder:
         """A decoder of the whole video. `name` chooses among several."""
-        source = self._source(name)
-        index = self._saved_index(name, source)
-        return VideoDecoder._from_index(source, index, backend=backend, threads=threads)
+        return decoder_of(self.open_indexed(name, backend=backend, threads=threads))
+
+    def open_indexed(
+        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+    ) -> IndexedVideo:
+        """`open`, for the library's own layers."""
+        source = self.open_source(name)
+        return IndexedVideo(
+            source, self.saved_index(name, source), backend=backend, threads=threads
+        )
 
     @property
     def encrypted(self) -> bool:
@@ -78,13 +96,13 @@ class Sample:
         return any(isinstance(video, Source) and video.encrypted for video in videos)
 
     @property
-    def _names(self) -> list[str | None]:
+    def video_names(self) -> list[str | None]:
         """The names of the videos; `[None]` for a single one without a name."""
         return list(self.video) if isinstance(self.video, Mapping) else [None]
 
-    def _source(self, name: str | None) -> Source:
+    def open_source(self, name: str | None) -> Source:
         """The bytes of one video, for the caller to close."""
-        names = self._names
+        names = self.video_names
         if name is None and len(names) == 1:
             name = names[0]
         if name not in names:
@@ -92,7 +110,7 @@ class Sample:
             raise OptionError(f"{self!r} has no video named {name!r}. {choice}.")
         return as_source(self.video[str(name)] if isinstance(self.video, Mapping) else self.video)
 
-    def _saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
+    def saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
         """A stored index that is known to describe `source` as it is now. Subclasses have them."""
         return None
 

@@ -17,15 +17,15 @@ from unittest.mock import patch
 import numpy as np
 from numpy.typing import DTypeLike
 
+from framefeed._support.arguments import check_dataset, one_of, whole
+from framefeed._support.jobs import TaskLostError
 from framefeed.datasets import Sample
-from framefeed.datasets.parallel import TaskLostError
 from framefeed.errors import BackendError, FramefeedError
 from framefeed.loading import WorkerError
-from framefeed.loading.audio import AudioLike
 from framefeed.loading.batch import PER_VIDEO
-from framefeed.loading.checks import check_dataset, one_of, whole
-from framefeed.loading.order import Order, Place
-from framefeed.loading.reader import Item, Request, SampleReader
+from framefeed.loading.order.steps import Order, Place
+from framefeed.loading.reading.clip_audio import AudioLike
+from framefeed.loading.reading.sample_reader import Item, Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 

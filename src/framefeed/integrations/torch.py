@@ -7,12 +7,12 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from framefeed._support.arguments import check_dataset, whole
 from framefeed.datasets import Sample
-from framefeed.loading.audio import AudioLike
 from framefeed.loading.batch import PER_VIDEO, to_tensors, unnamed
-from framefeed.loading.checks import check_dataset, whole
-from framefeed.loading.order import Draw
-from framefeed.loading.reader import INDEX_CACHE_BYTES, Item, Request, SampleReader
+from framefeed.loading.order.steps import Draw
+from framefeed.loading.reading.clip_audio import AudioLike
+from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, Item, Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 

@@ -10,13 +10,13 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 from framefeed.datasets import Sample
-from framefeed.datasets.shards.grouping import camera_names, video_fields
-from framefeed.datasets.shards.notes import SAMPLE_NOTE, parse_note
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
+from framefeed.datasets.formats.shards.grouping import camera_names, video_fields
 from framefeed.errors import DatasetError
-from framefeed.loading.audio import AudioLike
 from framefeed.loading.batch import PER_VIDEO, unnamed
-from framefeed.loading.order import Draw
-from framefeed.loading.reader import Item, SampleReader
+from framefeed.loading.order.steps import Draw
+from framefeed.loading.reading.clip_audio import AudioLike
+from framefeed.loading.reading.sample_reader import Item, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 from framefeed.sources import BufferSource, redact

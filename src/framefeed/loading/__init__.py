@@ -2,7 +2,6 @@
 
 from framefeed.loading.batch import Batch
 from framefeed.loading.loader import Loader
-from framefeed.loading.pool import WorkerError
 from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames, Window
 from framefeed.loading.transforms import (
     CenterCrop,
@@ -13,6 +12,7 @@ from framefeed.loading.transforms import (
     Resize,
     ThreeCrop,
 )
+from framefeed.loading.workers.pool import WorkerError
 
 __all__ = [
     "Batch",

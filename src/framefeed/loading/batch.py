@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from framefeed._support.notebook import notebook_png
 from framefeed.errors import BackendError, OptionError
-from framefeed.loading.audio import stack_padded
-from framefeed.loading.reader import Arrays, Item, Name
+from framefeed.loading.reading.clip_audio import stack_padded
+from framefeed.loading.reading.sample_reader import Arrays, Item, Name
 from framefeed.pixels import Pixels
 
 PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
@@ -67,10 +68,7 @@ class Batch:
         return f"<Batch of {len(self)}: frames {_describe(self.frames)}>"
 
     def _repr_png_(self) -> bytes | None:
-        """What a notebook shows."""
-        from framefeed.loading.preview import batch_png
-
-        return batch_png(self)
+        return notebook_png(self)
 
 
 def import_torch() -> Any:

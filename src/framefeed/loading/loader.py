@@ -11,27 +11,27 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from framefeed._support.arguments import check_dataset, one_of, positive, whole
 from framefeed.backends import get_video_backend
 from framefeed.backends.choice import device_of
 from framefeed.backends.pictures import torch_device
 from framefeed.datasets import Sample
 from framefeed.errors import FramefeedError
-from framefeed.loading.audio import AudioLike
 from framefeed.loading.batch import Batch, Legend, emptied
-from framefeed.loading.checks import check_dataset, one_of, positive, whole
 from framefeed.loading.devices import MAX_DEFAULT_WORKERS, DeviceBuffers, loader_backend
-from framefeed.loading.feeds import Delivery, Prefetcher, read_here
-from framefeed.loading.job import Job, Skipped
-from framefeed.loading.memory import PrivateBuffers
-from framefeed.loading.order import Order, Place
-from framefeed.loading.pool import Pool, WorkerError
-from framefeed.loading.processes import start_methods
-from framefeed.loading.ranks import default_workers, find_rank
-from framefeed.loading.reader import INDEX_CACHE_BYTES, SampleReader
+from framefeed.loading.order.ranks import default_workers, find_rank
+from framefeed.loading.order.state import load_state, save_state
+from framefeed.loading.order.steps import Order, Place
+from framefeed.loading.reading.clip_audio import AudioLike
+from framefeed.loading.reading.job import Job, Skipped
+from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleReader
 from framefeed.loading.samplers import SamplerLike
-from framefeed.loading.sharing import Grouper
-from framefeed.loading.state import load_state, save_state
 from framefeed.loading.transforms import TransformLike
+from framefeed.loading.workers.pool import Pool, WorkerError
+from framefeed.loading.workers.prefetch import Delivery, Prefetcher, read_here
+from framefeed.loading.workers.processes import start_methods
+from framefeed.loading.workers.shared_memory import PrivateBuffers
+from framefeed.loading.workers.video_groups import Grouper
 
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
+from framefeed._support.arguments import positive, whole
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
-from framefeed.loading.checks import positive, whole
 from framefeed.video import selection
 from framefeed.video.selection import _TIME_SLACK as _TIME_SLACK
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from framefeed._support.arguments import one_of, positive, whole
 from framefeed.errors import OptionError, OptionTypeError
-from framefeed.loading.checks import one_of, positive, whole
 from framefeed.pixels.options import INTERPOLATIONS, shorter_side_size
-from framefeed.video import VideoDecoder, VideoMetadata
+from framefeed.video import VideoMetadata
+from framefeed.video.indexed_video import IndexedVideo
 
 Size: TypeAlias = int | Sequence[int]
 ClipFunction: TypeAlias = Callable[[NDArray[Any], Generator], Any]
@@ -49,7 +50,7 @@ class View(NamedTuple):
 
 class Transform(ABC):
     @abstractmethod
-    def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
         """What becomes of one view."""
 
 
@@ -68,7 +69,7 @@ class Resize(Transform):
         if not callable(self.size):
             self.size = _size(self.size)
 
-    def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
         size = _size(self.size(video.metadata)) if callable(self.size) else self.size
         height, width = shorter_side_size(*view.size, size) if isinstance(size, int) else size
         return [view.resized((height, width), self.interpolation)]
@@ -85,7 +86,7 @@ class _Crop(Transform):
     def _corners(self, down: int, across: int, rng: Generator) -> list[tuple[int, int]]:
         """The (top, left) of each crop, given the pixels to spare in each direction."""
 
-    def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
         down, across = view.size[0] - self._size[0], view.size[1] - self._size[1]
         if down < 0 or across < 0:
             raise OptionError(
@@ -141,7 +142,7 @@ class RandomResizedCrop(Transform):
         )
         self.interpolation = _interpolation(self.interpolation)
 
-    def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
         part = view.cropped(*self._box(*view.size, rng))
         return [part.resized(self._size, self.interpolation)]
 
@@ -170,7 +171,7 @@ class RandomHorizontalFlip(Transform):
         if not isinstance(self.p, numbers.Real) or not 0 <= float(self.p) <= 1:
             raise OptionError(f"{self!r}: p must be from 0 to 1.")
 
-    def _apply(self, view: View, video: VideoDecoder, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
         return [view._replace(flip=not view.flip) if rng.random() < self.p else view]
 
 
@@ -216,9 +217,9 @@ class Pipeline(NamedTuple):
                 )
         return pipeline
 
-    def draw(self, video: VideoDecoder, rng: Generator) -> list[View]:
+    def draw(self, video: IndexedVideo, rng: Generator) -> list[View]:
         """The views of one clip."""
-        geometry = video._index.info.geometry
+        geometry = video.geometry
         views = [View.whole(geometry.height, geometry.width)]
         for step in self.geometric:
             views = [after for view in views for after in step._apply(view, video, rng)]

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from framefeed.annotations import Placement
 from framefeed.datasets import Sample
-from framefeed.datasets.annotations import Placement
-from framefeed.datasets.packed_annotations import annotation_entries
-from framefeed.datasets.shards import MemberFields
-from framefeed.datasets.shards.fields import decode_field
-from framefeed.datasets.shards.grouping import camera_names
-from framefeed.datasets.shards.notes import NOTE_VERSION, SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.packed_annotations import annotation_entries
+from framefeed.datasets.formats.shards import MemberFields
+from framefeed.datasets.formats.shards.fields import decode_field
+from framefeed.datasets.formats.shards.grouping import camera_names
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.packing.files import pieces
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 
+from framefeed._support.jobs import ProcessExecutor, TaskLostError
+from framefeed._support.mapping import ordered_map
+from framefeed.annotations.fitting import check_picture
 from framefeed.datasets import Sample
-from framefeed.datasets.annotations.fitting import check_picture
-from framefeed.datasets.mapping import ordered_map
-from framefeed.datasets.parallel import ProcessExecutor, TaskLostError
 from framefeed.errors import DatasetError
 from framefeed.packing import staging
 from framefeed.packing.files import partial_file
-from framefeed.packing.folder import PackFolder
 from framefeed.packing.manifest import ShardRecord, shard_name
+from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.plan import Entry, Unit, Video, digest_of
-from framefeed.packing.shard import Ready, ShardWriter, problem_of
+from framefeed.packing.shard_writer import Ready, ShardWriter, problem_of
 from framefeed.packing.staging import Settings, Staged, Task
 from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource
@@ -78,7 +78,7 @@ class Packer:
     def _tasks(self, units: list[Unit]) -> Iterator[Task]:
         for unit in units:
             for video, (position, name) in unit.videos().items():
-                source = self._dataset[position]._source(name)
+                source = self._dataset[position].open_source(name)
                 if isinstance(source, FileObjectSource):  # it cannot travel to another process
                     source = BufferSource(source.read(0, source.size), source.name)
                 path = staging.staged_path(self._folder.work, video, self._settings)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from framefeed._support.mapping import ordered_map
 from framefeed.datasets import Sample
-from framefeed.datasets.mapping import ordered_map
 from framefeed.errors import FramefeedError, OptionError, OptionTypeError
 from framefeed.packing.files import is_remote, outermost, pieces
 from framefeed.packing.members import MemberKeys, Members
@@ -146,7 +146,7 @@ class _Given:
 
 
 def _identify(given: _Given) -> Video:
-    with closing(given.sample._source(given.name)) as source:
+    with closing(given.sample.open_source(given.name)) as source:
         whole = outermost(source)
         # The name of a URL hides its query, which may be all that tells two videos apart.
         place = f"{source.name}\n{getattr(whole, 'url', '')}" if source.fingerprint else ""
@@ -161,7 +161,7 @@ def _look(
         return Entry(position, None, "", {}, b"unreadable", str(sample))
     digest = hashlib.sha256(ascii(sample.key).encode())
     try:
-        videos = {name: identify(_Given(sample, name)) for name in sample._names}
+        videos = {name: identify(_Given(sample, name)) for name in sample.video_names}
     except FramefeedError as error:
         return Entry(position, sample.key, "", {}, digest.digest(), str(error))
     members = Members(sample, "", dict.fromkeys(videos, "mp4"))

@@ -15,13 +15,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from framefeed.datasets.folder import VIDEO_EXTENSIONS
+from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.errors import DatasetError, LimitError, VideoError
 from framefeed.packing.files import is_remote, partial_file, pieces, publish, write_whole
 from framefeed.packing.plan import Video
-from framefeed.packing.transcoding import transcode
+from framefeed.packing.transcode.transcoder import transcode
 from framefeed.sources import FileSource, Source
-from framefeed.video import VideoDecoder
+from framefeed.video.indexed_video import IndexedVideo
 
 _EXTENSIONS = {
     **{"matroska": "mkv", "mpegts": "ts", "mpeg": "mpg", "mpegvideo": "m2v", "asf": "wmv"},
@@ -120,7 +120,7 @@ def _stage(source: Source, path: Path, settings: Settings) -> Staged:
             if is_remote(source):  # one long request instead of many short ones
                 result = stack.enter_context(partial_file(path.parent))
                 source = _download(source, result)
-            with VideoDecoder(source, backend="CPU", threads=1) as video:
+            with IndexedVideo(source, backend="CPU", threads=1) as video:
                 staged = _describe(video)
                 if settings.transcode:
                     result = stack.enter_context(partial_file(path.parent))
@@ -149,17 +149,17 @@ def _download(source: Source, path: Path) -> Source:
     return local
 
 
-def _describe(video: VideoDecoder) -> Staged:
+def _describe(video: IndexedVideo) -> Staged:
     about = video.metadata
     extension = video.name.rpartition(".")[2].lower()
     if extension not in VIDEO_EXTENSIONS:
         extension = _EXTENSIONS.get(about.container, about.container.removesuffix("_pipe"))
     return Staged(
         extension=extension,
-        bytes=video._source.size,
+        bytes=video.source.size,
         num_frames=about.num_frames,
         source_size=(about.height, about.width),
-        source_rotation=video._index.info.geometry.rotation,
+        source_rotation=video.geometry.rotation,
         size=(about.height, about.width),
         losses=["a file that ends early is packed as far as it goes"] * about.truncated,
     )

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
 from framefeed.pixels.colour import colour_rows
-from framefeed.pixels.formats import PlanarFormat, Upsampling
+from framefeed.pixels.frame_writer import _stored_axes
 from framefeed.pixels.options import Geometry, Pixels
-from framefeed.pixels.writer import _stored_axes
+from framefeed.pixels.pixel_formats import PlanarFormat, Upsampling
 
 _Filter = tuple[Any, Any]  # for each output, the samples that it reads and their weights
 _Kind = tuple[PlanarFormat, int, int]  # and the height and width

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
 from framefeed.errors import OptionTypeError
-from framefeed.sources.base import Source
+from framefeed.sources.guarded_stream import GuardedStream
 from framefeed.sources.local import BufferSource, FileObjectSource, FileSource
 from framefeed.sources.remote import RemoteSource, glob_urls, is_url, is_url_pattern, redact
-from framefeed.sources.stream import GuardedStream
+from framefeed.sources.source import Source
 
 SourceLike: TypeAlias = (
     "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source"

@@ -9,7 +9,7 @@ import threading
 from typing import Any, NoReturn, Self
 
 from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError
-from framefeed.sources.base import Source
+from framefeed.sources.source import Source
 
 # Decoders that share a file object share its position, so they share a lock as well.
 _position_lock = threading.RLock()

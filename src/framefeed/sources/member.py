@@ -6,7 +6,7 @@ import copy
 from typing import Self
 
 from framefeed.errors import SourceError
-from framefeed.sources.base import Source
+from framefeed.sources.source import Source
 
 
 class MemberSource(Source):

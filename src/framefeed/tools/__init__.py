@@ -1,14 +1,14 @@
 """The functions behind the commands. Each returns a report and prints nothing."""
 
-from framefeed.tools.benchmarking import BenchReport, bench
+from framefeed.tools.bench import BenchReport, bench
+from framefeed.tools.check import check
 from framefeed.tools.check_report import CheckReport
-from framefeed.tools.checking import check
-from framefeed.tools.contact_sheet import SheetReport, sheet
-from framefeed.tools.conversion import convert
-from framefeed.tools.demonstration import DemoReport, demo
-from framefeed.tools.indexing import IndexReport, index
-from framefeed.tools.packing import PackReport, pack
-from framefeed.tools.probing import ProbeReport, probe
+from framefeed.tools.convert import convert
+from framefeed.tools.demo import DemoReport, demo
+from framefeed.tools.index import IndexReport, index
+from framefeed.tools.pack import PackReport, pack
+from framefeed.tools.probe import ProbeReport, probe
+from framefeed.tools.sheet import SheetReport, sheet
 
 __all__ = [
     "BenchReport",

@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
+from framefeed._support.arguments import check_dataset
 from framefeed.datasets import Dataset, Sample
 from framefeed.errors import DatasetError, SourceError
-from framefeed.loading.checks import check_dataset
 from framefeed.tools.inputs import is_encrypted, shares_videos
 
 _FORMAT_VERSION = 1
@@ -116,7 +116,7 @@ class _Selection(Dataset):
     def __init__(self, dataset: Sequence[Sample], positions: np.ndarray) -> None:
         self.name = f"the usable part of {getattr(dataset, 'name', 'a dataset')}"
         self.classes = getattr(dataset, "classes", [])
-        self._shares_videos = shares_videos(dataset)
+        self.shares_videos = shares_videos(dataset)
         self.encrypted = is_encrypted(dataset)
         self._dataset, self._positions = dataset, positions
         for name in _DESCRIPTIONS:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from framefeed._support.arguments import check_dataset
 from framefeed.datasets import Sample, open_dataset
 from framefeed.errors import DatasetError, FramefeedError, OptionTypeError
-from framefeed.loading.checks import check_dataset
 from framefeed.video import VideoDecoder
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -50,7 +50,7 @@ def _is_video(path: PathLike) -> bool:
 
 
 def shares_videos(dataset: Sequence[Sample]) -> bool:
-    return type(dataset) in (list, tuple) or getattr(dataset, "_shares_videos", False)
+    return type(dataset) in (list, tuple) or getattr(dataset, "shares_videos", False)
 
 
 def is_encrypted(dataset: Sequence[Sample]) -> bool:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefeed._support.jobs import beat
 from framefeed.datasets import Sample
-from framefeed.datasets.parallel import beat
 from framefeed.errors import DamagedFrameError
-from framefeed.video import VideoDecoder
-from framefeed.video.index import Evidence, VideoIndex
+from framefeed.video.index.tables import Evidence, VideoIndex
+from framefeed.video.indexed_video import IndexedVideo
 
 
 class Findings(NamedTuple):
@@ -28,10 +28,10 @@ class Findings(NamedTuple):
 
 def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
     """Decode every frame or, if `quick`, only the first."""
-    with closing(sample._source(name)) as source:
-        is_indexed = sample._saved_index(name, source) is not None
-    with sample.open(name, backend="CPU", threads=1) as video:
-        edges = group_edges(video._index).tolist()
+    with closing(sample.open_source(name)) as source:
+        is_indexed = sample.saved_index(name, source) is not None
+    with sample.open_indexed(name, backend="CPU", threads=1) as video:
+        edges = group_edges(video.index).tolist()
         damaged: list[tuple[int, int]] = []
         for start, stop in [(0, 1)] if quick else pairwise(edges):
             for first, end in _damaged_among(video, start, stop):
@@ -39,13 +39,13 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
                     first = damaged.pop()[0]
                 damaged.append((first, end))
         if not damaged or damaged[0][0]:
-            video.get_frames_at([0], size=(8, 8))  # a picture may decode and yet not convert
+            video.read([0], video.pixels(size=(8, 8)))  # a picture may decode and yet not convert
         return Findings(
             video.name,
             len(video),
             video.metadata.truncated,
             int(np.diff(edges).max()),
-            video._index.info.evidence == Evidence.DECODE and not is_indexed,
+            video.index.info.evidence == Evidence.DECODE and not is_indexed,
             damaged,
         )
 
@@ -55,7 +55,7 @@ def group_edges(index: VideoIndex) -> np.ndarray:
     return np.union1d(index.entry_frames, [0, len(index)])
 
 
-def _damaged_among(video: VideoDecoder, start: int, stop: int) -> list[tuple[int, int]]:
+def _damaged_among(video: IndexedVideo, start: int, stop: int) -> list[tuple[int, int]]:
     """The frames from the first bad one to the end of the group, which mostly rest on it."""
     if _decodes(video, start, stop):
         return []
@@ -66,9 +66,9 @@ def _damaged_among(video: VideoDecoder, start: int, stop: int) -> list[tuple[int
     return [(good, stop)]
 
 
-def _decodes(video: VideoDecoder, start: int, stop: int) -> bool:
+def _decodes(video: IndexedVideo, start: int, stop: int) -> bool:
     try:
-        video._reader.read(range(start, stop), lambda frame, picture: beat(), read_on=True)
+        video.decode(range(start, stop), lambda frame, picture: beat(), read_on=True)
     except DamagedFrameError:
         return False
     return True

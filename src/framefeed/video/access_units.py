@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 
+from framefeed.bitstream import syntax_for
+from framefeed.bitstream.nal import NalSyntax
 from framefeed.errors import DamagedFrameError
 from framefeed.sources import Source
-from framefeed.video.feeds import open_feed
-from framefeed.video.index import VideoIndex
-from framefeed.video.syntax import syntax_for
-from framefeed.video.syntax.nal import NalSyntax
+from framefeed.video.decoding.feeds import open_feed
+from framefeed.video.index.tables import VideoIndex
 
 
 def access_units(source: Source, index: VideoIndex) -> Iterator[bytes]:

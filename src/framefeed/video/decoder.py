@@ -4,36 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
 from typing import Any, Self, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from framefeed.backends import backend_name, pictures
+from framefeed._support.notebook import notebook_png
+from framefeed.backends import pictures
 from framefeed.errors import OptionError
 from framefeed.limits import RESULT_BYTES
-from framefeed.pixels import Pixels, resolve_pixels
-from framefeed.sources import Source, SourceLike, as_source
+from framefeed.pixels import Pixels
+from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.access_units import access_units
-from framefeed.video.audio import Soundtrack
-from framefeed.video.clips import Clip, as_output, fill_clips, new_array
-from framefeed.video.device_reader import DeviceReader
-from framefeed.video.index import VideoIndex
-from framefeed.video.indexing import build_index
-from framefeed.video.metadata import VideoMetadata, describe
-from framefeed.video.reader import FrameReader
-from framefeed.video.threads import default_threads
-
-_resolve_again = lru_cache(maxsize=64, typed=True)(resolve_pixels)  # for loops over single frames
-
-
-def _is_constant(value: Any) -> bool:
-    """Hashable is not enough: a tensor may change and keep its hash."""
-    if type(value) is tuple:
-        return all(type(each) is int for each in value)
-    return value is None or type(value) in (int, float, str, bool)
+from framefeed.video.decoding.clips import Clip, as_output, new_array
+from framefeed.video.indexed_video import IndexedVideo
+from framefeed.video.metadata import VideoMetadata
 
 
 class VideoDecoder:
@@ -59,6 +45,8 @@ class VideoDecoder:
         BackendError: The back end's device or driver is missing.
     """
 
+    _closed = True  # until it has opened
+
     def __init__(
         self,
         source: SourceLike,
@@ -67,86 +55,50 @@ class VideoDecoder:
         backend: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self._open(as_source(source), None, stream_index, backend, threads)
+        self._attach(
+            IndexedVideo(
+                as_source(source), stream_index=stream_index, backend=backend, threads=threads
+            )
+        )
 
-    @classmethod
-    def _from_index(
-        cls,
-        source: Source,
-        index: VideoIndex | None,
-        *,
-        stream_index: int | None = None,
-        backend: str | None = None,
-        threads: int | None = None,
-    ) -> Self:
-        """A decoder that owns `source` and trusts `index`, if given, to describe it."""
-        decoder = cls.__new__(cls)
-        decoder._open(source, index, stream_index, backend, threads)
-        return decoder
-
-    def _open(
-        self,
-        source: Source,
-        index: VideoIndex | None,
-        stream_index: int | None,
-        backend: str | None,
-        threads: int | None,
+    def _attach(
+        self, video: IndexedVideo, release: Callable[[IndexedVideo], None] = IndexedVideo.close
     ) -> None:
-        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
-            raise OptionError(f"{source.name}: threads={threads!r} must be 1 or more, or None.")
-        self._backend = backend_name(backend)
-        self._threads = threads
-        self._source = source
-        self._reader: FrameReader
-        self._fill_clips: Callable[..., None]
-        try:
-            index = build_index(source, stream_index) if index is None else index
-            threads = threads or default_threads()
-            if self._backend == "CPU":
-                self._reader = FrameReader(source, index, threads)
-                self._fill_clips = fill_clips
-            else:
-                self._reader = DeviceReader(source, index, self._backend, threads)
-                self._fill_clips = DeviceReader.fill
-        except BaseException:
-            source.close()
-            raise
-        self._sound = Soundtrack(source)
-        self._closed = False
+        self._video, self._release, self._closed = video, release, False
 
     @property
-    def _index(self) -> VideoIndex:
-        return self._reader.index
+    def _open_video(self) -> IndexedVideo:
+        if self._closed:
+            raise OptionError(f"{self.name}: the decoder is closed. Open the video again.")
+        return self._video
 
     @property
     def name(self) -> str:
         """The path, URL or description by which messages refer to the video."""
-        return self._source.name
+        return self._video.name
 
     @property
     def backend(self) -> str:
         """The back end that serves the video: "CPU" once the chosen device has refused it."""
-        return self._reader.backend if isinstance(self._reader, DeviceReader) else "CPU"
+        return self._video.backend
 
-    @cached_property
+    @property
     def metadata(self) -> VideoMetadata:
-        return describe(self._index)
+        """The video's size, length, rate and format."""
+        return self._video.metadata
 
-    @cached_property
+    @property
     def timestamps(self) -> NDArray[np.float64]:
         """When each frame starts, in seconds from the first frame. Read-only."""
-        ticks, base = self._index.ticks, self._index.info.time_base
-        seconds = (ticks - ticks[0]) * float(base.numerator) / base.denominator
-        seconds.flags.writeable = False
-        return np.asarray(seconds, dtype=np.float64)
+        return self._video.timestamps
 
     @property
     def keyframes(self) -> NDArray[np.int64]:
         """The indices of the frames that decode on their own."""
-        return self._index.keyframes
+        return self._video.index.keyframes
 
     def __len__(self) -> int:
-        return len(self._index)
+        return len(self._video)
 
     def __getitem__(self, key: SupportsIndex | slice | Sequence[int]) -> NDArray[Any]:
         """One frame as uint8 RGB (H, W, 3), or several as (T, H, W, 3)."""
@@ -158,11 +110,9 @@ class VideoDecoder:
         return frame
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        pixels = self._pixels()
+        pixels = self._video.pixels()
         for index in range(len(self)):
-            frames = new_array(self.name, pixels, 1)
-            self._fill([Clip([index], pixels, frames)], read_on=True)
-            yield frames[0]
+            yield self._open_video.read([index], pixels, read_on=True)[0]
 
     def get_frames_at(
         self,
@@ -193,7 +143,7 @@ class VideoDecoder:
             BackendError: The device is missing or has failed.
         """
         frames = selection.checked_indices(self.name, indices, len(self))
-        options = self._pixels(**pixels)
+        options = self._video.pixels(**pixels)
         if device is not None and str(device) != "cpu":
             return self._get_tensor(frames, options, out, device)
         given = None
@@ -205,7 +155,7 @@ class VideoDecoder:
             result = given
         else:
             result = new_array(self.name, options, len(frames))
-        self._fill([Clip(frames, options, result)])
+        self._open_video.fill([Clip(frames, options, result)])
         if given is not None and given is not result:
             given[...] = result
         return result if out is None else out
@@ -220,11 +170,9 @@ class VideoDecoder:
             raise OptionError(f"{self.name}: out is not a tensor on {device}. Leave `device` out.")
         pictures.check_out(self.name, out, shape, pixels.dtype)
         if self.backend == "CPU":
-            on_host = new_array(self.name, pixels, len(frames))
-            self._fill([Clip(frames, pixels, on_host)])
-            pictures.copy_into(out, on_host)
+            pictures.copy_into(out, self._open_video.read(frames, pixels))
         else:
-            self._fill([Clip(frames, pixels, out)])
+            self._open_video.fill([Clip(frames, pixels, out)])
         return cast("NDArray[Any]", out)  # a tensor, which callers of the usual case need not know
 
     def indices_at(
@@ -263,37 +211,20 @@ class VideoDecoder:
             NoAudioStreamError: The file has no sound.
             DamagedAudioError: Sound in the span cannot be decoded correctly.
         """
-        self._check_open()
-        return self._sound.read(self._index, start, stop, sample_rate, channels)
+        return self._open_video.get_audio(start, stop, sample_rate=sample_rate, channels=channels)
 
     def packets(self) -> Iterator[bytes]:
         """The stream's access units in decode order, those that an edit list hides included.
 
         H.264 and H.265 come as Annex B, with the parameter sets before each keyframe.
         """
-        self._check_open()
-        return access_units(self._source.copy(), self._index)
-
-    def _pixels(self, **options: Any) -> Pixels:
-        """Check `**pixels` options against this video."""
-        resolve = _resolve_again if all(map(_is_constant, options.values())) else resolve_pixels
-        return resolve(self.name, self._index.info.geometry, **options)
-
-    def _fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
-        """Fill several clips from one decode."""
-        self._check_open()
-        self._fill_clips(self._reader, clips, read_on=read_on)
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise OptionError(f"{self.name}: the decoder is closed. Open the video again.")
+        return access_units(self._open_video.source.copy(), self._video.index)
 
     def close(self) -> None:
         """Release the file and the codec. A caller's file object stays open."""
-        self._closed = True
-        self._reader.close()
-        self._sound.close()
-        self._source.close()
+        if not self._closed:
+            self._closed = True
+            self._release(self._video)
 
     def __enter__(self) -> Self:
         return self
@@ -302,24 +233,22 @@ class VideoDecoder:
         self.close()
 
     def __del__(self) -> None:
-        if not getattr(self, "_closed", True):
-            self.close()
+        self.close()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        self._check_open()
-        source = self._source
-        return source.copy(), source.revision, self._index, self._backend, self._threads
+        video = self._open_video
+        choices = video.chosen_backend, video.chosen_threads
+        return video.source.copy(), video.source.revision, video.index, *choices
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         source, revision, index, backend, threads = state
-        unchanged = source.revision == revision
-        self._open(source, index if unchanged else None, index.info.stream_index, backend, threads)
+        options = {"stream_index": index.info.stream_index, "backend": backend, "threads": threads}
+        self._attach(
+            IndexedVideo(source, index if source.revision == revision else None, **options)
+        )
 
     def _repr_png_(self) -> bytes | None:
-        """What a notebook shows."""
-        from framefeed.video.preview import video_png
-
-        return None if self._closed else video_png(self)
+        return None if self._closed else notebook_png(self)
 
     def __repr__(self) -> str:
         about = self.metadata
@@ -327,3 +256,17 @@ class VideoDecoder:
             f"<VideoDecoder {self.name}: {about.num_frames} frames, {about.width}x{about.height}, "
             f"{about.codec}, {about.duration_seconds:.2f} s>"
         )
+
+
+def decoder_of(
+    video: IndexedVideo, release: Callable[[IndexedVideo], None] = IndexedVideo.close
+) -> VideoDecoder:
+    """The public face of an open video. Closing it calls `release`, once."""
+    decoder = VideoDecoder.__new__(VideoDecoder)
+    decoder._attach(video, release)
+    return decoder
+
+
+def video_of(decoder: VideoDecoder) -> IndexedVideo:
+    """The video behind a decoder, which goes on owning it."""
+    return decoder._open_video

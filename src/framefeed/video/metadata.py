@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from framefeed.video.index import VideoIndex
+from framefeed.video.index.tables import VideoIndex
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,9 +25,9 @@ from framefeed.sources import Source, as_source
 from framefeed.video.audio import NoAudioStreamError
 from framefeed.video.audio.spans import read_span, read_to_end
 from framefeed.video.audio.track import Track
-from framefeed.video.decoder import VideoDecoder
-from framefeed.video.index import VideoIndex
-from framefeed.video.indexing.order import MAX_REORDER
+from framefeed.video.index.display_order import MAX_REORDER
+from framefeed.video.index.tables import VideoIndex
+from framefeed.video.indexed_video import IndexedVideo
 
 Time: TypeAlias = int | float | Fraction
 Array: TypeAlias = NDArray[Any]
@@ -89,9 +89,9 @@ def read_video(
     index, wanted = None, range(0)
     if (video := _open(name, backend)) is not None:
         with video:
-            wanted = _frames_between(video._index, start, end, in_seconds, include_preceding)
+            wanted = _frames_between(video.index, start, end, in_seconds, include_preceding)
             frames = _read_frames(video, wanted, layout)
-            index, wanted = video._index, wanted[: len(frames)]
+            index, wanted = video.index, wanted[: len(frames)]
             info["video_fps"] = video.metadata.average_fps
         audio = audio and index.info.has_audio
     if audio:
@@ -123,15 +123,15 @@ def read_video_timestamps(
     if (video := _open(name, "CPU")) is None:
         return [], None
     with video:
-        ticks: list[int] = video._index.ticks.tolist()
-        numerator, denominator = video._index.info.time_base.as_integer_ratio()
+        ticks: list[int] = video.index.ticks.tolist()
+        numerator, denominator = video.index.info.time_base.as_integer_ratio()
         times = [tick * numerator / denominator for tick in ticks] if in_seconds else ticks
         return times, video.metadata.average_fps
 
 
-def _open(name: str, backend: str | None) -> VideoDecoder | None:
+def _open(name: str, backend: str | None) -> IndexedVideo | None:
     try:
-        return VideoDecoder(name, backend=backend)
+        return IndexedVideo(as_source(name), backend=backend)
     except NoVideoStreamError:
         return None
 
@@ -163,12 +163,12 @@ def _in_ticks(time: Time, in_seconds: bool, time_base: Fraction) -> Fraction:
     return min(ticks, Fraction(_LAST_TICK))
 
 
-def _read_frames(video: VideoDecoder, wanted: range, layout: str) -> Array:
+def _read_frames(video: IndexedVideo, wanted: range, layout: str) -> Array:
     """The wanted frames; of a file that is cut short, those that the cut left whole."""
     if video.metadata.truncated and wanted and wanted.stop == len(video):
         warnings.warn(f"{video.name}: the file is cut short, so frames are missing.", stacklevel=3)
     try:
-        return video.get_frames_at(wanted, layout=layout)
+        return video.read(wanted, video.pixels(layout=layout))
     except DamagedFrameError:
         if not video.metadata.truncated:
             raise
@@ -176,12 +176,12 @@ def _read_frames(video: VideoDecoder, wanted: range, layout: str) -> Array:
         stop = next((frame for frame in last if _is_damaged(video, frame)), wanted.start)
         if stop == wanted.start:
             raise
-    return video.get_frames_at(range(wanted.start, stop), layout=layout)
+    return video.read(range(wanted.start, stop), video.pixels(layout=layout))
 
 
-def _is_damaged(video: VideoDecoder, frame: int) -> bool:
+def _is_damaged(video: IndexedVideo, frame: int) -> bool:
     try:
-        video[frame]
+        video.read([frame], video.pixels())
     except DamagedFrameError:
         return True
     return False

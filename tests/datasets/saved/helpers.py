@@ -21,7 +21,7 @@ def only_the_index():
     """Listing a dataset, opening a container, reading an MP4's tables and warning all fail."""
     with (
         patch("framefeed.datasets.opening.scan_dataset", side_effect=AssertionError("listed")),
-        patch("framefeed.video.decoder.build_index", side_effect=AssertionError("indexed")),
+        patch("framefeed.video.indexed_video.build_index", side_effect=AssertionError("indexed")),
         patch("av.open", side_effect=AssertionError("opened")),
         warnings.catch_warnings(),
     ):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import struct
+import sys
 from unittest.mock import patch
 
 import pytest
@@ -133,7 +134,7 @@ def test_a_video_that_arrives_just_after_the_listing_is_not_lost(folder):
         CHANGES["added"](folder)
         return dataset
 
-    with patch("framefeed.tools.indexing.scan_dataset", scan_then_add):
+    with patch.object(sys.modules[ff.index.__module__], "scan_dataset", scan_then_add):
         index(folder)
 
     assert len(ff.open_dataset(folder)) == 7

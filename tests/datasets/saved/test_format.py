@@ -12,9 +12,9 @@ import pytest
 
 import framefeed as ff
 from framefeed.datasets.saved import merge_parts, save_part
-from framefeed.datasets.saved.file import IndexWriter
+from framefeed.datasets.saved.dependencies import Witness
+from framefeed.datasets.saved.index_file import IndexWriter
 from framefeed.datasets.saved.records import with_checksum
-from framefeed.datasets.saved.witnesses import Witness
 from tests.datasets.saved.helpers import (
     contents,
     fresh_contents,
@@ -57,7 +57,7 @@ def test_numpy_and_zipfile_read_it(folder):
 
 def test_another_version_is_set_aside(folder, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr("framefeed.datasets.saved.file.VERSION", 2)
+        patched.setattr("framefeed.datasets.saved.index_file.VERSION", 2)
         index(folder)
 
     with pytest.warns(UserWarning, match="format version 2, but this release reads version 1"):

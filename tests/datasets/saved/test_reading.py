@@ -12,10 +12,10 @@ import pytest
 
 import framefeed as ff
 from framefeed.datasets.saved import records
-from framefeed.datasets.saved.seals import Seal
+from framefeed.datasets.saved.checksums import Seal
 from framefeed.sources import FileSource, as_source
-from framefeed.video.index import Evidence
-from framefeed.video.indexing import build_index
+from framefeed.video.index.building import build_index
+from framefeed.video.index.tables import Evidence
 from tests.datasets.saved.helpers import (
     contents,
     fresh_contents,
@@ -47,7 +47,7 @@ def test_every_awkward_file_reads_as_it_does_unindexed():
             samples[record.file].open()
     for record in corpus_files("frames", "damaged"):
         sample = samples[record.file]
-        assert sample._saved_index(None, sample._source(None)) is not None
+        assert sample.saved_index(None, sample.open_source(None)) is not None
         with sample.open(threads=1) as saved, ff.VideoDecoder(record.path, threads=1) as plain:
             assert dict(saved.metadata) == dict(plain.metadata), record
             assert list(saved.timestamps) == list(plain.timestamps), record

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.parallel import ProcessExecutor, TaskLostError, beat
+from framefeed._support.jobs import ProcessExecutor, TaskLostError, beat
 from tests.datasets.saved.helpers import contents, fresh_contents, index, only_the_index
 from tests.support import write_video
 
@@ -94,7 +94,7 @@ def test_a_video_that_kills_its_worker_costs_no_other(folder, monkeypatch):
         def submit(self, function, task):
             return super().submit(crash_on_3, function, task)
 
-    monkeypatch.setattr("framefeed.datasets.saved.writing._LEAST_TASKS", 3)
+    monkeypatch.setattr("framefeed.datasets.saved.index_writing._LEAST_TASKS", 3)
     with Crashing(1) as executor:
         report = index(folder, executor=executor)
 
@@ -122,7 +122,7 @@ def test_the_pool_returns_values_and_errors_and_ends_what_stalls():
 
 UNGUARDED = """
 import os, time
-from framefeed.datasets.parallel import ProcessExecutor
+from framefeed._support.jobs import ProcessExecutor
 executor = ProcessExecutor(1)
 print(executor.submit(os.getpid).result(), flush=True)
 executor.submit(time.sleep, 600)

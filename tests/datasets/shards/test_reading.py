@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.shards import compressed
+from framefeed.datasets.formats.shards import compressed
 from framefeed.sources import BufferSource, FileSource
 from tests.support import read_barcode
 

@@ -7,7 +7,7 @@ import os
 import threading
 from typing import Any
 
-from framefeed.backends.base import UnsupportedStreamError, forked_error
+from framefeed.backends.protocol import UnsupportedStreamError, forked_error
 from framefeed.errors import BackendError
 
 MAX_CHANNELS = 32  # of one device

@@ -16,7 +16,7 @@ import numpy as np
 from framefeed.backends.ascend import runtime
 from framefeed.backends.ascend.runtime import WAY_OUT, require, unsigned
 from framefeed.backends.ascend.streams import MAX_SIDE, PAYLOAD_TYPES, StreamFormat
-from framefeed.backends.base import UnsupportedStreamError
+from framefeed.backends.protocol import UnsupportedStreamError
 from framefeed.errors import BackendError
 
 STALL_SECONDS = 5.0

@@ -7,8 +7,8 @@ from typing import NamedTuple, cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.base import CodecSpec, PacketRejectedError, UnsupportedStreamError
 from framefeed.backends.contexts import configure
+from framefeed.backends.protocol import CodecSpec, PacketRejectedError, UnsupportedStreamError
 from framefeed.pixels.colour import FULL_RANGE
 
 MIN_SIDE, MAX_SIDE = 128, 4096

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
+from framefeed._support.arguments import whole
 from framefeed.cli.dataset_options import (
     CoordinatesOption,
     DatasetArguments,
@@ -17,7 +18,6 @@ from framefeed.cli.dataset_options import (
     SubsetOption,
 )
 from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
-from framefeed.loading.checks import whole
 
 EXAMPLES = [
     "framefeed bench kinetics/train",

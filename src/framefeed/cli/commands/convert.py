@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from framefeed import tools
 from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, SubsetOption
 from framefeed.cli.output import JsonFlag, print_json, print_rows, progress_bar
-from framefeed.tools import conversion
 
 EXAMPLES = [
     "framefeed convert export-json export --to datumaro_binary",
@@ -56,7 +56,7 @@ def convert(
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
     with progress_bar() as progress:
-        report = conversion.convert(
+        report = tools.convert(
             source,
             out,
             to=to,

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from framefeed import tools
 from framefeed.cli.dataset_options import DatasetArguments, RootOption, SubsetOption
 from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
-from framefeed.tools import indexing
 
 EXAMPLES = [
     "framefeed index kinetics/train",
@@ -37,7 +37,7 @@ def index(
 ) -> None:
     """Save the index of a dataset, which open_dataset then finds."""
     with ray_executor(ray) as executor, progress_bar() as progress:
-        report = indexing.index(
+        report = tools.index(
             source,
             subset=subset,
             root=root,
@@ -52,7 +52,7 @@ def index(
         print_rows(_rows(report))
 
 
-def _rows(report: indexing.IndexReport) -> Iterator[tuple[str, str]]:
+def _rows(report: tools.IndexReport) -> Iterator[tuple[str, str]]:
     yield "index", f"{report.path} ({format_bytes(report.size_bytes)})"
     yield "samples", f"{report.num_samples:,}"
     yield "videos", f"{report.num_videos:,}, of which {report.num_reused:,} were indexed before"

@@ -9,7 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows
-from framefeed.tools.probing import BackendReport, probe_backends
+from framefeed.tools.probe import BackendReport, probe_backends
 
 EXAMPLES = [
     "framefeed probe clip.mp4",

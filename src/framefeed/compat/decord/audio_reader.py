@@ -12,7 +12,7 @@ from framefeed.compat.decord.base import _checked_indices, _opening, _require
 from framefeed.compat.decord.bridge import bridge_out
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
 from framefeed.sources import as_source
-from framefeed.video.audio.conversion import Samples, ffmpeg_mono_gain
+from framefeed.video.audio.resampling import Samples, ffmpeg_mono_gain
 from framefeed.video.audio.soundtrack import checked_rate
 from framefeed.video.audio.spans import read_span, read_to_end
 from framefeed.video.audio.track import Track

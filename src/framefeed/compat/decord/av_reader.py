@@ -11,6 +11,7 @@ from framefeed.compat.decord.bridge import bridge_out
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
 from framefeed.compat.decord.video_reader import VideoReader
 from framefeed.video.audio.track import Track
+from framefeed.video.decoder import video_of
 
 
 class AVReader:
@@ -31,8 +32,8 @@ class AVReader:
         fault_tol: float = -1,
     ) -> None:
         self._frames = VideoReader(uri, ctx, width, height, num_threads, fault_tol)
-        video = self._frames._video
-        with closing(Track(video._source, video._index)) as track:
+        video = video_of(self._frames._video)
+        with closing(Track(video.source, video.index)) as track:
             self._rate = _rate(track, sample_rate)
             self._sound = _read(track, 0, self._samples_of(-1).stop, self._rate, mono)
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framefeed.backends import CodecSpec
-from framefeed.datasets.saved.seals import NO_STAMP, Seal, stamp
+from framefeed.datasets.saved.checksums import NO_STAMP, Seal, stamp
 from framefeed.pixels import Geometry
 from framefeed.sources import Source
-from framefeed.video.index import Evidence, StreamInfo, VideoIndex
+from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
 
 _CHECKSUM = struct.Struct("<I")
 _HEAD = struct.Struct("<IQ")

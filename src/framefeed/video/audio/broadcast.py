@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
-from framefeed.video.index import VideoIndex
-from framefeed.video.indexing.order import NO_TIME
+from framefeed.video.index.display_order import NO_TIME
+from framefeed.video.index.tables import VideoIndex
 
 BROADCAST_FORMATS = ("mpegts", "mpeg")
 _TICKS_PER_SECOND = 90_000  # for every stream

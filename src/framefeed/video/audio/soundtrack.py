@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.errors import OptionError, OptionTypeError
+from framefeed.errors import DamagedAudioError, OptionError, OptionTypeError
 from framefeed.sources import Source
-from framefeed.video.audio.errors import DamagedAudioError
+from framefeed.video.audio.audio_stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from framefeed.video.audio.spans import read_span
-from framefeed.video.audio.stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from framefeed.video.audio.track import Track
-from framefeed.video.index import VideoIndex
+from framefeed.video.index.tables import VideoIndex
 from framefeed.video.metadata import describe
 
 _MAX_SECONDS = 1e9

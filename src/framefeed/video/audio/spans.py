@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 from framefeed.errors import OptionError
 from framefeed.limits import RESULT_BYTES
-from framefeed.video.audio import conversion
-from framefeed.video.audio.conversion import Samples
-from framefeed.video.audio.placement import Placed
+from framefeed.video.audio import resampling
+from framefeed.video.audio.alignment import Placed
+from framefeed.video.audio.resampling import Samples
 from framefeed.video.audio.track import Track
 
 _RUN_SECONDS = 10  # converted at once
@@ -57,7 +57,7 @@ def _silence(track: Track, channels: int, count: int, dtype: DTypeLike) -> Sampl
     RESULT_BYTES.check(channels * count * np.dtype(dtype).itemsize, track.name, _TOO_LONG)
     result = np.zeros((channels, count), dtype)
     if result.dtype.kind == "u":
-        result[:] = conversion.from_float(np.zeros(1), result.dtype)
+        result[:] = resampling.from_float(np.zeros(1), result.dtype)
     return result
 
 
@@ -67,12 +67,12 @@ def _add(result: Samples, position: int, samples: Samples) -> None:
         return
     target, samples = result[:, low:high], samples[:, low - position : high - position]
     if result.dtype.kind == "f":
-        target += conversion.to_float(samples, result.dtype)
+        target += resampling.to_float(samples, result.dtype)
     elif samples.dtype == result.dtype:
         target[:] = samples
     else:
-        both = conversion.to_float(target, np.float64) + conversion.to_float(samples, np.float64)
-        target[:] = conversion.from_float(both, result.dtype)
+        both = resampling.to_float(target, np.float64) + resampling.to_float(samples, np.float64)
+        target[:] = resampling.from_float(both, result.dtype)
 
 
 def _pieces(
@@ -80,14 +80,14 @@ def _pieces(
 ) -> Iterator[tuple[int, Samples]]:
     """Positions and samples that add up to the sound from sample `first` up to `stop`."""
     # A track may change its rate, so allow for resampling even where its start needs none.
-    reach = conversion.reach_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
+    reach = resampling.reach_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
     start = first / rate - reach
     for position, skipped, frames in _runs(track.frames(start, stop / rate + reach), start):
-        samples = conversion.raw_samples(frames)[:, skipped:]
-        samples = conversion.mix(samples, frames[0].layout.name, channels)
+        samples = resampling.raw_samples(frames)[:, skipped:]
+        samples = resampling.mix(samples, frames[0].layout.name, channels)
         own_rate = frames[0].sample_rate
         try:
-            yield conversion.resample(samples, position, own_rate, rate)
+            yield resampling.resample(samples, position, own_rate, rate)
         except FFmpegError:
             raise OptionError(
                 f"{track.name}: sound at {own_rate} Hz cannot be resampled to {rate} Hz. Choose "

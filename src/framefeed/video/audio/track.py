@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.errors import VideoError
+from framefeed.errors import DamagedAudioError, NoAudioStreamError, VideoError
 from framefeed.sources import Source
-from framefeed.video.audio.conversion import sample_type
-from framefeed.video.audio.errors import DamagedAudioError, NoAudioStreamError
-from framefeed.video.audio.placement import CHECKPOINT_SECONDS, Placed, Stamped, find_grid, place
-from framefeed.video.audio.stream import Stream, is_plausible
-from framefeed.video.index import VideoIndex
+from framefeed.video.audio.alignment import CHECKPOINT_SECONDS, Placed, Stamped, find_grid, place
+from framefeed.video.audio.audio_stream import Stream, is_plausible
+from framefeed.video.audio.resampling import sample_type
+from framefeed.video.index.tables import VideoIndex
 
 _PRE_ROLL_SECONDS = 0.5  # for overlapping transforms, MP3's bit reservoir and Opus's predictors
 _FIRST_LEAD_SECONDS = 1.0

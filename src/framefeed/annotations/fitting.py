@@ -1,0 +1,31 @@
+"""Whether a sample's shapes belong on the picture that its file shows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from framefeed.annotations.kinds import Mask, Shape
+from framefeed.errors import DatasetError
+from framefeed.pixels import Geometry
+
+
+def check_picture(sample: Any, name: str, geometry: Geometry) -> None:
+    """Refuse shapes that, by a size that the sample states, were drawn on another picture."""
+    own = sample.annotations if isinstance(sample.annotations, list | tuple) else ()
+    if not any(isinstance(each, Shape | Mask) for each in own):
+        return
+    height, width = size = geometry.height, geometry.width
+    stated = getattr(getattr(sample, "media", None), "size", None) or size
+    sizes = {stated, *(each.size for each in own if isinstance(each, Mask))}
+    if geometry.rotation % 180 and height != width and (width, height) in sizes:
+        raise DatasetError(
+            f"{name}: the shapes of {sample!r} were drawn on the {height}x{width} picture "
+            f"as stored, but it is shown turned, as {width}x{height}. Open the dataset with "
+            'coordinates="stored".'
+        )
+    if stated != size:
+        raise DatasetError(
+            f"{name}: the shapes of {sample!r} were drawn on {stated[1]}x{stated[0]} pixels, "
+            f"but the picture has {width}x{height}. Restore the file that was annotated, or check "
+            "open_dataset's coordinates=."
+        )

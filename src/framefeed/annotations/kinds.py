@@ -1,0 +1,290 @@
+"""The annotation classes."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from framefeed.annotations.placement import Placement
+from framefeed.annotations.run_lengths import runs_of_image, runs_of_text, runs_to_text
+from framefeed.errors import OptionError
+from framefeed.limits import PICTURE_PIXELS
+
+ABSENT, VISIBLE = 0, 2
+
+
+class AnnotationType(enum.StrEnum):
+    """Each member equals its name."""
+
+    label = enum.auto()
+    mask = enum.auto()
+    points = enum.auto()
+    polygon = enum.auto()
+    polyline = enum.auto()
+    bbox = enum.auto()
+    caption = enum.auto()
+    cuboid_3d = enum.auto()
+    ellipse = enum.auto()
+    cuboid_2d = enum.auto()
+
+
+@dataclass(slots=True, kw_only=True)
+class Annotation:
+    """What all annotations have. Those of one sample with the same non-zero `group` belong
+    together, and `object_id` is -1 where there is none.
+    """
+
+    type: ClassVar[AnnotationType]
+    id: int = 0
+    group: int = 0
+    object_id: int = -1
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def track_id(self) -> Any:
+        """The object's identity over time: `object_id`, else the attribute `track_id`, or None."""
+        return self.object_id if self.object_id >= 0 else self.attributes.get("track_id")
+
+    def transformed(self, placement: Placement) -> Self:
+        """A copy in the coordinates of the placement's output."""
+        moved = copy.copy(self)
+        moved.attributes = dict(self.attributes)
+        moved._move(placement)
+        return moved
+
+    def _move(self, placement: Placement) -> None:
+        """Most of the work of `transformed`. Labels, captions and 3D shapes have none."""
+
+
+@dataclass(slots=True)
+class Label(Annotation):
+    """A class of the whole sample. Here and below, `label` is a position in `dataset.classes`."""
+
+    type = AnnotationType.label
+    label: int
+
+
+@dataclass(slots=True)
+class Caption(Annotation):
+    """A text about the whole sample."""
+
+    type = AnnotationType.caption
+    caption: str
+
+
+@dataclass(slots=True)
+class Cuboid3d(Annotation):
+    """A box in a point cloud; each of its three vectors is x, y, z."""
+
+    type = AnnotationType.cuboid_3d
+    position: list[float]
+    rotation: list[float] = field(default_factory=lambda: [0.0] * 3)
+    scale: list[float] = field(default_factory=lambda: [1.0] * 3)
+    _: KW_ONLY
+    label: int | None = None
+
+    def __post_init__(self) -> None:
+        vectors = self.position, self.rotation, self.scale
+        self.position, self.rotation, self.scale = (_numbers(self, each, 3) for each in vectors)
+
+
+@dataclass(slots=True)
+class Shape(Annotation):
+    """An annotation made of `points`, which are flat: x, y, x, y and so on."""
+
+    _count: ClassVar[int | None] = None
+    points: list[float]
+    _: KW_ONLY
+    label: int | None = None
+    z_order: int = 0
+
+    def __post_init__(self) -> None:
+        self.points = _numbers(self, self.points, self._count)
+
+    def get_bbox(self) -> list[float] | None:
+        """x, y, width and height of the box around the points; None if there are none."""
+        xs, ys = self.points[0::2], self.points[1::2]
+        return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)] if xs else None
+
+    def _move(self, placement: Placement) -> None:
+        self.points = placement.map_points(self.points)
+
+
+@dataclass(slots=True)
+class Polygon(Shape):
+    """A closed outline."""
+
+    type = AnnotationType.polygon
+
+
+@dataclass(slots=True)
+class PolyLine(Shape):
+    """An open line through its points."""
+
+    type = AnnotationType.polyline
+
+
+@dataclass(slots=True)
+class Cuboid2D(Shape):
+    """The eight corners of a box, as the camera sees them."""
+
+    type = AnnotationType.cuboid_2d
+    _count = 16
+
+
+@dataclass(slots=True)
+class Points(Shape):
+    """Keypoints. Each one's `visibility` is 0 (absent), 1 (hidden) or 2 (visible, the default)."""
+
+    type = AnnotationType.points
+    visibility: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        Shape.__post_init__(self)
+        count = len(self.points) // 2
+        given = [] if self.visibility is None else list(self.visibility)
+        if len(given) not in (0, count) or any(each not in range(3) for each in given):
+            raise OptionError(f"visibility must be 0, 1 or 2 for each of the {count} points")
+        self.visibility = [int(each) for each in given] or [VISIBLE] * count
+
+    def _move(self, placement: Placement) -> None:
+        Shape._move(self, placement)
+        (height, width), whole = placement.size, not placement.crops
+        self.visibility = [
+            seen if whole or (0 <= x <= width and 0 <= y <= height) else ABSENT
+            for x, y, seen in zip(self.points[::2], self.points[1::2], self.visibility, strict=True)
+        ]
+
+
+@dataclass(slots=True, init=False)
+class Bbox(Shape):
+    """A box. Its `points` are the corners: x1, y1, x2, y2."""
+
+    type = AnnotationType.bbox
+    _count = 4
+
+    def __init__(self, x: float, y: float, w: float, h: float, **options: Any) -> None:
+        Shape.__init__(self, [x, y, x + w, y + h], **options)
+
+    @property
+    def x(self) -> float:
+        return self.points[0]
+
+    @property
+    def y(self) -> float:
+        return self.points[1]
+
+    @property
+    def w(self) -> float:
+        return self.points[2] - self.points[0]
+
+    @property
+    def h(self) -> float:
+        return self.points[3] - self.points[1]
+
+    def _move(self, placement: Placement) -> None:
+        self.points = placement.map_box(self.points)
+        if placement.crops:
+            ends = [float(side) for side in placement.size[::-1]] * 2
+            self.points = [
+                min(max(at, 0.0), end) for at, end in zip(self.points, ends, strict=True)
+            ]
+
+
+@dataclass(slots=True, init=False)
+class Ellipse(Shape):
+    """The ellipse within a box. Its `points` are that box's corners."""
+
+    type = AnnotationType.ellipse
+    _count = 4
+
+    def __init__(self, x1: float, y1: float, x2: float, y2: float, **options: Any) -> None:
+        Shape.__init__(self, [x1, y1, x2, y2], **options)
+
+    def _move(self, placement: Placement) -> None:
+        self.points = placement.map_box(self.points)
+
+
+@dataclass(slots=True, init=False)
+class Mask(Annotation):
+    """A set of pixels, kept as COCO's run-length text. It is stretched over the whole picture."""
+
+    type = AnnotationType.mask
+    size: tuple[int, int]
+    """Height and width."""
+    counts: str
+    label: int | None
+    z_order: int
+
+    def __init__(
+        self, image: ArrayLike, *, label: int | None = None, z_order: int = 0, **options: Any
+    ) -> None:
+        Annotation.__init__(self, **options)
+        self.label, self.z_order = label, z_order
+        self._set_image(np.asarray(image))
+
+    @classmethod
+    def from_rle(cls, counts: str, size: Iterable[int], **options: Any) -> Self:
+        """The mask that COCO's run-length text describes; `size` is (height, width)."""
+        height, width = size
+        mask = cls.__new__(cls)
+        mask.label, mask.z_order = options.pop("label", None), options.pop("z_order", 0)
+        Annotation.__init__(mask, **options)
+        mask.size, mask.counts = (height, width), counts
+        mask._runs()
+        return mask
+
+    @property
+    def image(self) -> NDArray[np.bool_]:
+        """The pixels, shaped (height, width); a new array each time."""
+        height, width = self.size
+        PICTURE_PIXELS.check(height * width, "Mask", f"its {width}x{height} picture")
+        runs = self._runs()
+        pixels = (np.arange(len(runs)) % 2 == 1).repeat(runs)
+        return np.ascontiguousarray(pixels.reshape(width, height).T)
+
+    def _runs(self) -> NDArray[np.int64]:
+        height, width = self.size
+        try:
+            if not (0 < height < 2**31 and 0 < width < 2**31):
+                raise ValueError(f"a mask cannot be {width}x{height} pixels")
+            return runs_of_text(self.counts, height * width)
+        except ValueError as error:
+            raise OptionError(str(error)) from None
+
+    def _set_image(self, image: NDArray[Any]) -> None:
+        if image.ndim != 2 or not image.size:
+            raise OptionError(f"A mask's image must be (height, width), not {image.shape}.")
+        self.size, self.counts = image.shape, runs_to_text(runs_of_image(image))
+
+    def _move(self, placement: Placement) -> None:
+        # Looking pixels up in the runs never unpacks the mask, however large it is.
+        positions = placement.mask_positions(*self.size)
+        self._set_image(self._runs().cumsum().searchsorted(positions.T, side="right").T & 1)
+
+
+class FrameAnnotations(list[Annotation]):
+    """The annotations of one frame of a clip."""
+
+    is_annotated: bool = True
+    """False if the dataset says nothing of the frame, which may then show objects all the same."""
+
+
+def _numbers(owner: Annotation, given: Any, count: int | None) -> list[float]:
+    """`count` floats, or any number of pairs."""
+    try:
+        if type(given) is list and set(map(type, given)) == {float}:  # the quick, usual case
+            numbers: list[float] = given.copy()
+        else:
+            numbers = np.asarray(given).ravel().astype(float, casting="same_kind").tolist()
+    except (TypeError, ValueError):
+        raise OptionError(f"{owner.type} takes numbers, not {given!r:.80}") from None
+    if len(numbers) % 2 if count is None else len(numbers) != count:
+        raise OptionError(f"{owner.type} takes {count or 'pairs of'} numbers, not {len(numbers)}")
+    return numbers

@@ -1,0 +1,210 @@
+"""H.264 packets and sequence parameter sets (ITU-T H.264, section 7.3)."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import lru_cache
+from typing import NamedTuple
+
+from framefeed.bitstream.nal import NalSyntax, has_blank_run, sized_units, unit_bits
+from framefeed.bitstream.syntax import (
+    BIDIRECTIONAL,
+    DISPOSABLE,
+    ENTRY,
+    HAS_HEADERS,
+    IRREGULAR,
+    MALFORMED,
+    NO_PICTURE,
+    Bits,
+    PictureFormat,
+    without_picture,
+    yuv_format,
+)
+
+_SLICE, _PARTITION_A, _IDR, _SEI, _SPS, _PPS, _DELIMITER = 1, 2, 5, 6, 7, 8, 9
+_B_SLICE, _I_SLICE = 1, 2
+_RECOVERY_POINT = 6
+_BASELINE = 66
+_HIGH_PROFILES = frozenset({44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 144, 244})
+
+
+def _slice_type(first_byte: int) -> int | None:
+    try:
+        return Bits(bytes([first_byte << 1 & 0xFF])).golomb() % 5
+    except ValueError:
+        return None
+
+
+# A picture's first slice starts with a 1 bit, and its type fits in the rest of that byte.
+_SLICE_TYPES = [_slice_type(byte) for byte in range(256)]
+
+
+class _Sequence(NamedTuple):
+    id: int
+    picture: PictureFormat
+    cropped_at_origin: bool
+    chroma_format: int
+    has_fields: bool
+    reorder_depth: int | None
+
+
+class H264Syntax(NalSyntax):
+    _sequence: _Sequence | None = None
+    _has_fields = False
+
+    def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
+        sequences, at = sized_units(record, 6, record[5] & 31)
+        return (record[4] & 3) + 1, sequences + sized_units(record, at + 1, record[at])[0]
+
+    def _is_delimiter(self, unit: bytes) -> bool:
+        return unit[0] & 31 == _DELIMITER
+
+    def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
+        kind = unit[0] & 31
+        if kind == _PPS:
+            return kind, unit_bits(unit[1:8]).golomb() & 255
+        if kind != _SPS:
+            return None
+        sequence = _parse_sequence(unit[:4096])
+        if self._sequence is None or self.reorder_depth == 0:
+            self.reorder_depth = sequence.reorder_depth
+        self._sequence = sequence
+        self._has_fields |= sequence.has_fields
+        # FFmpeg needs the first packet's note of the x264 version to decode old 4:4:4 streams.
+        self.self_contained &= sequence.chroma_format != 3
+        return kind, sequence.id & 31
+
+    def inspect(self, data: bytes, start: int, end: int) -> int:
+        units = self.units(data, start, end)
+        if not units:
+            return MALFORMED
+        traits = pictures = referenced = 0
+        recovers = False
+        for at, stop in units:
+            header = data[at]
+            kind = header & 31
+            if kind in (_SLICE, _IDR, _PARTITION_A):
+                if stop - at < 2 or has_blank_run(data, at, stop):
+                    return MALFORMED
+                referenced |= header & 0x60
+                if data[at + 1] & 0x80:
+                    pictures += 1
+                    slice_type = _SLICE_TYPES[data[at + 1]]
+                    if slice_type == _B_SLICE:
+                        traits |= BIDIRECTIONAL
+                    elif pictures == 1 and (kind == _IDR or (recovers and slice_type == _I_SLICE)):
+                        traits |= ENTRY
+                elif not pictures:
+                    traits |= IRREGULAR
+            elif kind in (_SPS, _PPS):
+                traits |= HAS_HEADERS
+            elif kind == _SEI and not recovers:
+                recovers = _recovers_at_once(data[at + 1 : stop])
+        if pictures > 1 or self._has_fields:  # a packet may be half a frame
+            return traits | IRREGULAR
+        if not pictures:
+            return without_picture(data, start, end, traits | NO_PICTURE)
+        return traits if referenced or traits & HAS_HEADERS else traits | DISPOSABLE
+
+    def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
+        if self._sequence is None or sum(kind == _SPS for kind, _ in self._sets) > 1:
+            return None
+        picture = self._sequence.picture
+        # FFmpeg lets the container trim the last macroblocks, as in 1088 rows shown as 1080.
+        if not self._sequence.cropped_at_origin and all(
+            0 < stated <= coded and (stated + 15) // 16 == (coded + 15) // 16
+            for stated, coded in ((height, picture.height), (width, picture.width))
+        ):
+            return picture._replace(height=height, width=width)
+        return picture
+
+
+def _recovers_at_once(sei: bytes) -> bool:
+    """Whether the messages hold a recovery point that needs no gradual refresh."""
+    sei, at = sei.replace(b"\0\0\3", b"\0\0"), 0
+    with contextlib.suppress(IndexError):
+        while True:
+            fields = [0, 0]  # type and size
+            for field in range(2):
+                while sei[at] == 255:
+                    fields[field] += 255
+                    at += 1
+                fields[field] += sei[at]
+                at += 1
+            if fields[0] == _RECOVERY_POINT:
+                return sei[at] >= 0x80
+            at += fields[1]
+    return False
+
+
+@lru_cache(maxsize=256)
+def _parse_sequence(unit: bytes) -> _Sequence:
+    bits = unit_bits(unit[1:])
+    profile = bits.take(24) >> 16
+    sequence_id = bits.golomb()
+    chroma_format, depth = _sample_format(bits) if profile in _HIGH_PROFILES else (1, 8)
+    bits.golomb()
+    order_type = bits.golomb()
+    if order_type == 0:
+        bits.golomb()
+    elif order_type == 1:
+        bits.take(1)
+        bits.skip_golombs(2)
+        bits.skip_golombs(bits.golomb())
+    bits.golomb()
+    bits.take(1)
+    width, height = 16 * (bits.golomb() + 1), 16 * (bits.golomb() + 1)
+    fields = 2 - bits.take(1)
+    bits.take(fields)
+    left, right, top, bottom = [bits.golomb() for _ in range(4)] if bits.take(1) else [0] * 4
+    width -= (left + right) * (2 if chroma_format in (1, 2) else 1)
+    height = fields * (height - (top + bottom) * (2 if chroma_format == 1 else 1))
+
+    reorder_depth = 0 if order_type == 2 or profile == _BASELINE else None
+    with contextlib.suppress(ValueError):  # some encoders cut the usability information short
+        if reorder_depth is None and bits.take(1):
+            reorder_depth = _declared_reorder_depth(bits)
+    picture = PictureFormat(height, width, yuv_format(chroma_format or 1, depth))
+    return _Sequence(
+        sequence_id, picture, bool(left or top), chroma_format, fields == 2, reorder_depth
+    )
+
+
+def _sample_format(bits: Bits) -> tuple[int, int]:
+    chroma_format = bits.golomb()
+    bits.take(chroma_format == 3)
+    depth = 8 + bits.golomb()
+    bits.golomb()
+    if bits.take(2) & 1:
+        for matrix in range(12 if chroma_format == 3 else 8):
+            scale = 8 * bits.take(1)
+            for _ in range(16 if matrix < 6 else 64):
+                if scale:
+                    scale = (scale + bits.signed_golomb()) % 256
+    return chroma_format, depth
+
+
+def _declared_reorder_depth(bits: Bits) -> int | None:
+    if bits.take(1) and bits.take(8) == 255:  # aspect ratio
+        bits.take(32)
+    bits.take(bits.take(1))  # overscan
+    if bits.take(1) and bits.take(5) & 1:  # signal type and colours
+        bits.take(24)
+    bits.skip_golombs(2 * bits.take(1))  # chroma position
+    bits.take(65 * bits.take(1))  # timing
+    has_buffer_model = 0
+    for _ in range(2):
+        if bits.take(1):
+            has_buffer_model = 1
+            schedules = bits.golomb() + 1
+            bits.take(8)
+            for _ in range(schedules):
+                bits.skip_golombs(2)
+                bits.take(1)
+            bits.take(20)
+    bits.take(has_buffer_model + 1)
+    if not bits.take(1):
+        return None
+    bits.take(1)
+    bits.skip_golombs(4)
+    return bits.golomb()

@@ -1,0 +1,65 @@
+"""Picture headers of MPEG-1, MPEG-2 and MPEG-4 part 2."""
+
+from __future__ import annotations
+
+from framefeed.bitstream.syntax import (
+    BIDIRECTIONAL,
+    DISPOSABLE,
+    ENTRY,
+    IRREGULAR,
+    MALFORMED,
+    NO_PICTURE,
+    Syntax,
+    without_picture,
+)
+
+_SEQUENCE, _PICTURE, _EXTENSION, _VOP = b"\0\0\1\xb3", b"\0\0\1\0", b"\0\0\1\xb5", b"\0\0\1\xb6"
+_QUANT_MATRIX_EXTENSION = 3
+_LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
+
+
+class Mpeg2Syntax(Syntax):
+    understood = True
+
+    def inspect(self, data: bytes, start: int, end: int) -> int:
+        at = data.find(_PICTURE, start, end - 2)
+        if at < 0:
+            return _headers_alone(data, start, end, NO_PICTURE | IRREGULAR)
+        # Two pictures are the fields of one frame.
+        traits = IRREGULAR if data.count(_PICTURE, at, end) > 2 else 0
+        coding_type = data[at + 5] >> 3 & 7
+        if coding_type == 1 and data.find(_SEQUENCE, start, at) >= 0:
+            return traits | ENTRY
+        if coding_type != 3:
+            return traits
+        changes_state = at > start + 4 or _loads_matrices(data, at, end)
+        return traits | BIDIRECTIONAL | (0 if changes_state else DISPOSABLE)
+
+
+def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:
+    """`traits` for a packet with no picture, if it is a filler or begins as headers do."""
+    if end - start > _LONGEST_UNCODED_VOP and not data.startswith(b"\0\0\1", start):
+        return MALFORMED
+    return without_picture(data, start, end, traits)
+
+
+def _loads_matrices(data: bytes, at: int, end: int) -> bool:
+    while (at := data.find(_EXTENSION, at + 4, end - 1)) >= 0:
+        if data[at + 4] >> 4 == _QUANT_MATRIX_EXTENSION:
+            return True
+    return False
+
+
+class Mpeg4Syntax(Syntax):
+    understood = True
+
+    def inspect(self, data: bytes, start: int, end: int) -> int:
+        at = data.find(_VOP, start, end - 1)
+        if at < 0:
+            return _headers_alone(data, start, end, IRREGULAR)
+        traits = (ENTRY, 0, BIDIRECTIONAL | DISPOSABLE, 0)[data[at + 4] >> 6]
+        if end - at <= _LONGEST_UNCODED_VOP:
+            return IRREGULAR
+        if data.find(_VOP, at + 4, end) >= 0:  # DivX packs a B-frame behind the frame before it
+            return traits & ~DISPOSABLE | IRREGULAR
+        return traits if at == start else traits & ~DISPOSABLE

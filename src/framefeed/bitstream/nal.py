@@ -1,0 +1,128 @@
+"""What H.264 and H.265 share: NAL units, their two framings, and parameter sets."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+
+from framefeed.bitstream.syntax import Bits, Syntax
+
+START_CODE = b"\0\0\0\1"
+_MAX_HEADER_BYTES = 4096
+
+
+def unit_bits(unit: bytes) -> Bits:
+    """The bits of a unit's start, less the bytes that prevent false start codes."""
+    return Bits(unit[:_MAX_HEADER_BYTES].replace(b"\0\0\3", b"\0\0"))
+
+
+def has_blank_run(data: bytes, start: int, end: int) -> bool:
+    """Whether a slice has zeros inside it, which no encoder writes and damage often does."""
+    at = data.find(b"\0\0\0\0", start, end)
+    # Zeros may pad a unit, and some muxers leave further units behind a start code.
+    return at >= 0 and data[at:end].lstrip(b"\0")[:1] not in (b"", b"\1")
+
+
+def sized_units(record: bytes, at: int, count: int) -> tuple[list[bytes], int]:
+    """Units with 16-bit lengths in a configuration record, and the offset after them."""
+    units = []
+    for _ in range(count):
+        end = at + 2 + (record[at] << 8 | record[at + 1])
+        units.append(record[at + 2 : end])
+        at = end
+    return units, at
+
+
+def _start_code_units(data: bytes, start: int, end: int) -> list[tuple[int, int]]:
+    units = []
+    at = data.find(b"\0\0\1", start, end)
+    while at >= 0:
+        following = data.find(b"\0\0\1", at + 3, end)
+        stop = end if following < 0 else following
+        if stop > at + 3:
+            units.append((at + 3, stop))
+        at = following
+    return units
+
+
+class NalSyntax(Syntax, ABC):
+    understood = True
+    self_contained = True
+
+    def configure(self, extradata: bytes) -> None:
+        self._length_size = 0  # 0: units follow start codes (Annex B)
+        self._sets: dict[tuple[int, int], bytes] = {}
+        if extradata[:3] in (b"\0\0\0", b"\0\0\1"):
+            self.absorb_headers(extradata)
+        elif extradata:
+            with contextlib.suppress(IndexError):
+                self._length_size, units = self._parse_record(extradata)
+                self._absorb(units)
+
+    @abstractmethod
+    def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
+        """The size of length fields and the units of an avcC or hvcC record."""
+
+    @abstractmethod
+    def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
+        """Note what a parameter set says and return its type and id; None for other units."""
+
+    def units(self, data: bytes, start: int, end: int) -> list[tuple[int, int]]:
+        """The byte ranges of a packet's units; none if its framing is broken."""
+        size = self._length_size
+        if not size:
+            return _start_code_units(data, start, end)
+        units, at = [], start
+        while at + size < end:
+            stop = at + size + int.from_bytes(data[at : at + size])
+            if stop > end:
+                mislabelled = data.startswith(START_CODE, start)
+                return _start_code_units(data, start, end) if mislabelled else []
+            if stop > at + size:
+                units.append((at + size, stop))
+            elif data.count(0, at, end) == end - at:
+                break
+            elif data[at + size] == 0:
+                return []
+            at = stop
+        return units
+
+    def _split(self, packet: bytes) -> list[bytes]:
+        return [packet[start:end] for start, end in self.units(packet, 0, len(packet))]
+
+    def _absorb(self, units: list[bytes]) -> None:
+        for unit in units:
+            with contextlib.suppress(ValueError, IndexError):  # the decoder will refuse it too
+                if key := self._take_parameter_set(unit):
+                    self._sets[key] = unit.rstrip(b"\0")
+
+    def absorb_headers(self, packet: bytes) -> None:
+        self._absorb(self._split(packet))
+
+    def headers(self) -> bytes:
+        size = self._length_size
+        return b"".join(
+            (len(unit).to_bytes(size) if size else START_CODE) + unit
+            for _, unit in sorted(self._sets.items())
+            if not size or len(unit) < 1 << 8 * size
+        )
+
+    def annex_b(self, packet: bytes, *, with_headers: bool) -> bytes:
+        """The packet with start codes, and if asked with every parameter set in force."""
+        units = self._split(packet)
+        self._absorb(units)
+        if not self._length_size and not with_headers:
+            return packet
+        if with_headers:
+            present = {unit.rstrip(b"\0") for unit in units}
+            sets = [unit for _, unit in sorted(self._sets.items())]
+            if not present.issuperset(sets):
+                at = 1 if units and self._is_delimiter(units[0]) else 0
+                units[at:at] = sets
+            elif not self._length_size:
+                return packet
+        return b"".join(START_CODE + unit for unit in units)
+
+    @abstractmethod
+    def _is_delimiter(self, unit: bytes) -> bool:
+        """Whether this is an access unit delimiter, which must stay first."""

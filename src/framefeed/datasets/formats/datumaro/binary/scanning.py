@@ -1,0 +1,114 @@
+"""Finds where a blob's records start, by stepping over them. It is all that opening costs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from framefeed.datasets.formats.datumaro.binary import byte_layout
+from framefeed.datasets.formats.datumaro.binary.byte_layout import (
+    BBOX,
+    FLOAT_COUNTS,
+    TWO_U32,
+    TYPES,
+    U32,
+)
+from framefeed.datasets.formats.datumaro.errors import MALFORMED
+from framefeed.datasets.formats.datumaro.model import (
+    IMAGE,
+    NO_MEDIA,
+    POINT_CLOUD,
+    VIDEO,
+    VIDEO_FRAME,
+    Table,
+)
+
+_u32: Callable[[bytes, int], tuple[int, ...]] = U32.unpack_from
+_two_u32: Callable[[bytes, int], tuple[int, ...]] = TWO_U32.unpack_from
+
+
+class BadRecord(Exception):
+    """Its arguments are the record's place in the blob, and the cause."""
+
+
+def scan_blob(data: bytes, has_object_ids: bool) -> Table:
+    """No count is trusted: each step moves on, and reading past the end raises."""
+    table = Table()
+    fixed = (byte_layout.START if has_object_ids else byte_layout.START_BEFORE_1_5).size
+    paths: dict[bytes, int] = {}
+    numbers: set[int] = set()
+    at = start = 0
+    try:
+        while at < len(data):
+            start = at
+            at += 4 + _u32(data, at)[0]  # id
+            at += 4 + _u32(data, at)[0]  # subset
+            kind, length = _two_u32(data, at)
+            if kind == VIDEO_FRAME and has_object_ids:
+                at += 12 + length
+                (frame,) = _u32(data, at - 4)
+                video = paths.setdefault(data[at - 4 - length : at - 4], len(paths))
+            else:
+                if kind == VIDEO:
+                    table.whole_videos.add(data[at + 8 : at + 8 + length].decode(errors="replace"))
+                at, video, frame = _after_media(data, at, has_object_ids), -1, 0
+            at += 8 + _u32(data, at)[0]  # attributes, and the count that follows
+            for _ in range(_u32(data, at - 4)[0]):
+                number = data[at]
+                at += fixed + _u32(data, at + fixed - 4)[0]
+                if number == BBOX and _u32(data, at + 8)[0] == 4:
+                    at += 28
+                else:
+                    at = _after_body(data, at, number)
+                numbers.add(number)
+            if at > len(data):
+                raise IndexError
+            table.starts.append(start)
+            table.videos.append(video)
+            table.frames.append(frame)
+            table.kinds.add(kind)
+    except MALFORMED as error:
+        raise BadRecord(start, error) from None
+    table.video_paths = {path.decode(errors="surrogateescape"): n for path, n in paths.items()}
+    table.ann_types = {TYPES[number] for number in numbers}
+    return table
+
+
+def _after_media(data: bytes, at: int, may_be_video: bool) -> int:
+    kind, length = _two_u32(data, at)
+    if kind == NO_MEDIA:
+        return at + 4
+    at += 8 + length
+    if kind == IMAGE:
+        return at + 8
+    if kind == VIDEO and may_be_video:
+        return at + 12
+    if kind != POINT_CLOUD:
+        raise ValueError(f"the item's media is of the unknown kind {kind}")
+    at += 4
+    for _ in range(_u32(data, at - 4)[0]):
+        kind, length = _two_u32(data, at)
+        if kind != IMAGE:
+            raise ValueError(f"a point cloud's image is of the kind {kind}")
+        at += 16 + length
+    return at
+
+
+def _after_body(data: bytes, at: int, number: int) -> int:
+    if number not in TYPES:
+        raise ValueError(f"an annotation is of the unknown type {number}")
+    if number == byte_layout.LABEL:
+        return at + 4
+    if number in (byte_layout.CAPTION, byte_layout.MASK):
+        at += 0 if number == byte_layout.CAPTION else 16
+        (length,) = _u32(data, at)
+        return at + 4 + length
+    at += 4 if number == byte_layout.CUBOID_3D else 8
+    (length,) = _u32(data, at)
+    if length != FLOAT_COUNTS.get(number, length - length % 2):
+        raise ValueError(f"a {TYPES[number]} annotation has {length:,} coordinates")
+    at += 4 + 4 * length
+    if number == byte_layout.POINTS:
+        if _u32(data, at)[0] != length // 2:
+            raise ValueError("the points and their visibilities differ in number")
+        at += 4 + 2 * length
+    return at

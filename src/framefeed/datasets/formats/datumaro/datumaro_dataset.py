@@ -1,0 +1,213 @@
+"""A Datumaro dataset as a sequence of samples."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.annotations import Annotation, Label, Placement
+from framefeed.datasets.dataset import Dataset
+from framefeed.datasets.formats.datumaro import model
+from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
+from framefeed.datasets.formats.datumaro.model import Item, SubsetFile
+from framefeed.datasets.formats.datumaro.resuming import LastReader
+from framefeed.datasets.sample import Sample
+from framefeed.errors import DatasetError, SourceNotFoundError
+from framefeed.sources import Source
+from framefeed.video import VideoDecoder
+from framefeed.video.decoder import video_of
+from framefeed.video.index.tables import VideoIndex
+
+
+class DatumaroDataset(Dataset):
+    """The items of the chosen subsets, ordered by subset name and then as in the file.
+
+    Attributes:
+        subsets: Their names.
+        infos: Free-form facts about the dataset.
+        categories: The `label`, `mask` and `points` categories, as Datumaro stores them.
+        ann_types: The types of annotation that occur.
+        media_type: "image", "video_frame", "video", "point_cloud" or, for a mixture,
+            "media_element".
+        encrypted: Whether the files are.
+    """
+
+    saved_index: Callable[[Source], VideoIndex | None] | None = None
+
+    def __init__(self, name: str, files: dict[str, SubsetFile], *, turn: bool = False) -> None:
+        self.name, self.subsets = name, list(files)
+        self._parts = [_Part(file, turn) for file in files.values()]
+        self._firsts = [0, *itertools.accumulate(map(len, files.values()))]
+        first = self._parts[0].file
+        self.infos, self.categories, media_type = first.header
+        self.classes = model.class_names(self.categories)
+        self.encrypted = first.encrypted
+        self.ann_types = {each for file in files.values() for each in file.table.ann_types}
+        kinds = {each for file in files.values() for each in file.table.kinds}
+        if not model.media_type_allows(media_type, kinds):  # old JSON files do not state it
+            media_type = model.narrowest_media_type(kinds)
+        self.media_type = model.MEDIA_NAMES[media_type]
+        self.shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})
+        self._last_reader = LastReader()
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def _sample(self, position: int) -> DatumaroSample:
+        number = bisect_right(self._firsts, position) - 1
+        part, position = self._parts[number], position - self._firsts[number]
+        return DatumaroSample(part.upright(part.file.item(position)), self, part, position)
+
+    def __iter__(self) -> Iterator[DatumaroSample]:
+        for part in self._parts:
+            for position, item in enumerate(part.file.items()):
+                yield DatumaroSample(part.upright(item), self, part, position)
+
+
+class DatumaroSample(Sample):
+    """An item. `key` is its id, and `fields` are its attributes.
+
+    A video frame has the whole video as `video`, its index as `anchor`, and that one frame as
+    `frame_range`. `label` is that of the item's only `Label` annotation, or else None.
+    """
+
+    frame_step = 1
+
+    def __init__(self, item: Item, dataset: DatumaroDataset, part: _Part, position: int) -> None:
+        self.key, self.subset, self.media, self.fields, self.annotations = item
+        self._dataset, self._part, self._position = dataset, part, position
+        labels = [each.label for each in item.annotations if type(each) is Label]
+        self.label = labels[0] if len(labels) == 1 else None
+        self.frame_range = self.anchor = None
+        media = item.media
+        if isinstance(media, VideoFrame):
+            self.frame_range, self.anchor = (media.index, media.index + 1), media.index
+        elif isinstance(media, Image):
+            self.frame_range, self.anchor = (0, 1), 0
+        elif isinstance(media, Video):
+            stop = None if media.end_frame is None else media.end_frame + 1
+            self.frame_range, self.frame_step = (media.start_frame, stop), media.step
+        self._place = self.frame_range, self.anchor
+
+    @property
+    def id(self) -> str | None:
+        return self.key
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return self.fields
+
+    @property
+    def encrypted(self) -> bool:
+        return self._dataset.encrypted
+
+    @cached_property
+    def video(self) -> Any:  # type: ignore[override]
+        """The source of the pictures: a dict for a point cloud's images, None if there are none.
+
+        It is found on first use, so that the annotations are readable whatever the path.
+        """
+        return self._own_video
+
+    @property
+    def _is_redirected(self) -> bool:
+        """Whether the caller has named other pictures than `media` does."""
+        found = vars(self)
+        other_video = found.get("video") is not found.get("_own_video")
+        return other_video or (self.frame_range, self.anchor) != self._place
+
+    @cached_property
+    def _own_video(self) -> Any:
+        media = self.media
+        if isinstance(media, PointCloud):
+            images = enumerate(media.extra_images)
+            return {f"extra_image_{n}": each._location() for n, each in images if each.path} or None
+        return None if media is None or media.path is None else media._location()
+
+    def open(
+        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+    ) -> VideoDecoder:
+        """A decoder of the whole video, which goes on from where the last one was closed."""
+        if not isinstance(self.media, VideoFrame | Video) or not isinstance(self.video, str):
+            return super().open(name, backend=backend, threads=threads)
+        source = self.open_source(name)
+        saved_index = partial(self.saved_index, name, source)
+        return self._dataset._last_reader.open(source, saved_index, backend, threads)
+
+    @property
+    def timeline(self) -> _Timeline | dict[int, Any] | None:
+        if isinstance(self.media, VideoFrame):
+            return _Timeline(self._part, self._part.file.table.videos[self._position])
+        return {} if isinstance(self.media, Image) else None
+
+    def open_source(self, name: str | None) -> Source:
+        if self.video is None:
+            raise DatasetError(
+                f"{self._part.file.path}: the item {self.key!r} has no image or video. Leave such "
+                'items out, or give the Loader on_error="skip".'
+            )
+        return super().open_source(name)
+
+    def saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
+        find = self._dataset.saved_index
+        return None if find is None else find(source)
+
+
+class _Part:
+    """A subset's file, and what is learnt about its videos when first needed."""
+
+    def __init__(self, file: SubsetFile, turn: bool) -> None:
+        self.file, self._turn = file, turn
+        file.files.whole_videos = file.table.whole_videos
+        self._turns: dict[str | None, Placement | None] = {}
+
+    @cached_property
+    def by_frame(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+        """Each item's video and frame as one number, sorted, and the items in that order."""
+        table = self.file.table
+        keys = np.array(table.videos, np.int64) << 32 | np.array(table.frames, np.int64)
+        order = keys.argsort(kind="stable")
+        return keys[order], order
+
+    def upright(self, item: Item) -> Item:
+        """The item with its annotations on the upright picture."""
+        media = item.media
+        if not (self._turn and item.annotations and (placement := self._placement(media))):
+            return item
+        if placement.transposed and isinstance(media, Image) and media.size:
+            media.size = media.size[::-1]
+        return item._replace(annotations=[a.transformed(placement) for a in item.annotations])
+
+    def _placement(self, media: Media | None) -> Placement | None:
+        if not isinstance(media, Image | VideoFrame | Video):
+            return None
+        if media.path not in self._turns:
+            placement = None
+            with contextlib.suppress(SourceNotFoundError), media.open() as video:
+                geometry = video_of(video).geometry
+                if geometry.rotation or geometry.mirrored:
+                    placement = Placement.upright(geometry)
+            self._turns[media.path] = placement
+        return self._turns[media.path]
+
+
+class _Timeline:
+    """The annotations of the frames of one video, within one subset."""
+
+    def __init__(self, part: _Part, video: int) -> None:
+        self._part, self._video = part, video
+
+    def get(self, frame: int) -> list[Annotation] | None:
+        """None if no item stands for the frame."""
+        part, key = self._part, self._video << 32 | frame
+        keys, order = part.by_frame
+        first, stop = keys.searchsorted([key, key + 1])
+        items = [part.upright(part.file.item(at)) for at in order[first:stop].tolist()]
+        return [each for item in items for each in item.annotations] if items else None

@@ -1,0 +1,288 @@
+"""`write_datumaro`: samples to a dataset that Datumaro reads."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from framefeed.annotations import kinds
+from framefeed.annotations.json_form import plain
+from framefeed.datasets.dataset import warn
+from framefeed.datasets.formats.datumaro import model, releases
+from framefeed.datasets.formats.datumaro.binary.datum_writing import BinaryWriter
+from framefeed.datasets.formats.datumaro.errors import MALFORMED
+from framefeed.datasets.formats.datumaro.json_writing import JsonWriter
+from framefeed.datasets.formats.datumaro.keys import Key, KeyLike, as_key
+from framefeed.datasets.formats.datumaro.media_copying import MediaCopier
+from framefeed.datasets.sample import Sample
+from framefeed.errors import DatasetError, OptionError, OptionTypeError
+
+FORMATS = ("datumaro_binary", "datumaro")
+_DEFAULT_SUBSET = "default"
+
+
+@dataclass(frozen=True)
+class WriteReport:
+    """What was written. `subsets` has the number of items in each."""
+
+    path: Path
+    format: str
+    release: str
+    encrypted: bool
+    subsets: dict[str, int]
+    num_media_files: int
+    warnings: list[str]
+
+
+class Target(NamedTuple):
+    """The options of a write, checked."""
+
+    path: Path
+    format: str
+    release: releases.Release
+    key: Key | None
+    encrypt_media: bool
+
+    @classmethod
+    def of(
+        cls, out: str | os.PathLike[str], to: str, release: str | None, key: Key | None, media: bool
+    ) -> Target:
+        if to not in FORMATS:
+            raise OptionError(f"to={to!r} is not a format. Choose {' or '.join(FORMATS)}.")
+        if key is not None and to != "datumaro_binary":
+            raise OptionError("Only datumaro_binary can be encrypted. Choose it, or give no key.")
+        path = Path(out).expanduser()
+        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise OptionError(f"{path}: already exists, and is never replaced. Name a new folder.")
+        chosen = releases.choose_release(release, encrypted=key is not None)
+        return cls(path, to, chosen, key, media and key is not None)
+
+
+def write_datumaro(
+    samples: Iterable[Sample] | Mapping[str, Iterable[Sample]],
+    out: str | os.PathLike[str],
+    *,
+    to: str = "datumaro_binary",
+    release: str | None = None,
+    encryption_key: KeyLike | None = None,
+    encrypt_media: bool = True,
+    categories: Mapping[str, Any] | Sequence[str] | None = None,
+    infos: Mapping[str, Any] | None = None,
+) -> WriteReport:
+    """Write samples and their media as a new Datumaro dataset, which appears whole or not at all.
+
+    A sample with an `anchor` becomes a video frame, an image file an image, and any other a clip
+    of its `frame_range`. Its `key` becomes the id, and its `fields` the attributes.
+
+    Args:
+        samples: A dataset, or a dict of them by subset.
+        to: "datumaro_binary" or "datumaro", which is JSON.
+        release: The Datumaro that is to read it, such as "1.10"; by default the newest that can.
+        encryption_key: A key from `generate_key`, or the path of a file that holds one.
+        encrypt_media: Whether a key also encrypts images. Datumaro needs other media plain.
+        categories: The names of the labels, or a dict like `dataset.categories`. As with `infos`,
+            the default is the dataset's own.
+    """
+    key = None if encryption_key is None else as_key(encryption_key)
+    target = Target.of(out, to, release, key, encrypt_media)
+    groups: Mapping[Any, Any] = samples if isinstance(samples, Mapping) else {None: samples}
+    report = write(groups, target, next(iter(groups.values()), None), categories, infos)
+    for message in report.warnings:
+        warn(message)
+    return report
+
+
+def write(
+    groups: Mapping[str | None, Iterable[Sample]],
+    target: Target,
+    dataset: Any,
+    categories: Any = None,
+    infos: Any = None,
+) -> WriteReport:
+    """The samples under the name None keep their own subsets. `dataset` supplies defaults."""
+    if isinstance(dataset, list | tuple) and dataset:
+        dataset = getattr(dataset[0], "_dataset", None)
+    try:
+        header = _header(dataset, categories, infos)
+    except MALFORMED as error:
+        raise OptionError(
+            f"{target.path}: the categories or infos are not valid: {error}."
+        ) from None
+    with _appearing(target.path) as folder, ExitStack() as files:
+        job = _Job(target, folder, files, model.class_names(header.categories))
+        for name, samples in groups.items():
+            for subset in getattr(dataset, "subsets", ()) if name is None else [name]:
+                job.declare(subset)
+            for sample in samples:
+                job.add(sample, name)
+        job.finish(header)
+    counts = {name: len(subset.ids) for name, subset in sorted(job.subsets.items())}
+    encrypted, release = target.key is not None, str(target.release)
+    return WriteReport(
+        target.path, target.format, release, encrypted, counts, job.media.copied, job.warnings()
+    )
+
+
+def _header(dataset: Any, categories: Any, infos: Any) -> model.Header:
+    if categories is None:
+        categories = getattr(dataset, "categories", None) or getattr(dataset, "classes", None) or {}
+    if isinstance(categories, str):
+        raise ValueError("the names of the labels must be in a list")
+    if not isinstance(categories, Mapping):
+        categories = {"label": {"labels": [{"name": name} for name in categories]}}
+    categories = model.complete_categories(plain(categories))
+    names = model.class_names(categories)
+    if len(set(names) - {""}) != len(names):
+        raise ValueError("the names of the labels must differ, and not be empty")
+    infos = plain(dict(getattr(dataset, "infos", {}) if infos is None else infos))
+    media_type = model.MEDIA_NUMBERS.get(getattr(dataset, "media_type", ""), model.NO_MEDIA)
+    return model.Header(infos, categories, media_type)
+
+
+@contextmanager
+def _appearing(path: Path) -> Iterator[Path]:
+    """A folder that takes the name `path` once it is complete."""
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.partial-{secrets.token_hex(4)}")
+    try:
+        (partial / "annotations").mkdir(parents=True)
+        yield partial
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+class _Subset(NamedTuple):
+    writer: BinaryWriter | JsonWriter
+    body: BinaryIO
+    ids: set[str]
+
+
+class _Job:
+    def __init__(self, target: Target, folder: Path, files: ExitStack, classes: list[str]) -> None:
+        self._target, self._folder, self._files = target, folder / "annotations", files
+        self._labels = {name: number for number, name in enumerate(classes)}
+        self._kinds: set[int] = set()
+        self._decrypts = self._drops_object_ids = False
+        self._refused_id: str | None = None
+        self.subsets: dict[str, _Subset] = {}
+        media_key = target.key if target.encrypt_media else None
+        self.media = MediaCopier(str(folder), target.release, media_key)
+
+    def declare(self, name: str) -> _Subset:
+        if name not in self.subsets:
+            if not isinstance(name, str) or name[:1] in ("", ".") or {"/", "\\", "\0"} & set(name):
+                raise OptionError(f"{name!r} cannot name a subset, as it must name a file.")
+            _, form, release, key, encrypt_media = self._target
+            writer = (
+                JsonWriter() if form == "datumaro" else BinaryWriter(release, key, encrypt_media)
+            )
+            body = self._files.enter_context((self._folder / f".{name}.body").open("x+b"))
+            self.subsets[name] = _Subset(writer, body, set())
+        return self.subsets[name]
+
+    def add(self, sample: Sample, name: str | None) -> None:
+        if not isinstance(sample, Sample):
+            raise OptionTypeError(f"{sample!r:.80} is not a Sample. Wrap each video in one.")
+        name = name or getattr(sample, "subset", None) or _DEFAULT_SUBSET
+        subset = self.declare(name)
+        item_id = str(len(subset.ids) if sample.key is None else sample.key).replace("\\", "/")
+        try:
+            if not item_id or item_id in subset.ids:
+                raise ValueError(f"each item of the subset {name!r} needs a key of its own")
+            annotations = self._annotations(sample)
+            media = self.media.copy(sample, item_id, name)
+            item = model.Item(item_id, name, media, dict(sample.fields), annotations)
+            subset.writer.add(item, subset.body)
+        except (DatasetError, OSError):
+            raise
+        except (*MALFORMED, TypeError) as error:
+            raise OptionError(
+                f"{self._target.path}: {sample!r} cannot be written: {error}."
+            ) from None
+        subset.ids.add(item_id)
+        if releases.confined_id(item_id) != item_id:
+            self._refused_id = item_id
+        self._kinds.add(model.MEDIA_NUMBERS["none" if media is None else media.kind])
+        self._decrypts |= self._target.key is None and getattr(sample, "encrypted", False)
+
+    def _annotations(self, sample: Sample) -> list[kinds.Annotation]:
+        annotations, label, release = list(sample.annotations), sample.label, self._target.release
+        for each in annotations:
+            _check(each, release)
+            self._drops_object_ids |= release < releases.WITH_OBJECT_IDS and each.object_id >= 0
+        if label is not None and not any(isinstance(each, kinds.Label) for each in annotations):
+            label = self._labels.get(label, label) if isinstance(label, str) else label
+            if not isinstance(label, numbers.Integral):
+                raise ValueError("its label must be a whole number, or a name in categories=")
+            annotations.insert(0, kinds.Label(int(label)))
+        return annotations
+
+    def finish(self, header: model.Header) -> None:
+        if not header.media_type or not model.media_type_allows(header.media_type, self._kinds):
+            header = header._replace(media_type=model.narrowest_media_type(self._kinds))
+        if self._target.format == "datumaro" and len(self._kinds - {model.NO_MEDIA}) > 1:
+            header = header._replace(media_type=model.ANY_MEDIA)  # its JSON reader is stricter
+        if not self.subsets:
+            self.declare(_DEFAULT_SUBSET)  # or the categories would be lost
+        for name, (writer, body, _) in self.subsets.items():
+            writer.end(body)
+            body.seek(0)
+            with (self._folder / f"{name}{writer.extension}").open("xb") as file:
+                file.write(writer.start(header))
+                shutil.copyfileobj(body, file)
+                file.flush()
+                os.fsync(file.fileno())
+            body.close()
+            os.remove(body.name)
+
+    def warnings(self) -> list[str]:
+        target, media, found = self._target, self.media, []
+        if target.encrypt_media and media.left_plain:
+            found.append(
+                "videos, point clouds and their images are NOT encrypted, as Datumaro could not "
+                f"read them. Protect those files ({media.left_plain:,}) in another way"
+            )
+        if self._decrypts:
+            found.append("this copy of encrypted data is NOT encrypted. Give it a key if need be")
+        if media.missing:
+            found.append(
+                f"media files are missing ({len(media.missing):,}), such as {media.missing[0]}. "
+                "Their items are written without them"
+            )
+        if self._refused_id and target.release >= releases.WITH_CONFINED_IDS:
+            found.append(
+                f"Datumaro 1.13.12 refuses a dataset with an id such as {self._refused_id!r}, as "
+                "it could lead out of a folder. Change those keys, or use an earlier release"
+            )
+        if self._drops_object_ids and target.format == "datumaro_binary":
+            found.append(f"object ids are left out, as Datumaro {target.release} has none")
+        return [f"{target.path}: {message}." for message in found]
+
+
+def _check(annotation: Any, release: releases.Release) -> None:
+    """Refuse what a reader would refuse, as the fields can be changed after they were checked."""
+    if not isinstance(annotation, kinds.Annotation) or not hasattr(annotation, "type"):
+        raise ValueError(f"{annotation!r:.60} is not an annotation such as Bbox")
+    if not isinstance(annotation.attributes, (dict, Mapping)):
+        raise ValueError("attributes must be a dict")
+    label = getattr(annotation, "label", None)
+    if not hasattr(label, "__index__") and (label is not None or annotation.type == "label"):
+        raise ValueError(f"label={label!r} must be a position among the categories")
+    if isinstance(annotation, kinds.Shape):
+        count = len(annotation.points)
+        if count % 2 or count != (annotation._count or count):
+            raise ValueError(f"a {annotation.type} cannot have {count} coordinates")
+        if isinstance(annotation, kinds.Polygon) and count < 6:
+            raise ValueError("a polygon needs three points")
+        if isinstance(annotation, kinds.Points) and 2 * len(annotation.visibility) != count:
+            raise ValueError("each point needs a visibility")
+        if isinstance(annotation, kinds.Cuboid2D):
+            release.require(releases.WITH_CUBOID_2D, "cuboid_2d annotations")

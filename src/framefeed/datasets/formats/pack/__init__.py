@@ -1,0 +1,1 @@
+"""What a pack stores beyond WebDataset's conventions."""

@@ -1,0 +1,158 @@
+"""A sample's annotations in a pack: entries of its note, and a timeline shared with its video.
+
+The timeline holds the annotations of every frame of the video that has an item, for clips around
+a frame. Its first line is JSON, `{frame: [offset, length]}`, which locates each frame's list in
+the rest.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from framefeed.annotations import Annotation, Mask, Placement, from_json, to_json
+from framefeed.annotations.kinds import Shape
+from framefeed.datasets.formats.pack.notes import TIMELINE_FIELD
+from framefeed.errors import DatasetError, OptionError
+from framefeed.sources import Source
+
+if TYPE_CHECKING:
+    from framefeed.datasets.sample import Sample
+
+S = TypeVar("S", bound="Sample")
+
+_FIRST_READ = 16 << 10
+
+
+def annotation_entries(
+    sample: Sample, placements: Mapping[str | None, Placement]
+) -> dict[str, Any]:
+    """What the sample's note says, given where the pack has moved each resized video's pixels."""
+    entries: dict[str, Any] = {}
+    if (form := _annotations_form(sample, placements)) != []:
+        entries["annotations"] = form
+    if (subset := getattr(sample, "subset", None)) is not None:
+        entries["subset"] = subset
+    if (step := getattr(sample, "frame_step", 1)) != 1:
+        entries["frame_step"] = step
+    if getattr(sample, "timeline", None) is not None:
+        entries["timeline"] = True
+    return entries
+
+
+def timeline_member(timeline: Any, num_frames: int, placement: Placement | None) -> bytes:
+    places, lines = {}, bytearray()
+    for frame in range(num_frames):
+        if (annotations := timeline.get(frame)) is not None:
+            line = json.dumps(_forms(annotations, placement), separators=(",", ":")).encode()
+            places[frame] = len(lines), len(line)
+            lines += line + b"\n"
+    return json.dumps(places, separators=(",", ":")).encode() + b"\n" + lines
+
+
+def with_annotations(sample: S) -> S:
+    """Give a shard's sample what `annotation_entries` stored, and return it."""
+    note = getattr(sample.fields, "note", {})
+    if "annotations" in note:
+        sample.annotations = _parsed(note["annotations"], repr(sample))
+    restored = {"subset": note.get("subset"), "frame_step": note.get("frame_step")}
+    if note.get("timeline"):
+        member = getattr(sample.fields, "members", {}).get(TIMELINE_FIELD)
+        restored["timeline"] = {} if member is None else _Timeline(member)
+    vars(sample).update({name: value for name, value in restored.items() if value is not None})
+    return sample
+
+
+def holds_own_types(annotations: Any) -> bool:
+    """Whether there are values of the user's own, which are stored as they are and cannot move."""
+    if isinstance(annotations, Mapping):
+        return any(map(holds_own_types, annotations.values()))
+    if not isinstance(annotations, list | tuple):
+        return True
+    return not all(isinstance(each, Annotation) for each in annotations)
+
+
+def _annotations_form(sample: Sample, placements: Mapping[str | None, Placement]) -> Any:
+    own: Any = sample.annotations
+    if isinstance(own, Mapping) and own.keys() <= set(sample.video_names):
+        return {"videos": {name: _forms(each, placements.get(name)) for name, each in own.items()}}
+    choices = {placements.get(name) for name in sample.video_names} if placements else {None}
+    has_shapes = isinstance(own, list | tuple) and any(isinstance(a, Shape | Mask) for a in own)
+    if len(choices) > 1 and has_shapes:
+        raise OptionError(
+            "its videos are resized differently, and its shapes could be on any of them. Give "
+            "annotations as a dict by video name"
+        )
+    return _forms(own, choices.pop())
+
+
+def _forms(annotations: Any, placement: Placement | None) -> Any:
+    if not isinstance(annotations, list | tuple):
+        return {"value": annotations}
+    return [
+        to_json(each if placement is None else each.transformed(placement))
+        if isinstance(each, Annotation)
+        else {"value": each}
+        for each in annotations
+    ]
+
+
+def _parsed(form: Any, name: str) -> Any:
+    try:
+        if isinstance(form, list):
+            return [each["value"] if "value" in each else from_json(each) for each in form]
+        if "videos" in form:
+            return {video: _parsed(each, name) for video, each in form["videos"].items()}
+        return form["value"]
+    except (OptionError, TypeError, KeyError, AttributeError) as error:
+        raise _damaged(name) from error
+
+
+def _damaged(name: str) -> DatasetError:
+    return DatasetError(f"{name}: the pack's annotations are damaged. Pack the dataset again.")
+
+
+class _Timeline:
+    """Reads one frame's annotations at a time."""
+
+    def __init__(self, member: Source) -> None:
+        self._member = member
+
+    def get(self, frame: int) -> Any:
+        with closing(self._member.copy()) as member:
+            try:
+                start, places = _table(_Identified(member))
+                if str(frame) not in places:
+                    return None
+                offset, length = places[str(frame)]
+                return _parsed(json.loads(member.read(start + offset, length)), member.name)
+            except (ValueError, TypeError) as error:
+                if isinstance(error, OSError):  # a missing file is a ValueError too
+                    raise
+                raise _damaged(member.name) from error
+
+
+class _Identified:
+    """A source that equals any other of the same bytes."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._key = source.name, source.fingerprint or id(self)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identified) and self._key == other._key
+
+
+@lru_cache(maxsize=64)
+def _table(member: _Identified) -> tuple[int, dict[str, Any]]:
+    source, length = member.source, _FIRST_READ
+    while b"\n" not in (head := source.read(0, length)) and length < source.size:
+        length *= 8
+    line = head.partition(b"\n")[0]
+    return len(line) + 1, json.loads(line)

@@ -1,0 +1,169 @@
+"""The members of a sample that are not videos, decoded as WebDataset does."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
+from framefeed.errors import DatasetError, FramefeedError
+from framefeed.limits import Limit
+from framefeed.sources import Source
+from framefeed.sources.member import MemberSource
+
+FIELD_BYTES = Limit("FRAMEFEED_MAX_FIELD_BYTES", 1 << 30, "bytes")
+
+
+class MemberFields(Mapping[str, Any]):
+    """Fields that are read and decoded when first asked for. Pickles stay bytes."""
+
+    def __init__(self, members: dict[str, Source], note: dict[str, Any] | None = None) -> None:
+        self.members = members
+        """The undecoded bytes, by WebDataset's name of the field."""
+        self._values: dict[str, Any] = {}
+        self._fetched: dict[str, bytes] = {}
+        if note is not None:
+            self.note = note
+
+    @cached_property
+    def note(self) -> dict[str, Any]:
+        """What a pack says about the sample; empty in other shards."""
+        member = self.members.get(SAMPLE_NOTE)
+        return {} if member is None else parse_note(_read(member), member.name)
+
+    @cached_property
+    def _places(self) -> dict[str, str | None]:
+        """For each name its member, or None where the note holds the value."""
+        if SAMPLE_NOTE not in self.members:
+            return {field: field for field in self.members}
+        renamed: dict[str, str] = self.note.get("members", {})
+        taken = [SAMPLE_NOTE, TIMELINE_FIELD, *renamed.values()]
+        places: dict[str, str | None] = {
+            field: field for field in self.members if field not in taken
+        }
+        return places | renamed | dict.fromkeys(self.note.get("fields", {}))
+
+    def __getitem__(self, name: str) -> Any:
+        field = self._places[name]
+        if field is None:
+            return self.note["fields"][name]
+        return self.decoded(field)
+
+    def decoded(self, field: str) -> Any:
+        """The value of one member, by WebDataset's name of the field."""
+        if field not in self._values:
+            if field not in self._fetched:
+                self._fetched = _read_with_neighbours(field, self.members)
+            data = self._fetched.pop(field)
+            self._values[field] = decode_field(field, data, self.members[field].name)
+        return self._values[field]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return f"<fields {', '.join(self)}>"
+
+
+def decode_field(field: str, data: bytes, name: str) -> Any:
+    """The value of a member's bytes, by the ending of its field. `name` is for messages."""
+    endings = field.split(".")
+    try:
+        if endings[-1] == "gz":
+            endings.pop()
+            data = _gunzip(data, name)
+        decode = _DECODERS.get(endings[-1]) if endings else None
+        return data if decode is None else decode(data, name)
+    except FramefeedError:
+        raise
+    except Exception as error:  # NumPy and zipfile raise many kinds
+        raise DatasetError(
+            f"{name}: not a valid {field} field: {error}. Repair it, or leave the sample out."
+        ) from error
+
+
+def _read(member: Source) -> bytes:
+    FIELD_BYTES.check(member.size, member.name, "the field")
+    with closing(member.copy()) as own:
+        return own.read(0, own.size)
+
+
+def _read_with_neighbours(field: str, members: dict[str, Source]) -> dict[str, bytes]:
+    """Over a network, one request for a sample's small fields is far cheaper than one each."""
+    wanted = members[field]
+    if not isinstance(wanted, MemberSource) or wanted.size > wanted.merge_gap:
+        return {field: _read(wanted)}
+    first, last = wanted.offset - wanted.merge_gap, wanted.offset + wanted.size + wanted.merge_gap
+    near = {
+        name: each
+        for name, each in members.items()
+        if isinstance(each, MemberSource) and each.parent.name == wanted.parent.name
+        if first <= each.offset <= last - each.size
+    }
+    start = min(each.offset for each in near.values())
+    stop = max(each.offset + each.size for each in near.values())
+    data = _read(wanted.moved(start, stop - start))
+    return {name: data[each.offset - start :][: each.size] for name, each in near.items()}
+
+
+def _gunzip(data: bytes, name: str) -> bytes:
+    result = bytearray()
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        while part := file.read(1 << 20):
+            result += part
+            FIELD_BYTES.check(len(result), name, "the start of the decompressed field")
+    return bytes(result)
+
+
+def _text(data: bytes, name: str) -> str:
+    return data.decode("utf-8")
+
+
+def _integer(data: bytes, name: str) -> int | str:
+    """An `id` or a `cls` is often a word, which is no reason to lose the sample."""
+    text = data.decode("utf-8-sig").strip()
+    try:
+        return int(text)
+    except ValueError:
+        return text
+
+
+def _json(data: bytes, name: str) -> Any:
+    return json.loads(data)
+
+
+def _numpy(data: bytes, name: str) -> Any:
+    """An array or a dict of them. Arrays of objects are pickles, so their member stays bytes."""
+    try:
+        if not data.startswith(b"PK"):
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        FIELD_BYTES.check(size, name, "the decompressed field")
+        return dict(np.load(io.BytesIO(data), allow_pickle=False))
+    except ValueError as error:
+        if "allow_pickle" in str(error):
+            return data
+        raise
+
+
+_DECODERS: dict[str, Callable[[bytes, str], Any]] = {
+    **dict.fromkeys(["txt", "text", "transcript"], _text),
+    **dict.fromkeys(["cls", "cls2", "index", "inx", "id"], _integer),
+    **dict.fromkeys(["json", "jsn"], _json),
+    **dict.fromkeys(["npy", "npz"], _numpy),
+}

@@ -1,0 +1,152 @@
+"""Shards as a dataset."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from framefeed._support.mapping import ordered_map
+from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE
+from framefeed.datasets.formats.pack.packed_annotations import with_annotations
+from framefeed.datasets.formats.shards.fields import MemberFields
+from framefeed.datasets.formats.shards.grouping import Shard, camera_names, scan_shard
+from framefeed.datasets.sample import Sample
+from framefeed.datasets.string_table import Texts
+from framefeed.errors import DatasetError
+from framefeed.sources import Source
+from framefeed.sources.member import MemberSource
+
+
+class ShardDataset(Dataset):
+    """The samples of some shards, in order. `threads` shards are scanned at a time."""
+
+    def __init__(self, locations: Sequence[str], name: str, threads: int = 1) -> None:
+        self.name = name
+        self.classes = []
+        self._shards: list[Shard] = []
+        self._shard_ends = array("q")  # in samples
+        self._keys = Texts()
+        self._member_bounds = array("q", [0])
+        self._label_numbers = array("i")
+        self._field_numbers = array("i")
+        self._offsets = array("q")
+        self._sizes = array("q")
+        fields: dict[str, int] = {}
+        labels: dict[Any, int] = {}
+        left_out: list[str] = []
+        links: list[str] = []
+        for shard in _scan(locations, threads):
+            self._add(shard, fields, labels)
+            left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
+            links += (f"{path!r} in {shard.source.name}" for path in shard.links)
+        self.shares_videos = any(shard.shared for shard in self._shards)
+        self._fields = list(fields)
+        self._labels = self._numbered(list(labels))
+        if not self._keys:
+            raise DatasetError(f"{name}: no video, as the shards are empty. Check the path.")
+        if left_out:
+            warn(
+                f"{name}: {len(left_out):,} samples have no video and are left out, such as "
+                f"{left_out[0]}. The members of a sample must be adjacent (tar --sort=name)."
+            )
+        if links:
+            warn(
+                f"{name}: {len(links):,} members are links and are left out, such as {links[0]}. "
+                "Write the shards with tar --dereference --hard-dereference."
+            )
+
+    def _add(self, shard: Shard, fields: dict[str, int], labels: dict[Any, int]) -> None:
+        classes = (shard.note or {}).get("classes", [])
+        if self.classes and classes and classes != self.classes:
+            raise DatasetError(
+                f"{shard.source.name}: its classes differ from those of the shards before it, so "
+                "their labels cannot be mixed. Pack the datasets together, or open each alone."
+            )
+        self.classes = self.classes or classes
+        for key, members, label in shard.groups:
+            self._keys.append(key)
+            self._label_numbers.append(labels.setdefault(label, len(labels)))
+            for field, member in members.items():
+                self._field_numbers.append(fields.setdefault(field, len(fields)))
+                self._offsets.append(member.offset)
+                self._sizes.append(member.size)
+            self._member_bounds.append(len(self._offsets))
+        note: dict[str, Any] | None = None if shard.note is None else {}  # not the classes again
+        self._shards.append(replace(shard, groups=[], keys_without_video=[], note=note))
+        self._shard_ends.append(len(self._keys))
+
+    def _numbered(self, labels: list[Any]) -> list[Any]:
+        """Where every `cls` is a name, the names become the classes."""
+        names = sorted(label for label in labels if isinstance(label, str))
+        if names and any(isinstance(label, int) for label in labels):
+            key = self._keys[self._label_numbers.index(labels.index(names[0]))]
+            raise DatasetError(
+                f"{self.name}: the cls of the sample {key!r} is {names[0]!r:.80}, but others are "
+                "whole numbers. Use numbers throughout, or names throughout."
+            )
+        self.classes = self.classes or names
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return [numbers.get(label, label) for label in labels]
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def _sample(self, position: int) -> Sample:
+        key, members, label, in_pack = self._entry(position)
+        return shard_sample(key, members, label, in_pack=in_pack)
+
+    def _entry(self, position: int) -> tuple[str, dict[str, MemberSource], Any, bool]:
+        """The arguments of `shard_sample`, found without reading."""
+        shard = self._shards[bisect_right(self._shard_ends, position)]
+        key = self._keys[position]
+        members: dict[str, MemberSource] = {}
+        for at in range(self._member_bounds[position], self._member_bounds[position + 1]):
+            field, offset = self._fields[self._field_numbers[at]], self._offsets[at]
+            # The loader lets samples share a decode if their videos have one name.
+            name = f"{shard.source.name}:{shard.shared.get(offset) or f'{key}.{field}'}"
+            members[field] = MemberSource(
+                shard.source.copy(), offset, self._sizes[at], name, located_in=shard.fingerprint
+            )
+        label = self._labels[self._label_numbers[position]]
+        return key, members, label, shard.note is not None
+
+
+def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack: bool) -> Sample:
+    """The sample that some members make up. `label` is what their `cls` stands for."""
+    everything = MemberFields(dict(members))
+    note = everything.note
+    cameras = note.get("videos") or camera_names(members)
+    taken = {*cameras, *([note["label_field"]] if "label_field" in note else [])}
+    if not cameras or not members.keys() >= {*taken, *note.get("members", {}).values()}:
+        raise DatasetError(
+            f"{members[SAMPLE_NOTE].name}: the sample lacks a member that this describes. Pack "
+            "the dataset again."
+        )
+    if "label_field" in note:
+        label = everything.decoded(note["label_field"])
+    if in_pack and "cls" not in note.get("members", {}).values():
+        taken.add("cls")
+    videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
+    sample = Sample(
+        videos.get(None, videos),
+        key=note.get("key", key),
+        label=note.get("label", label),
+        fields=MemberFields({f: each for f, each in members.items() if f not in taken}, note),
+        frame_range=note.get("frame_range"),
+        anchor=note.get("anchor"),
+    )
+    return with_annotations(sample)
+
+
+def _scan(locations: Sequence[str], threads: int) -> Iterator[Shard]:
+    """Each shard in order, with only a few of their bulky listings in memory at once."""
+    if threads <= 1 or len(locations) == 1:
+        yield from map(scan_shard, locations)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from ordered_map(pool, scan_shard, locations, ahead=2)

@@ -1,0 +1,199 @@
+"""The files, folders and patterns on which a listing of samples rests, and whether they changed."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from framefeed.datasets.formats.folder import is_video_name
+from framefeed.datasets.formats.shards.grouping import is_shard_name
+from framefeed.datasets.saved import checksums
+from framefeed.datasets.saved.checksums import NO_STAMP
+from framefeed.datasets.saved.index_paths import resolved, within
+from framefeed.errors import SourceError, SourceNotFoundError
+from framefeed.sources import (
+    Source,
+    as_source,
+    glob_urls,
+    is_url,
+    is_url_pattern,
+    locations,
+    redact,
+)
+from framefeed.sources.locations import is_hidden_name, is_index_name
+from framefeed.sources.remote.policy import UnreachableError
+from framefeed.sources.remote.urls import is_http
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REMOTE_THREADS = 16
+_SHARD_HEAD, _SHARD_TAIL = 4 << 10, 16 << 10  # a tar may end in 10 kB of zeros
+
+
+class Witness(NamedTuple):
+    kind: str  # "file", "shard", "folder", "pattern", "absent", or "pack" for a folder's shards
+    path: str
+    content: int = 0  # a digest of its bytes or names
+    stamp: int = NO_STAMP
+    fingerprint: str | None = None
+
+
+class Shard(NamedTuple):
+    """A shard as it was found when the index was opened."""
+
+    fingerprint: str | None
+    proven: bool  # by its stamp; otherwise each sample is checked when it is made
+
+
+class ChangedError(Exception):
+    """Its argument is the location that has changed."""
+
+
+def pack_witness(names: Iterable[str]) -> Witness:
+    return Witness("pack", "", _names_digest(names))
+
+
+class Observer:
+    """Looks at witnesses whose paths are relative to `folder`."""
+
+    def __init__(self, folder: str, *, portable: bool) -> None:
+        self._folder = folder
+        self._portable = portable
+        self.matches: set[str] = set()
+        """The files that patterns were seen to match."""
+
+    def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Witness]:
+        unique = list(dict.fromkeys(listed_from))
+        is_remote = any(map(is_url, unique))
+        return map_all(lambda each: self._record(each, are_shards), unique, threaded=is_remote)
+
+    def _record(self, location: str, is_shard: bool) -> Witness:
+        path = within(self._folder, location)
+        if is_url(location):
+            is_pattern = is_url_pattern(location)
+            # `within` would escape the wildcards of an HTTP URL.
+            path = location.removeprefix(f"{self._folder}/") if is_pattern else path
+        elif os.path.isdir(location):
+            status = os.stat(location)
+            is_new = checksums.changed_since(status, time.time_ns())
+            stamp = NO_STAMP if is_new else checksums.local_stamp(status)
+            return Witness("folder", path, _names_digest(_entries(location)), stamp)
+        else:
+            is_pattern = not os.path.lexists(location) and glob.escape(path) != path
+        if is_pattern:
+            return Witness("pattern", path, _names_digest(self._matching(path)))
+        try:
+            with closing(as_source(location)) as source:
+                kind = "shard" if is_shard else "file"
+                stamp = checksums.stamp(source, location, lasting=True)
+                return Witness(kind, path, _content(source, kind), stamp, source.fingerprint)
+        except SourceNotFoundError:
+            return Witness("absent", path)
+
+    def check(self, witnesses: Sequence[Witness]) -> dict[str, Shard]:
+        """The shards by path, or `ChangedError`."""
+        files = [each for each in witnesses if each.kind in ("file", "shard", "absent")]
+        for each in witnesses:
+            if each.kind in ("folder", "pattern", "pack") and not self._has_same_names(each):
+                raise ChangedError(redact(resolved(self._folder, each.path)))
+        is_remote = is_url(self._folder) or any(is_url(each.path) for each in files)
+        found = map_all(self._check_file, files, threaded=is_remote)
+        return {each.path: shard for each, shard in zip(files, found, strict=True)}
+
+    def _check_file(self, witness: Witness) -> Shard:
+        location = resolved(self._folder, witness.path)
+        try:
+            with closing(as_source(location)) as source:
+                fingerprint = source.fingerprint
+                if witness.stamp != NO_STAMP and witness.stamp == checksums.stamp(source, location):
+                    return Shard(fingerprint, proven=True)
+                # A shard's digest is only a sample: where it was not copied, its times count.
+                may_be_same = witness.kind == "file" or (
+                    witness.kind == "shard"
+                    and (self._portable or fingerprint == witness.fingerprint)
+                )
+                if may_be_same and _content(source, witness.kind) == witness.content:
+                    return Shard(fingerprint, proven=False)
+        except SourceNotFoundError:
+            if witness.kind == "absent" and not os.path.isdir(location):
+                return Shard(None, proven=False)
+        raise ChangedError(redact(location))
+
+    def _has_same_names(self, witness: Witness) -> bool:
+        location = resolved(self._folder, witness.path)
+        try:
+            if witness.kind == "pattern":
+                names = self._matching(witness.path)
+            elif witness.kind == "pack":
+                names = [name for name in self._files if is_shard_name(name) or is_video_name(name)]
+            elif is_url(location):
+                names = list(self._remote_entries[witness.path])
+            elif witness.stamp == checksums.local_stamp(os.stat(location)):
+                return True
+            else:
+                names = _entries(location)
+        except UnreachableError:
+            raise
+        except OSError as error:
+            return self._portable and is_url(location) and isinstance(error, SourceError)
+        # Where files can be read but not listed, the index is the only listing there is.
+        cannot_list = self._portable and not names and is_http(location)
+        return cannot_list or _names_digest(names) == witness.content
+
+    def _matching(self, pattern: str) -> list[str]:
+        if is_url(pattern) or (is_url(self._folder) and not pattern.startswith("/")):
+            urls = glob_urls(pattern if is_url(pattern) else f"{self._folder}/{pattern}")
+            self.matches.update(urls)
+            return [locations.relative(url, self._folder) for url in urls]
+        paths = glob.glob(pattern, root_dir=self._folder, recursive=True)
+        self.matches.update(os.path.join(self._folder, path) for path in paths)
+        return paths
+
+    @cached_property
+    def _files(self) -> list[str]:
+        return locations.files_below(self._folder)
+
+    @cached_property
+    def _remote_entries(self) -> dict[str, set[str]]:
+        """What `_entries` would give for each folder, from one listing."""
+        entries = defaultdict(set)
+        for path in self._files:
+            ending = ""
+            while path:
+                path, _, name = path.rpartition("/")
+                entries[path].add(name + ending)
+                ending = "/"
+        return entries
+
+
+def map_all(function: Callable[[T], R], items: list[T], *, threaded: bool) -> list[R]:
+    if not threaded:
+        return list(map(function, items))
+    with ThreadPoolExecutor(_REMOTE_THREADS, "framefeed") as pool:
+        return list(pool.map(function, items))
+
+
+def _entries(folder: str) -> list[str]:
+    with os.scandir(folder) as entries:
+        return [entry.name + "/" * locations.is_dir(entry) for entry in entries]
+
+
+def _names_digest(paths: Iterable[str]) -> int:
+    names = ((path, path.rstrip("/").rpartition("/")[2]) for path in paths)
+    kept = (path for path, name in names if not (is_hidden_name(name) or is_index_name(name)))
+    return checksums.digest("\0".join(sorted(kept)))
+
+
+def _content(source: Source, kind: str) -> int:
+    size = source.size
+    is_sampled = kind == "shard" and size > _SHARD_HEAD + _SHARD_TAIL
+    ranges = [(0, _SHARD_HEAD), (size - _SHARD_TAIL, _SHARD_TAIL)] if is_sampled else [(0, size)]
+    return checksums.digest(size, checksums.checksum(source, ranges))

@@ -1,0 +1,185 @@
+"""The index file. docs/saved-index.md describes its format."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+import tempfile
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from framefeed.datasets.saved.checksums import digest, stored_in
+from framefeed.datasets.saved.dependencies import Witness
+from framefeed.datasets.saved.index_paths import within
+from framefeed.datasets.saved.npz import UnusableIndexError, map_arrays, write_arrays
+from framefeed.datasets.saved.records import Record
+from framefeed.sources import Source
+from framefeed.video.index.tables import VideoIndex
+
+FORMAT = "framefeed-index"
+VERSION = 1  # also to be raised when a release numbers the frames of some video differently
+
+
+class Rows:
+    """Byte strings, end to end."""
+
+    def __init__(self, data: memoryview, bounds: memoryview) -> None:
+        self._data, self._bounds = data, bounds.cast("q")
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, row: int) -> memoryview:
+        return self._data[self._bounds[row] : self._bounds[row + 1]]
+
+
+class IndexFile:
+    """A mapped index. Opening it reads none of its samples or packet tables."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        arrays = map_arrays(path, unchecked=("samples", "videos"))  # their rows have checksums
+        try:
+            about = json.loads(bytes(arrays["about"]))
+            if (about["format"], about["version"], sys.byteorder) != (FORMAT, VERSION, "little"):
+                raise UnusableIndexError(
+                    f"{path}: the saved index has format version {about['version']}, but this "
+                    f"release reads version {VERSION}. Run `framefeed index` again."
+                )
+            self.classes: list[str] = about["classes"]
+            self.shares_videos: bool = about["shares_videos"]
+            self.listing_id: str | None = about["listing_id"]
+            """A digest of the samples; None if only packet tables were saved."""
+            self.witnesses = [Witness(*each) for each in about["witnesses"]]
+            self.samples = Rows(arrays["samples"], arrays["sample_bounds"])
+            self._videos = Rows(arrays["videos"], arrays["video_bounds"])
+            self._keys = arrays["video_keys"].cast("Q")
+            self._rows = arrays["video_rows"].cast("q")
+        except UnusableIndexError:
+            raise
+        except (KeyError, TypeError, ValueError):
+            raise UnusableIndexError.damaged(path) from None
+
+    def video(self, key: int) -> memoryview | None:
+        at = bisect_left(self._keys, key)
+        is_there = at < len(self._keys) and self._keys[at] == key
+        return self._videos[self._rows[at]] if is_there else None
+
+    def videos(self) -> Iterator[tuple[int, memoryview]]:
+        for at in np.argsort(self._rows).tolist():
+            yield self._keys[at], self._videos[self._rows[at]]
+
+
+def video_key(folder: str, location: str, offset: int) -> int:
+    return digest(within(folder, location), offset)
+
+
+class Tables:
+    """Finds the packet tables of videos in some indexes. It pickles as their paths."""
+
+    def __init__(self, files: Sequence[IndexFile], folder: str) -> None:
+        self._paths = [file.path for file in files]
+        self._folder = folder
+        self._files = list(files)
+
+    @cached_property
+    def _files(self) -> list[IndexFile]:
+        files = []
+        for path in self._paths:
+            try:
+                files.append(IndexFile(path))
+            except (OSError, UnusableIndexError):
+                continue  # as on another machine; its videos are opened the usual way
+        return files
+
+    def records(self, key: int) -> Iterator[Record]:
+        for file in self._files:
+            if (data := file.video(key)) and (record := Record.parse(data)):
+                yield record
+
+    def find(self, source: Source) -> VideoIndex | None:
+        """The saved index of a video, if it describes the bytes that are there now."""
+        if (place := stored_in(source)) is not None:
+            for record in self.records(video_key(self._folder, *place)):
+                if record.describes(source, place[0]):
+                    return record.video_index()
+        return None
+
+    def __call__(self, name: str | None, source: Source) -> VideoIndex | None:
+        """Stands in for `Sample.saved_index`."""
+        return self.find(source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_paths": self._paths, "_folder": self._folder}
+
+
+class _SpooledRows:
+    def __init__(self, folder: str) -> None:
+        self.file = tempfile.TemporaryFile(prefix=".", dir=folder)  # noqa: SIM115
+        self.bounds = array("q", [0])
+
+    def append(self, row: bytes | memoryview) -> None:
+        self.bounds.append(self.bounds[-1] + self.file.write(row))
+
+
+class IndexWriter:
+    """Collects rows on disk. Nothing shows in the folder until `save`."""
+
+    def __init__(self, path: str) -> None:
+        self._path = os.path.abspath(path)
+        self._samples = _SpooledRows(os.path.dirname(self._path))
+        self._videos = _SpooledRows(os.path.dirname(self._path))
+        self._keys = array("Q")
+        self._listing_id = 0
+
+    def add_sample(self, row: bytes | memoryview) -> None:
+        self._samples.append(row)
+        self._listing_id = digest(self._listing_id, bytes(row[:4]))  # the row's checksum
+
+    def add_video(self, key: int, record: bytes | memoryview) -> None:
+        self._videos.append(record)
+        self._keys.append(key)
+
+    def save(
+        self, classes: Sequence[str], witnesses: Sequence[Witness] | None, *, shares_videos: bool
+    ) -> None:
+        """Without `witnesses`, the samples could not be trusted later, so they are left out."""
+        is_listed = witnesses is not None
+        about = {
+            "format": FORMAT,
+            "version": VERSION,
+            "classes": list(classes) if is_listed else [],
+            "shares_videos": shares_videos,
+            "listing_id": f"{self._listing_id:016x}" if is_listed else None,
+            "witnesses": witnesses or [],
+        }
+        keys = np.array(self._keys, "<u8")
+        rows = keys.argsort(kind="stable")
+        arrays = {
+            "about": ("|u1", io.BytesIO(json.dumps(about).encode())),
+            "sample_bounds": ("<i8", _numbers(self._samples.bounds if is_listed else [0])),
+            "video_keys": ("<u8", io.BytesIO(keys[rows].tobytes())),
+            "video_rows": ("<i8", _numbers(rows)),
+            "video_bounds": ("<i8", _numbers(self._videos.bounds)),
+            "samples": ("|u1", self._samples.file if is_listed else io.BytesIO()),
+            "videos": ("|u1", self._videos.file),
+        }
+        write_arrays(self._path, arrays)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._samples.file.close()
+        self._videos.file.close()
+
+
+def _numbers(values: Any) -> io.BytesIO:
+    return io.BytesIO(np.array(values, "<i8").tobytes())

@@ -1,0 +1,159 @@
+"""Samples as rows of an index: a CRC-32 and a JSON array.
+
+["file", key, label, video, fields, frame_range, anchor]
+["tar", key, label, shard, compression, in_pack, [[field, offset, size, name], ...], checksum]
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any
+
+from framefeed.datasets.dataset import Dataset
+from framefeed.datasets.formats.shards import ShardDataset
+from framefeed.datasets.formats.shards.compressed import CompressedSource
+from framefeed.datasets.formats.shards.shard_dataset import shard_sample
+from framefeed.datasets.sample import Sample
+from framefeed.datasets.saved.checksums import members_checksum, stored_in
+from framefeed.datasets.saved.dependencies import Shard, Witness
+from framefeed.datasets.saved.index_file import IndexFile
+from framefeed.datasets.saved.index_paths import leaves_folder, resolved, within
+from framefeed.datasets.saved.npz import UnusableIndexError
+from framefeed.datasets.saved.records import checked, with_checksum
+from framefeed.errors import DatasetError
+from framefeed.sources import Source, as_source, is_url, redact
+from framefeed.sources.member import MemberSource
+
+_PLAIN_ATTRIBUTES = vars(Sample("")).keys()
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class UnlistableError(Exception):
+    """The samples cannot be saved, only their packet tables. Its argument says why."""
+
+
+def check_path(path: str, *, portable: bool) -> str:
+    if redact(path) != path:
+        raise UnlistableError("their URLs hold credentials")
+    if portable and leaves_folder(path):
+        raise UnlistableError("they depend on files outside the index's folder")
+    return path
+
+
+class RowEncoder:
+    def __init__(self, folder: str, witnesses: list[Witness], *, portable: bool) -> None:
+        self._folder = folder
+        self._portable = portable
+        self._shards = {each.path: each for each in witnesses if each.kind == "shard"}
+        for each in witnesses:
+            check_path(each.path, portable=portable)
+
+    def encode(self, dataset: Dataset, position: int, sample: Sample | None) -> bytes:
+        if isinstance(dataset, ShardDataset):
+            row = self._tar_row(*dataset._entry(position))
+        elif sample is None:
+            raise UnlistableError("some cannot be read")
+        else:
+            row = self._file_row(sample)
+        try:
+            text = _to_json(row)
+        except (TypeError, ValueError):
+            text = "null"
+        if repr(json.loads(text)) != repr(row):  # unlike ==, this tells types and accepts NaN
+            raise UnlistableError("their labels or fields are not plain JSON")
+        return with_checksum(text.encode())
+
+    def _path(self, location: Any) -> str:
+        if not isinstance(location, str):
+            raise UnlistableError("their videos are not plain files")
+        return check_path(within(self._folder, location), portable=self._portable)
+
+    def _file_row(self, sample: Sample) -> list[Any]:
+        if (
+            type(sample) is not Sample
+            or vars(sample).keys() != _PLAIN_ATTRIBUTES
+            or sample.annotations
+        ):
+            raise UnlistableError("they hold more than a label and fields")
+        video = _by_name(self._path, sample.video)
+        span = sample.frame_range and _by_name(list, sample.frame_range)
+        return ["file", sample.key, sample.label, video, dict(sample.fields), span, sample.anchor]
+
+    def _tar_row(
+        self, key: str, members: Mapping[str, Any], label: Any, in_pack: bool
+    ) -> list[Any]:
+        first = next(iter(members.values()))
+        path = self._path((stored_in(first) or [None])[0])
+        places: list[list[Any]] = [
+            [field, each.offset, each.size, each.name.removeprefix(f"{each.parent.name}:")]
+            for field, each in members.items()
+        ]
+        if path not in self._shards or self._shards[path].fingerprint != first._located_in:
+            raise UnlistableError("their shards changed meanwhile")
+        checksum = None
+        # A remote shard with a version is either proven or listed again, so this would be wasted.
+        if not (is_url(resolved(self._folder, path)) and first._located_in):
+            with closing(first.parent.copy()) as shard:
+                checksum = members_checksum(shard, (place[1:3] for place in places))
+        codec = getattr(first.parent, "codec", None)
+        return ["tar", key, label, path, codec, in_pack, places, checksum]
+
+
+class RowDecoder:
+    def __init__(self, folder: str, shards: dict[str, Shard], *, portable: bool) -> None:
+        self._folder = folder
+        self._shards = shards
+        self._portable = portable
+
+    def decode(self, file: IndexFile, position: int) -> Sample:
+        text = checked(file.samples[position])
+        if text is None:
+            raise UnusableIndexError.damaged(file.path)
+        kind, *values = json.loads(str(text, "ascii"))
+        return self._tar_sample(*values) if kind == "tar" else self._file_sample(*values)
+
+    def _location(self, path: str) -> str:
+        if self._portable and leaves_folder(path):  # such an index may come from anyone
+            raise DatasetError(
+                f"{redact(self._folder)}: its saved index names {redact(path)!r}, outside the "
+                "folder. Delete the index."
+            )
+        return resolved(self._folder, path)
+
+    def _file_sample(self, *values: Any) -> Sample:
+        key, label, video, fields, span, anchor = values
+        video = _by_name(self._location, video)
+        return Sample(video, key=key, label=label, fields=fields, frame_range=span, anchor=anchor)
+
+    def _tar_sample(self, *values: Any) -> Sample:
+        key, label, path, codec, in_pack, places, checksum = values
+        location = self._location(path)
+        fingerprint, proven = self._shards[path]
+
+        def shard() -> Source:
+            stored = as_source(location)
+            return CompressedSource(stored, codec) if codec else stored
+
+        if not proven:
+            with closing(shard()) as source:
+                if members_checksum(source, (place[1:3] for place in places)) != checksum:
+                    raise DatasetError(
+                        f"{source.name}: the sample {key!r} has changed since the shard was "
+                        "indexed. Run `framefeed index` on the dataset."
+                    )
+        members: dict[str, Source] = {}
+        for field, offset, size, name in places:
+            parent = shard()
+            members[field] = MemberSource(
+                parent, offset, size, f"{parent.name}:{name}", located_in=fingerprint
+            )
+        return shard_sample(key, members, label, in_pack=in_pack)
+
+
+def _by_name(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to a value, or to each camera's."""
+    if isinstance(value, dict):
+        return {name: function(each) for name, each in value.items()}
+    return function(value)

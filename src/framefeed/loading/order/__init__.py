@@ -1,0 +1,1 @@
+"""Which samples make each step, on each rank, and how to resume."""

@@ -1,0 +1,1 @@
+"""Worker processes, reading ahead, and the memory that batches arrive in."""

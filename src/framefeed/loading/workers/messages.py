@@ -1,0 +1,85 @@
+"""What the caller and its workers share, apart from the batches' memory.
+
+A message lies in a numbered box of a sparse file, and only a small ticket goes through a pipe. So
+no writer waits for its reader, and whichever worker is free takes the next ticket.
+"""
+
+from __future__ import annotations
+
+import mmap
+import pickle
+import struct
+from typing import Any, NamedTuple
+
+from framefeed.loading.workers import libc
+
+TICKET = struct.Struct("=QQ")  # the box, and the length of the message in it
+_BOX_BYTES = 1 << 36
+_LINE_BYTES = 2048
+_NUMBER = struct.Struct("=Q")
+
+
+class Wire(NamedTuple):
+    """The descriptors that a worker needs."""
+
+    tasks: int
+    reports: int
+    boxes: int
+    board: int
+    batches: int
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        return dumps_with_code(value)
+
+
+def dumps_with_code(value: Any) -> bytes:
+    """A pickle that also holds lambdas, and what a script or notebook has defined."""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    return cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-any-return]
+
+
+def post(boxes: int, box: int, message: bytes) -> bytes:
+    """Put a message in a box, and return its ticket."""
+    libc.write_at(boxes, box * _BOX_BYTES, message)
+    return TICKET.pack(box, len(message))
+
+
+def collect(boxes: int, box: int, length: int) -> Any:
+    return pickle.loads(libc.read_at(boxes, box * _BOX_BYTES, length))
+
+
+class Board:
+    """What each worker is reading, which outlasts the worker; and which tasks are still wanted."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, 0)
+
+    @staticmethod
+    def size(workers: int) -> int:
+        return (workers + 1) * _LINE_BYTES
+
+    @property
+    def first_wanted(self) -> int:
+        """Tasks are numbered as they are sent. Those before this one need no work."""
+        return int(_NUMBER.unpack_from(self._memory)[0])
+
+    @first_wanted.setter
+    def first_wanted(self, number: int) -> None:
+        self._memory[: _NUMBER.size] = _NUMBER.pack(number)
+
+    def write(self, worker: int, text: str) -> None:
+        line = text.encode(errors="backslashreplace")[: _LINE_BYTES - 1] + b"\0"
+        start = (worker + 1) * _LINE_BYTES
+        self._memory[start : start + len(line)] = line
+
+    def read(self, worker: int) -> str:
+        start = (worker + 1) * _LINE_BYTES
+        return self._memory[start : start + _LINE_BYTES].split(b"\0")[0].decode(errors="replace")
+
+    def close(self) -> None:
+        self._memory.close()

@@ -1,0 +1,205 @@
+"""Turns steps into batches: in the caller, or ahead of it in workers."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.loading.batch import Batch, check_alike, collate
+from framefeed.loading.order.steps import Order, Place, Step
+from framefeed.loading.reading.job import Job, Memory, Outcome, Report, Skipped, Slot, Task
+from framefeed.loading.workers.pool import Pool
+from framefeed.loading.workers.shared_memory import PrivateBuffers
+from framefeed.loading.workers.video_groups import Grouper
+
+# By default this much is under way for each worker, so that one slow video idles nobody.
+_VIDEOS_PER_WORKER = 8
+_MAX_BATCHES_PER_WORKER = 4
+_MIN_BATCHES = 2
+# Quick samples travel several to a task, since a message costs a tenth of a clip from a pack.
+_TASK_SECONDS = 0.04
+_MIN_TASKS_PER_WORKER = 2
+
+
+class Delivery(NamedTuple):
+    batch: Batch
+    after: Place
+    skipped: list[Skipped]
+    seconds: dict[str, float]
+
+
+class Assembly:
+    """A batch in the making. Its samples lie in one region if `together`, else each in its own."""
+
+    def __init__(self, step: Step, together: bool, take_region: Callable[[], int]) -> None:
+        rows = len(step.draws)
+        self.step, self.together = step, together
+        self.regions = [take_region() for _ in range(1 if together else rows)]
+        if together:
+            self.slots = [Slot(self.regions[0], row, rows) for row in range(rows)]
+        else:
+            self.slots = [Slot(region, 0, 1) for region in self.regions]
+        self.outcomes: list[Outcome] = [Outcome()] * rows
+        self.seconds: Counter[str] = Counter()
+        self.groups = 0  # of samples that share a video
+        self.unanswered = 0  # tasks
+        self.abandoned = False
+
+    def task(self, rows: Sequence[int]) -> Task:
+        return [(self.step.draws[row], self.slots[row]) for row in rows]
+
+    def receive(self, rows: Sequence[int], report: Report) -> None:
+        for row, outcome in zip(rows, report[0], strict=False):
+            self.outcomes[row] = outcome
+        self.seconds.update(report[1])
+
+    def is_overwritten(self) -> bool:
+        """Whether a sample of another shape wrote over its neighbours, and then was dropped."""
+        kept = [outcome.written[-1] for outcome in self.outcomes if outcome.item is not None]
+        if not self.together or not kept or any(shapes != kept[0] for shapes in kept):
+            return False
+        return any(shapes != kept[0] for outcome in self.outcomes for shapes in outcome.written)
+
+    def finish(self, memory: Memory, *, stack: bool) -> Delivery:
+        """Raise the first error, or make the batch. Each region of `memory` is viewed once."""
+        for outcome in self.outcomes:
+            if outcome.error is not None:
+                raise outcome.error
+        kept = {row: each.item for row, each in enumerate(self.outcomes) if each.item is not None}
+        shapes, arrays = None, {}
+        for row, item in kept.items():
+            slot, own = self.slots[row], self.outcomes[row].written[-1]
+            if not self.together or own != shapes:
+                shapes, arrays = own, slot.arrays(own, memory)
+            item.frames = {name: rows[slot.row, ...] for name, rows in arrays.items()}
+        items = list(kept.values())
+        check_alike(items, stack=stack)
+        frames = None
+        if self.together and kept:
+            for rows in arrays.values():
+                for place, row in enumerate(kept):  # close the gaps that skipped samples leave
+                    if place != row:
+                        rows[place] = rows[row]
+            frames = {name: rows[: len(kept)] for name, rows in arrays.items()}
+        is_repeat = [self.step.is_repeat[row] for row in kept]
+        batch = collate(items, is_repeat, stack=stack, frames=frames)
+        skipped = [each for outcome in self.outcomes for each in outcome.skipped]
+        return Delivery(batch, self.step.after, skipped, dict(self.seconds))
+
+
+def read_here(
+    job: Job, step: Step, private: PrivateBuffers, *, stack: bool, together: bool = True
+) -> Delivery:
+    """Read a batch in this process."""
+    buffers: dict[tuple[int, int], NDArray[np.uint8]] = {}
+
+    def memory(region: int, size: int) -> NDArray[np.uint8]:
+        if (region, size) not in buffers:
+            buffers[region, size] = private.lend(size)
+        return buffers[region, size]
+
+    rows = range(len(step.draws))
+    assembly = Assembly(step, stack and together, iter(rows).__next__)
+    assembly.receive(rows, job.run(assembly.task(rows), memory))
+    if assembly.is_overwritten():
+        return read_here(job, step, private, stack=stack, together=False)
+    return assembly.finish(memory, stack=stack)
+
+
+class Prefetcher:
+    """Keeps a pool busy with the batches that follow the last one asked for, epoch after epoch."""
+
+    def __init__(
+        self, pool: Pool, grouper: Grouper, *, workers: int, prefetch: int | None, stack: bool
+    ) -> None:
+        self.pool = pool
+        self._grouper = grouper
+        self._workers = workers
+        self._prefetch = prefetch
+        self._stack = stack
+        self._ahead: deque[Assembly] = deque()
+        self._group_seconds = _TASK_SECONDS  # what reading one video took lately
+
+    def read(self, order: Order, place: Place) -> Delivery:
+        step = order.step(place)
+        if not self._ahead or self._ahead[0].step != step:
+            self._abandon()
+            self._ahead.append(self._submit(step, self._stack))
+        self._top_up(order)
+        self.pool.exchange()
+        assembly = self._completed(self._ahead.popleft())
+        if assembly.is_overwritten():
+            self._release(assembly)
+            assembly = self._completed(self._submit(step, together=False))
+        self._group_seconds = max(assembly.seconds.total() / assembly.groups, 1e-6)
+        arena, unused = self.pool.arena, set(assembly.regions)
+
+        def lend(region: int, size: int) -> NDArray[np.uint8]:
+            unused.discard(region)
+            return arena.lend(region, size)
+
+        delivery = assembly.finish(lend, stack=self._stack)
+        for region in unused:
+            arena.give_back(region)
+        arena.trim(spare=2 * len(assembly.regions))
+        return delivery
+
+    def _top_up(self, order: Order) -> None:
+        groups = sum(assembly.groups for assembly in self._ahead) - self._ahead[0].groups
+        while self._wants_more(len(self._ahead) - 1, groups):
+            self._ahead.append(self._submit(order.step(self._ahead[-1].step.after), self._stack))
+            groups += self._ahead[-1].groups
+
+    def _wants_more(self, batches: int, groups: int) -> bool:
+        if self._prefetch is not None:
+            return batches < self._prefetch
+        return batches < _MIN_BATCHES or (
+            groups < _VIDEOS_PER_WORKER * self._workers
+            and batches < _MAX_BATCHES_PER_WORKER * self._workers
+        )
+
+    def _submit(self, step: Step, together: bool) -> Assembly:
+        assembly = Assembly(step, together, self.pool.arena.take)
+        groups = self._grouper.groups(step.draws)
+        under_way = len(groups) + sum(each.groups for each in self._ahead)
+        size = min(
+            _TASK_SECONDS / self._group_seconds, under_way / _MIN_TASKS_PER_WORKER / self._workers
+        )
+        assembly.groups = len(groups)
+        assembly.unanswered = count = math.ceil(len(groups) / max(int(size), 1))
+        for first in range(count):
+            rows = [row for group in groups[first::count] for row in group]
+            self.pool.submit(assembly.task(rows), partial(self._receive, assembly, rows))
+        return assembly
+
+    def _receive(self, assembly: Assembly, rows: Sequence[int], report: Report) -> None:
+        assembly.receive(rows, report)
+        assembly.unanswered -= 1
+        for outcome in report[0]:
+            if outcome.item is not None:
+                self._grouper.notice(outcome.video_key, outcome.item.sample_index)
+        if assembly.abandoned:
+            self._release(assembly)
+
+    def _completed(self, assembly: Assembly) -> Assembly:
+        while assembly.unanswered:
+            self.pool.wait()
+        return assembly
+
+    def _abandon(self) -> None:
+        self.pool.cancel()
+        while self._ahead:
+            self._release(self._ahead.pop())
+
+    def _release(self, assembly: Assembly) -> None:
+        """Give a batch up. Its regions are free once no worker can still write to them."""
+        assembly.abandoned = True
+        if not assembly.unanswered:
+            for region in assembly.regions:
+                self.pool.arena.give_back(region)

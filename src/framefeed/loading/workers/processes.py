@@ -1,0 +1,86 @@
+"""Starts and ends worker processes, without ever running the caller's script again."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from threading import active_count
+
+from framefeed._support.interpreters import describe_ending, start_interpreter
+from framefeed.loading.reading.job import Job
+from framefeed.loading.workers import offsets, worker
+from framefeed.loading.workers.messages import Wire
+
+
+def start_methods(backend: str) -> list[str]:
+    """The ways to start workers, the best first.
+
+    A fork is immediate and shares the dataset, but it copies locks that other threads hold, and
+    devices do not survive it. In doubt it is only the last resort, for what cannot be pickled.
+    """
+    if sys.platform != "linux" or backend != "CPU":
+        return ["spawn"]
+    cuda = sys.modules.get("torch.cuda")
+    if active_count() > 1 or (cuda is not None and cuda.is_initialized()):
+        return ["spawn", "fork"]
+    return ["fork"]
+
+
+class Process:
+    def __init__(self, pid: int, handle: subprocess.Popen[bytes] | None = None) -> None:
+        self.pid = pid
+        self._handle = handle
+        self._status: int | None = None
+
+    @classmethod
+    def fork(cls, wire: Wire, number: int, job: Job) -> Process:
+        for stream in (sys.stdout, sys.stderr):  # or the child would print it again
+            with contextlib.suppress(Exception):
+                stream.flush()
+        parent, positions = os.getpid(), offsets.read_positions()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
+            pid = os.fork()
+        if pid:
+            return cls(pid)
+        try:
+            gc.freeze()  # collecting would copy the caller's pages and finalise its objects
+            offsets.reopen(positions)
+            signal.set_wakeup_fd(-1)
+            for each in signal.valid_signals():  # such as a handler that saves a checkpoint
+                if callable(signal.getsignal(each)):
+                    signal.signal(
+                        each, signal.SIG_DFL if each == signal.SIGTERM else signal.SIG_IGN
+                    )
+            worker.run(wire, number, parent, lambda: job)
+        finally:
+            os._exit(1)
+
+    @classmethod
+    def spawn(cls, wire: Wire, number: int, job_length: int) -> Process:
+        arguments = wire, number, os.getpid(), job_length
+        handle = start_interpreter(
+            worker.run_spawned, arguments, stdin=subprocess.DEVNULL, pass_fds=wire
+        )
+        return cls(handle.pid, handle)
+
+    def ending(self, *, wait: bool = False) -> str | None:
+        """How the process ended, or None while it runs."""
+        if self._handle is not None:
+            self._status = self._handle.wait() if wait else self._handle.poll()
+        elif self._status is None:
+            try:
+                pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+                self._status = os.waitstatus_to_exitcode(status) if pid else None
+            except ChildProcessError:  # the caller's own code has collected it
+                self._status = 0
+        return None if self._status is None else describe_ending(self._status)
+
+    def kill(self) -> None:
+        if self.ending() is None:
+            os.kill(self.pid, signal.SIGKILL)

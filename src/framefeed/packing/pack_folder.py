@@ -1,0 +1,178 @@
+"""A pack's folder. Whenever the process dies, every shard in it is whole and in the manifest."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from framefeed.datasets import saved
+from framefeed.datasets.formats.folder import is_video_name
+from framefeed.datasets.formats.shards.grouping import is_shard_name
+from framefeed.datasets.opening import _UNFINISHED_PACK
+from framefeed.datasets.saved.index_file import IndexFile
+from framefeed.errors import DatasetError
+from framefeed.packing.files import PARTIAL, pieces, publish, write_whole
+from framefeed.packing.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    PackError,
+    ShardRecord,
+    read_manifest,
+)
+from framefeed.packing.plan import Unit, digest_of
+from framefeed.sources import FileSource
+from framefeed.sources.locations import is_hidden_name
+
+_PARTIAL_INDEX = ".framefeed-index-*.tmp"
+
+
+class PackFolder:
+    """Holds the folder against other packers, from entering to leaving."""
+
+    def __init__(self, path: Path, wanted: Manifest) -> None:
+        self.path, self.work = path, path / _UNFINISHED_PACK
+        self.manifest = wanted
+
+    def __enter__(self) -> Self:
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise PackError(f"{self.path}: this is not a folder. Name a new or empty one.")
+        self._is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(self.path, os.O_RDONLY)
+        try:
+            self._acquire()
+            self._earlier = self._read()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_new:
+            with suppress(OSError):  # unless something was written
+                self.path.rmdir()
+        os.close(self._lock)
+
+    def _acquire(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PackError(
+                f"{self.path}: another process is packing into this folder. Wait for it to end."
+            ) from None
+        except OSError:
+            pass  # some network file systems have no locks
+
+    def _read(self) -> Manifest | None:
+        names = {name for name in os.listdir(self.path) if not is_hidden_name(name)}
+        earlier = read_manifest(self.path / MANIFEST_NAME) if MANIFEST_NAME in names else None
+        if earlier is not None:  # a README may stay, but these would be read as part of the pack
+            names = {name for name in names if is_shard_name(name) or is_video_name(name)}
+            names -= {record.name for record in earlier.shards}
+        if names:
+            raise PackError(
+                f"{self.path}: it holds {min(names)}, which is not part of a pack made here. Name "
+                "a new or empty folder."
+            )
+        return earlier
+
+    def resume(self, units: Sequence[Unit], *, overwrite: bool) -> None:
+        """Take over the earlier shards that hold what would be written now."""
+        earlier, wanted = self._earlier, self.manifest
+        if earlier is None:
+            return
+        reason, start = None, 0
+        if earlier.settings != wanted.settings:
+            settings = ", ".join(f"{name}={value}" for name, value in earlier.settings.items())
+            reason = f"made with other settings ({settings})"
+        elif earlier.classes != wanted.classes:
+            reason = "of a dataset with other classes"
+        for record in earlier.shards:
+            if reason is None and record.digest != digest_of(units[start : start + record.units]):
+                reason = f"whose source was another, or has changed since ({record.name} differs)"
+            if reason is None:
+                wanted.shards.append(record)
+                start += record.units
+        if outdated := earlier.shards[len(wanted.shards) :]:
+            if not overwrite:
+                raise PackError(
+                    f"{self.path}: it holds a pack {reason}. Name another folder, or pass "
+                    "--overwrite (overwrite=True in Python) to replace what differs."
+                )
+            self._mark_unfinished()
+            for record in outdated:
+                (self.path / record.name).unlink(missing_ok=True)
+
+    def has(self, record: ShardRecord) -> bool:
+        """Whether a shard is as it was written. One that is older than the manifest is not read."""
+        path = self.path / record.name
+        if not path.is_file() or (status := path.stat()).st_size != record.bytes:
+            return False
+        if status.st_mtime_ns < (self.path / MANIFEST_NAME).stat().st_mtime_ns:
+            return True
+        checksum = 0
+        with closing(FileSource(os.fspath(path))) as shard:
+            for piece in pieces(shard):
+                checksum = zlib.crc32(piece, checksum)
+        return checksum == record.crc32
+
+    @property
+    def is_finished(self) -> bool:
+        try:
+            IndexFile(os.fspath(self.path / saved.INDEX_NAME))
+        except (OSError, DatasetError):
+            return False
+        return not self.work.exists()
+
+    def _mark_unfinished(self) -> None:
+        self.work.mkdir(exist_ok=True)
+        if self._earlier is not None:
+            (self.path / saved.INDEX_NAME).unlink(missing_ok=True)
+
+    def begin(self, lacking: Iterable[int]) -> None:
+        """Start a run that is to write the recorded shards of these numbers again."""
+        self._mark_unfinished()
+        for number in lacking:  # or an altered one would be older than the manifest, and trusted
+            (self.path / self.manifest.shards[number].name).unlink(missing_ok=True)
+        for leftover in (*self.work.glob(f"*{PARTIAL}"), *self.path.glob(_PARTIAL_INDEX)):
+            leftover.unlink(missing_ok=True)
+        self._save_manifest()
+
+    def add(self, number: int, record: ShardRecord, written: Path) -> None:
+        """Make a written tar the shard of that number."""
+        self._part(record).unlink(missing_ok=True)
+        self.manifest.shards[number : number + 1] = [record]
+        self._save_manifest()
+        publish(written, self.path / record.name)
+
+    def indexing(self, record: ShardRecord) -> Callable[[], None]:
+        """A call that indexes a shard, unless that is done or its machine does not see it."""
+        return partial(_index, self.path / record.name, self._part(record), record.samples)
+
+    def finish(self) -> None:
+        parts = [os.fspath(self._part(each)) for each in self.manifest.shards if each.samples]
+        saved.merge_parts(parts, os.fspath(self.path))
+        shutil.rmtree(self.work)
+
+    def abandon(self) -> None:
+        """Remove the traces of a pack that has no shard."""
+        (self.path / MANIFEST_NAME).unlink(missing_ok=True)
+        shutil.rmtree(self.work, ignore_errors=True)
+
+    def _part(self, record: ShardRecord) -> Path:
+        return self.work / f"{record.name}.index"
+
+    def _save_manifest(self) -> None:
+        write_whole(self.path / MANIFEST_NAME, self.manifest.encode(), self.work)
+
+
+def _index(shard: Path, part: Path, samples: int) -> None:
+    if samples and part.parent.is_dir() and not part.exists():
+        saved.save_part(os.fspath(shard), os.fspath(part))

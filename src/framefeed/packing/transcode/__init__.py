@@ -1,0 +1,1 @@
+"""Encodes a video again, so that its clips are cheap to decode."""

@@ -1,0 +1,116 @@
+"""Decoded pictures to the upright 8-bit YUV that a pack stores."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from framefeed.pixels import Geometry
+from framefeed.pixels.pixel_formats import planar_format, to_planar
+
+Size: TypeAlias = tuple[int, int]  # height, width
+
+# As ITU-T H.273 numbers them. swscale's numbers for the matrices that it knows are the same.
+_UNSPECIFIED = 2
+_BT601 = 5
+_SCALER_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
+_NOT_YUV_MATRICES = (0, 3)
+_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+
+
+def packed_size(height: int, width: int, short_side: int | None) -> Size:
+    """The size of a picture in a pack; never larger.
+
+    With `short_side`, sides that it does not dictate are even, as 4:2:0 chroma requires.
+    """
+    if short_side is None:
+        return height, width
+    shorter = min(height, width)
+
+    def fitted(side: int) -> int:
+        largest = max(side - side % 2, 1)
+        if shorter < short_side:
+            return largest
+        if side == shorter:
+            return short_side
+        return max(min(2 * round(side * short_side / shorter / 2), largest), short_side)
+
+    return fitted(height), fitted(width)
+
+
+def _planes(frame: VideoFrame) -> list[NDArray[np.uint8]]:
+    """Views of the planes of an 8-bit planar picture."""
+    planes: tuple[Any, ...] = frame.planes  # which are buffers, though their stubs do not say so
+    return [
+        np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
+        for plane in planes
+    ]
+
+
+class PictureConverter:
+    """Gives every picture of a video one size and the colour description of the first."""
+
+    def __init__(self, first: VideoFrame, geometry: Geometry, size: Size) -> None:
+        self.size = size
+        self.format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+        self.primaries, self.transfer = int(first.color_primaries), int(first.color_trc)
+        self.losses = _losses(first)
+        first = _planar(first)
+        if first.format.is_rgb:
+            self.matrix, self.range = _BT601, ColorRange.MPEG
+        else:
+            known = first.colorspace not in _NOT_YUV_MATRICES
+            self.matrix, self.range = first.colorspace if known else _UNSPECIFIED, _range(first)
+        self._geometry = geometry
+        self._scaler = VideoReformatter()
+
+    def convert(self, frame: VideoFrame) -> VideoFrame:
+        """A new picture that carries nothing of the old one but its pixels."""
+        frame, turns = _planar(frame), self._geometry.rotation // 90
+        height, width = self.size[::-1] if turns % 2 else self.size
+        scaled = self._scaler.reformat(
+            frame,
+            width,
+            height,
+            self.format,
+            src_colorspace=_SCALER_MATRICES.get(frame.colorspace, _BT601),
+            dst_colorspace=_SCALER_MATRICES.get(self.matrix, _BT601),
+            src_color_range=_range(frame),
+            dst_color_range=self.range,
+            interpolation=Interpolation.BICUBIC,
+            threads=1,
+        )
+        upright = VideoFrame(self.size[1], self.size[0], self.format)
+        for target, plane in zip(_planes(upright), _planes(scaled), strict=True):
+            turned = np.rot90(plane, -turns)
+            target[...] = turned[:, ::-1] if self._geometry.mirrored else turned
+        return upright
+
+
+def _planar(frame: VideoFrame) -> VideoFrame:
+    """The picture in the form from which `VideoDecoder` takes its colours."""
+    return frame if planar_format(frame.format.name) else to_planar(frame)
+
+
+def _range(frame: VideoFrame) -> ColorRange:
+    always_full = frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray"))
+    full = always_full or frame.color_range == ColorRange.JPEG
+    return ColorRange.JPEG if full else ColorRange.MPEG
+
+
+def _losses(frame: VideoFrame) -> list[str]:
+    losses = []
+    if (depth := max(component.bits for component in frame.format.components)) > 8:
+        losses.append(
+            f"{depth}-bit video is reduced to 8 bits. Pack without transcoding to keep it"
+        )
+    if curve := _HDR_TRANSFERS.get(frame.color_trc):
+        losses.append(
+            f"HDR ({curve}) is not tone-mapped: it keeps its colour tags, but loses its mastering "
+            "data and may show banding. Pack without transcoding to keep it"
+        )
+    return losses

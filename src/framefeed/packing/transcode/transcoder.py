@@ -1,0 +1,104 @@
+"""Encodes a video again, so that any clip of it costs few and cheap decodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import av
+from av import VideoFrame
+
+from framefeed.errors import VideoError
+from framefeed.packing.transcode.clock import Clock
+from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
+from framefeed.packing.transcode.picture_conversion import PictureConverter, Size, packed_size
+from framefeed.packing.transcode.quality import Quality
+from framefeed.packing.transcode.sound import Sound
+from framefeed.sources import FileSource
+from framefeed.video.demuxer import Demuxer
+from framefeed.video.indexed_video import IndexedVideo
+
+_FRAMES_AT_ONCE = 8
+
+
+class Transcoded(NamedTuple):
+    size: Size
+    psnr: float
+    """Against the resized source, over all three planes, in dB."""
+    losses: list[str]
+
+
+def transcode(
+    video: IndexedVideo,
+    path: str,
+    *,
+    short_side: int | None = None,
+    crf: float | None = None,
+) -> Transcoded:
+    """Write every frame, upright and at its time, and the sound, to an MP4 at an absolute path.
+
+    `video` must have one thread. Without a `crf`, the quality is chosen to suit the video.
+
+    Raises:
+        VideoError: The video is damaged, or cannot be stored so.
+        OSError: The file cannot be written.
+    """
+    index = None
+    while index is not video.index:  # decoding may prove an index wrong, and replace it
+        index = video.index
+        clock = Clock(video.name, index, B_FRAMES + 2)
+        try:
+            result = _write(video, path, clock, short_side, crf)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError | MemoryError):
+                raise
+            raise VideoError(
+                f"{video.name}: cannot be encoded as H.264 and AAC ({error.strerror}). Pack it "
+                "without transcoding."
+            ) from error
+    with IndexedVideo(FileSource(path), backend="CPU", threads=1) as written:
+        if not clock.matches(written.index):
+            raise VideoError(
+                f"{video.name}: its frame times do not survive in an MP4. Pack it without "
+                "transcoding."
+            )
+    return result
+
+
+def _write(
+    video: IndexedVideo, path: str, clock: Clock, short_side: int | None, crf: float | None
+) -> Transcoded:
+    info, count, times = video.index.info, len(video), video.timestamps
+    pictures = _pictures(video)
+    first = next(pictures)
+    size = packed_size(info.geometry.height, info.geometry.width, short_side)
+    converter = PictureConverter(first, info.geometry, size)
+    quality = Quality(int(video.index.sizes.sum()), count, crf)
+    timescale = str(clock.time_base.denominator)
+    options = {
+        "movflags": "+faststart",  # other tools can then read it from a pipe
+        "fflags": "+bitexact",
+        "video_track_timescale": timescale,
+        "movie_timescale": timescale,
+    }
+    with Demuxer(video.source) as demuxer, av.open(path, "w", "mp4", options) as output:
+        aspect = demuxer.video_stream(info.stream_index).sample_aspect_ratio
+        aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
+        encoder = Encoder(output, converter, info.average_rate, aspect, quality)
+        sound = Sound(video, demuxer, output)
+        for number, packet in enumerate(encoder.packets(chain([first], pictures))):
+            clock.stamp(packet, last=number == count - 1)
+            output.mux(packet)
+            sound.write_until(times[number])
+        sound.write_until(math.inf)
+    return Transcoded(size, encoder.psnr, converter.losses + sound.losses)
+
+
+def _pictures(video: IndexedVideo) -> Iterator[VideoFrame]:
+    for start in range(0, len(video), _FRAMES_AT_ONCE):
+        numbers = list(range(start, min(start + _FRAMES_AT_ONCE, len(video))))
+        found: dict[int, VideoFrame] = {}  # a picture is proven only once its read has ended
+        video.decode(numbers, found.__setitem__, read_on=True)
+        yield from map(found.pop, numbers)

@@ -1,0 +1,145 @@
+"""Writes decoded frames into an array, through the kernel."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+from av import VideoFrame
+from av.video.plane import VideoPlane
+from numpy.typing import NDArray
+
+from framefeed.pixels import _kernel
+from framefeed.pixels.colour import FULL_RANGE, colour_rows
+from framefeed.pixels.options import DTYPES, Geometry, Pixels
+from framefeed.pixels.pixel_formats import (
+    PlanarFormat,
+    chroma_rows_by_field,
+    chroma_upsampling,
+    planar_format,
+    to_planar,
+)
+
+# Format, width, height, colour matrix, colour range, and whether it is interlaced.
+_FrameKind = tuple[str, int, int, int, int, bool]
+# The kernel's plan, how many planes it reads, and which chroma rows it is to see if not all.
+_Prepared = tuple["_kernel.Plan", int, NDArray[np.intp] | None]
+
+
+class FrameWriter:
+    """Fills the frames of `out`, a C-contiguous array shaped `pixels.shape(T)`.
+
+    A frame whose size is not `geometry`'s is stretched to it. Several threads may write at once.
+    """
+
+    def __init__(
+        self, pixels: Pixels, geometry: Geometry, out: NDArray[Any], *, portable: bool = False
+    ) -> None:
+        area, channels, layout = pixels.size[0] * pixels.size[1], pixels.channels, pixels.layout
+        channel_stride = (
+            0 if layout == "THWC" else area if layout == "TCHW" else out.size // channels
+        )
+        self._out = out
+        self._frame_stride = area if layout == "CTHW" else area * channels
+        self._request = pixels, geometry, channel_stride, portable
+        self._plans: dict[_FrameKind, _Prepared | None] = {}
+
+    def write(self, frame: VideoFrame, position: int) -> None:
+        """Convert `frame` into frame number `position` of the array."""
+        kind = (
+            frame.format.name,
+            frame.width,
+            frame.height,
+            frame.colorspace,
+            frame.color_range,
+            frame.interlaced_frame,
+        )
+        prepared = self._plans.get(kind)
+        if prepared is None:
+            prepared = self._plans[kind] = _prepare(kind, *self._request)
+            if prepared is None:
+                return self.write(to_planar(frame), position)
+        plan, plane_count, chroma_rows = prepared
+        offset = position * self._frame_stride
+        if plane_count == 1:
+            luma = frame.planes[0]
+            _kernel.run(plan, self._out, offset, luma, luma.line_size)
+            return
+        a, b, c = frame.planes[:3]
+        if chroma_rows is None:
+            _kernel.run(plan, self._out, offset, a, a.line_size, b, b.line_size, c, c.line_size)
+        else:
+            u, v = (_rows(plane)[chroma_rows] for plane in (b, c))
+            _kernel.run(plan, self._out, offset, a, a.line_size, u, u.shape[1], v, v.shape[1])
+
+
+def _rows(plane: VideoPlane) -> NDArray[np.uint8]:
+    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
+    return rows[::-1] if plane.line_size < 0 else rows
+
+
+@lru_cache(maxsize=16)
+def _prepare(
+    kind: _FrameKind, pixels: Pixels, geometry: Geometry, channel_stride: int, portable: bool
+) -> _Prepared | None:
+    """None for a format that the kernel cannot read."""
+    name, width, height, matrix, color_range, interlaced = kind
+    planar = planar_format(name)
+    if planar is None:
+        return None
+    chroma_rows = None
+    if interlaced and planar.shift_y == 1 and height >= 4:
+        planar, chroma_rows = planar._replace(shift_y=0), chroma_rows_by_field(height)
+    # swscale, and so every player, takes grey as full range.
+    full_range = planar.model == "gray" or color_range == FULL_RANGE or name.startswith("yuvj")
+    rows = colour_rows(planar.model, planar.depth, matrix, full_range, pixels.color)
+    channels = tuple(
+        (*row, 1 / std, -mean / std)
+        for row, mean, std in zip(rows, pixels.mean, pixels.std, strict=True)
+    )
+    plane_count = 3 if any(row[1] or row[2] for row in rows) else 1
+    plan = _kernel.plan(
+        *_stored_axes(width, height, planar, pixels, geometry),
+        geometry.rotation % 180 != 0,
+        pixels.interpolation == "bicubic",
+        plane_count,
+        planar.depth,
+        channels,
+        DTYPES.index(pixels.dtype),
+        channel_stride,
+        portable,
+    )
+    return plan, plane_count, chroma_rows
+
+
+def _stored_axes(
+    stored_width: int, stored_height: int, planar: PlanarFormat, pixels: Pixels, geometry: Geometry
+) -> tuple[_kernel.Axis, _kernel.Axis]:
+    """The crop, size and flip, carried back from the upright picture to the stored one."""
+    top, left, height, width = pixels.crop
+    runs_left = (geometry.rotation in (90, 180)) != geometry.mirrored
+    runs_up = geometry.rotation in (180, 270)
+    across = (geometry.width, left, width, pixels.size[1], runs_left, pixels.flip)
+    down = (geometry.height, top, height, pixels.size[0], runs_up, False)
+    x, y = (down, across) if geometry.rotation % 180 else (across, down)
+    chroma_x, chroma_y = chroma_upsampling(planar, stored_width, stored_height)
+    return (
+        (*_axis(stored_width, *x), planar.shift_x, chroma_x),
+        (*_axis(stored_height, *y), planar.shift_y, chroma_y),
+    )
+
+
+def _axis(
+    stored: int,
+    upright: int,
+    start: float,
+    length: float,
+    outputs: int,
+    backwards: bool,
+    flip: bool,
+) -> tuple[int, float, float, int, bool]:
+    if backwards:
+        start = max(upright - start - length, 0)
+    scale = stored / upright
+    return stored, start * scale, length * scale, outputs, backwards != flip

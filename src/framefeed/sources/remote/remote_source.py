@@ -1,0 +1,145 @@
+"""A remote file as a source."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import threading
+import weakref
+from functools import partial
+from typing import IO, Any
+
+from framefeed.errors import SourceError
+from framefeed.sources.remote.policy import with_retries
+from framefeed.sources.remote.transports import Version, download, fetch
+from framefeed.sources.remote.urls import redact
+from framefeed.sources.source import Source
+
+_LEAST_REQUEST = 4 << 10
+_LARGEST_REQUEST = 16 << 20
+_LARGEST_SKIP = 16 << 10  # in reads that still count as going forward
+_READ_AHEAD = (0, 0, 32 << 10, 128 << 10, 512 << 10, 2 << 20, 8 << 20)  # by requests in a row
+_BLOCKS_KEPT = 3
+_DOWNLOADS_KEPT = 8
+
+
+class _Download:
+    """A whole file from a server that ignores ranges, in a temporary file that has no name."""
+
+    def __init__(self, url: str) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 - closed with this object
+        weakref.finalize(self, self._file.close)
+        self.version = with_retries(url, partial(download, url, self._file))
+
+    def read(self, start: int, stop: int) -> bytes:
+        return os.pread(self._file.fileno(), stop - start, start)
+
+
+_downloads: dict[tuple[str, Version], _Download] = {}  # so that a shard's members share one
+
+
+class RemoteSource(Source):
+    """A file behind a URL. Every byte is of the version first seen, or reading raises.
+
+    Scattered reads fetch what they ask for. Reads that go forward fetch more and more ahead.
+    """
+
+    merge_gap = 128 << 10
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.name = redact(url)
+        self._pid, self._lock = os.getpid(), threading.Lock()
+        self._version: Version | None = None
+        self._blocks: tuple[tuple[int, bytes], ...] = ()  # replaced whole, so threads need no lock
+        self._download: _Download | None = None
+        self._ignores_ranges = False
+        self._end, self._in_a_row = -_LARGEST_REQUEST, 0
+
+    @property
+    def size(self) -> int:
+        return self._described().size or 0
+
+    @property
+    def fingerprint(self) -> str | None:
+        size, tag = self._described()
+        if tag is None:
+            return None
+        # URLs that differ only in what `name` hides may be different files.
+        hidden = "" if self.name == self.url else hashlib.sha256(self.url.encode()).hexdigest()[:16]
+        return f"{size}:{tag}{hidden}"
+
+    def read(self, offset: int, length: int) -> bytes:
+        parts, stop = [], offset + length
+        while offset < (stop if self._version is None else min(stop, self.size)):
+            part = self._kept(offset, stop) or self._fetched(offset, stop)
+            parts.append(part)
+            offset += len(part)
+        return b"".join(parts)
+
+    def _described(self) -> Version:
+        if self._version is None:
+            self._request(0, _LEAST_REQUEST)
+        assert self._version is not None
+        return self._version
+
+    def _kept(self, start: int, stop: int) -> bytes:
+        for at, block in self._blocks:
+            if at <= start < at + len(block):
+                return block[start - at : stop - at]
+        return b""
+
+    def _fetched(self, start: int, stop: int) -> bytes:
+        stop = min(stop, start + _LARGEST_REQUEST)
+        if not self._ignores_ranges:
+            self._in_a_row = self._in_a_row + 1 if 0 <= start - self._end <= _LARGEST_SKIP else 0
+            ahead = _READ_AHEAD[min(self._in_a_row, len(_READ_AHEAD) - 1)]
+            data = self._request(start, max(stop + ahead, start + _LEAST_REQUEST))
+            if data is not None:
+                return data[: stop - start]
+        return self._downloaded(self._described()).read(start, stop)
+
+    def _request(self, start: int, stop: int) -> bytes | None:
+        version, data = with_retries(self.url, partial(fetch, self.url, start, stop))
+        if version.size is None:
+            version = self._downloaded(version).version
+        self._expect(version)
+        if data is None:
+            self._ignores_ranges = True
+        elif not data and start < self.size:
+            raise self._changed()
+        else:
+            self._blocks = ((start, data), *self._blocks[: _BLOCKS_KEPT - 1])
+            self._end = start + len(data)
+        return data
+
+    def _downloaded(self, announced: Version) -> _Download:
+        if self._pid != os.getpid():  # the lock may be held by a thread that fork left behind
+            self._pid, self._lock = os.getpid(), threading.Lock()
+        with self._lock:
+            if self._download is None:
+                key = self.url, announced
+                whole = _downloads.pop(key, None) or _Download(self.url)
+                if announced.tag is not None and announced.tag == whole.version.tag:
+                    _downloads[key] = whole
+                    for old in list(_downloads)[:-_DOWNLOADS_KEPT]:
+                        _downloads.pop(old, None)
+                self._expect(whole.version)
+                self._download = whole
+            return self._download
+
+    def _expect(self, version: Version) -> None:
+        if self._version is None:
+            self._version = version
+        elif version != self._version:
+            raise self._changed()
+
+    def _changed(self) -> SourceError:
+        return SourceError(f"{self.name}: the file has changed since it was opened. Open it again.")
+
+    def close(self) -> None:
+        self._blocks, self._download = (), None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteSource, (self.url,)

@@ -1,0 +1,197 @@
+"""`check`: finds the videos that would stop or slow down training."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from framefeed._support.arguments import positive, whole
+from framefeed._support.cores import usable_cores
+from framefeed._support.jobs import ProcessExecutor, TaskLostError
+from framefeed.datasets import Sample
+from framefeed.datasets.sample import _short
+from framefeed.errors import FramefeedError, OptionTypeError
+from framefeed.loading.reading.sample_reader import _by_name
+from framefeed.loading.workers.messages import dumps_with_code
+from framefeed.sources import Source
+from framefeed.tools.check_report import CheckReport, Problem
+from framefeed.tools.inputs import Data, as_dataset, shares_videos
+from framefeed.tools.inspection import Findings, inspect
+from framefeed.tools.progress import Progress, no_progress
+
+_RANGES_NAMED = 3
+_FEW_FRAMES = 30  # decoding so many costs no more than reaching one clip
+_QUEUED_PER_WORKER = 2
+
+
+class _Use(NamedTuple):
+    """One sample's claim on a video."""
+
+    sample_index: int
+    name: str | None
+    key: str | None
+    start: int
+    stop: int | None
+    reaches_out: bool  # whether it is an annotated frame, around which a sampler reads a clip
+
+
+def check(
+    source: Data,
+    *,
+    quick: bool = False,
+    max_keyframe_spacing: int = 300,
+    workers: int | None = None,
+    timeout: float | None = 300.0,
+    progress: Progress = no_progress,
+    **dataset_options: Any,
+) -> CheckReport:
+    """Decode every frame of a dataset, and report its unreadable, damaged and slow samples.
+
+        dataset = check(dataset).usable(dataset)
+
+    A video that several samples share is decoded once, and its damage counts only against those
+    from which a sampler could reach it. Sound is not checked.
+
+    Args:
+        source: What `open_dataset` takes, with its options; or any sequence of samples.
+        quick: Decode only each video's first frame, which misses damage further in.
+        max_keyframe_spacing: A video with more frames from one keyframe to the next is slow. So
+            is one that must be decoded whole whenever it is opened.
+        workers: Processes; by default one for each core. A video that crashes one is unreadable.
+            0 reads in the caller, without that protection.
+        timeout: A video that yields no frame for this many seconds is unreadable.
+        progress: Called with the name of a stage, how much of it is done, and its total.
+    """
+    workers = usable_cores() if workers is None else whole("workers", workers, 0)
+    timeout = None if timeout is None else positive("timeout", timeout)
+    whole("max_keyframe_spacing", max_keyframe_spacing)
+    dataset = as_dataset(source, dataset_options)
+    videos, problems = _list_videos(dataset, progress)
+
+    progress("Checking videos", 0, len(videos))
+    with closing(_inspect_all(dataset, videos, quick, workers, timeout)) as results:
+        for done, (uses, future) in enumerate(results, 1):
+            try:
+                found = future.result()
+            except Exception as error:  # whatever it is, a loader would meet it too
+                message = _failure(error, dataset[uses[0].sample_index], uses[0].name)
+                verdicts = [(use, "unreadable", message) for use in uses]
+            else:
+                verdicts = [
+                    (use, kind, f"{found.name}: {cause}")
+                    for use in uses
+                    for kind, cause in _judge(found, use, max_keyframe_spacing)
+                ]
+            problems += [Problem(use.sample_index, use.key, *rest) for use, *rest in verdicts]
+            progress("Checking videos", done, len(videos))
+    problems.sort(key=lambda problem: (problem.sample_index, problem.kind, problem.message))
+    return CheckReport(len(dataset), len(videos), bool(quick), tuple(problems))
+
+
+def _list_videos(
+    dataset: Sequence[Sample], progress: Progress
+) -> tuple[list[list[_Use]], list[Problem]]:
+    """The uses of each video, and the samples that cannot even be made."""
+    videos: dict[Hashable, list[_Use]] = {}
+    problems = []
+    for index in range(len(dataset)):
+        try:
+            sample = dataset[index]
+        except (FramefeedError, OSError) as error:
+            problems.append(Problem(index, None, "unreadable", f"sample {index}: {error}"))
+            continue
+        if not isinstance(sample, Sample):
+            raise OptionTypeError(
+                f"Item {index} of the dataset is {sample!r:.200}, not a Sample. Wrap each video in "
+                "framefeed.Sample, or use open_dataset()."
+            )
+        for name in sample.video_names:
+            start, stop = _by_name(sample.frame_range, name) or (0, None)
+            identity = _identity(_by_name(sample.video, name), dataset) or (index, name)
+            reaches_out = getattr(sample, "timeline", None) is not None
+            use = _Use(index, name, sample.key, start, stop, reaches_out)
+            videos.setdefault(identity, []).append(use)
+        progress("Listing samples", index + 1, len(dataset))
+    return list(videos.values()), problems
+
+
+def _identity(video: Any, dataset: Sequence[Sample]) -> Hashable:
+    """Equal only for the same bytes, and None where that cannot be told without reading."""
+    if isinstance(video, str | os.PathLike):
+        return os.fspath(video)
+    if video is not None and type(dataset) in (list, tuple):  # which keeps its address in use
+        return id(video)
+    # Names of sources are unique only in the datasets that rely on them.
+    return (video.name,) if isinstance(video, Source) and shares_videos(dataset) else None
+
+
+def _inspect_all(
+    dataset: Sequence[Sample],
+    videos: list[list[_Use]],
+    quick: bool,
+    workers: int,
+    timeout: float | None,
+) -> Generator[tuple[list[_Use], Future[Findings]], None, None]:
+    """The uses of each video with its finished inspection, in the order that they end."""
+    running: dict[Future[Findings], list[_Use]] = {}
+    with ProcessExecutor(max(workers, 1), timeout=timeout) as pool:
+        for uses in videos:
+            call = partial(inspect, dataset[uses[0].sample_index], uses[0].name, quick=quick)
+            running[_submit(call, pool if workers else None)] = uses
+            if len(running) > _QUEUED_PER_WORKER * workers:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), future
+        for future in as_completed(running):
+            yield running[future], future
+
+
+def _submit(call: Callable[[], Findings], pool: ProcessExecutor | None) -> Future[Findings]:
+    if pool is not None:
+        with suppress(pickle.PicklingError, TypeError):  # an open file cannot leave this process
+            return pool.submit(_load_and_call, dumps_with_code(call))
+    future: Future[Findings] = Future()
+    try:
+        future.set_result(call())
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+def _load_and_call(call: bytes) -> Any:
+    return pickle.loads(call)()
+
+
+def _failure(error: Exception, sample: Sample, name: str | None) -> str:
+    if isinstance(error, FramefeedError) and not isinstance(error, TaskLostError):
+        return str(error)
+    video = _short(_by_name(sample.video, name))
+    if isinstance(error, TaskLostError):
+        return f"{video}: {error}. Replace the file, or check the storage and the timeout."
+    return f"{video}: {type(error).__name__}: {error}"
+
+
+def _judge(found: Findings, use: _Use, max_spacing: int) -> Iterator[tuple[str, str]]:
+    """The kind and cause of each problem that a sample has with a video that opens."""
+    count = found.num_frames
+    start = 0 if use.reaches_out else use.start
+    stop = count + 1 if use.stop is None or use.reaches_out else use.stop
+    damaged = [f"{a} to {b - 1}" for a, b in found.damaged if a < stop and start < b]
+    faults = ["the file ends early"] if found.truncated and stop > count else []
+    if damaged:
+        more = ", and more," if len(damaged) > _RANGES_NAMED else ""
+        faults.append(f"frames {', '.join(damaged[:_RANGES_NAMED])}{more} cannot be decoded")
+    if use.start >= count:
+        cause = f"the sample starts at frame {use.start}, but the video has {count}"
+        yield "unreadable", f"{cause}. Correct its frame_range."
+    elif faults:
+        yield "damaged", f"{', and '.join(faults)}. Replace the file."
+    elif found.keyframe_spacing > max_spacing:
+        cause = f"keyframes are up to {found.keyframe_spacing:,} frames apart"
+        yield "slow", f"{cause}. `framefeed pack --transcode` brings them closer."
+    elif found.opens_by_decoding and count > _FEW_FRAMES:
+        yield "slow", "opening it decodes all of it. `framefeed index` does that once."

@@ -1,0 +1,189 @@
+"""`pack`: a dataset to shards."""
+
+from __future__ import annotations
+
+import errno
+import numbers
+import os
+import time
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from framefeed._support.arguments import whole
+from framefeed._support.cores import usable_cores
+from framefeed.errors import DatasetError, FramefeedError, OptionError
+from framefeed.packing.manifest import Manifest, PackError, ShardRecord
+from framefeed.packing.pack_folder import PackFolder
+from framefeed.packing.packer import Packer
+from framefeed.packing.plan import Unit, plan
+from framefeed.packing.staging import Settings
+from framefeed.sources import is_url, redact
+from framefeed.tools.inputs import Data, as_dataset
+from framefeed.tools.progress import Progress, no_progress
+
+DEFAULT_SHARD_BYTES = 256_000_000
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A sample that is not in the pack."""
+
+    sample_index: int
+    key: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class PackReport:
+    """What a pack holds, including the shards of earlier runs."""
+
+    path: Path
+    shards: list[str]
+    num_samples: int
+    num_videos: int
+    """One that samples share counts once."""
+    source_bytes: int
+    """Of those videos."""
+    packed_bytes: int
+    """Of the shards."""
+    psnr_db: float | None
+    """The mean over videos, in YUV against the resized source."""
+    worst_psnr_db: float | None
+    left_out: list[LeftOut]
+    warnings: list[str]
+    """What did not survive, such as bit depth."""
+    kept_shards: int
+    """How many an earlier run had finished."""
+    seconds: float
+
+
+def pack(
+    source: Data,
+    out: str | os.PathLike[str],
+    *,
+    transcode: bool = False,
+    short_side: int | None = None,
+    crf: float | None = None,
+    shard_bytes: int = DEFAULT_SHARD_BYTES,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    decrypt: bool = False,
+    progress: Progress = no_progress,
+    **dataset_options: Any,
+) -> PackReport:
+    """Write a dataset to a folder as WebDataset shards, with their index.
+
+    After an interruption, the same call continues. Samples that cannot be read are left out, and
+    listed in the report.
+
+    Args:
+        source: What `open_dataset` takes, or any sequence of samples.
+        out: A new or empty folder, or one that holds this pack.
+        transcode: Encode the videos again for cheap random access, instead of copying them.
+        short_side: Shrink larger pictures to this many pixels on their shorter side.
+        crf: One quality for all, from 1 (best) to 51; six less about doubles the bytes. By default
+            each video gets at least 38 dB and, if that allows, about the bytes of its source.
+        shard_bytes: How many bytes of video a shard may hold, unless one sample needs more.
+        workers: The number of processes; by default one for each core. 0 works in the caller.
+        executor: Does that work instead, as `RayExecutor` does on a cluster.
+        overwrite: Replace the shards of an earlier pack that has another source or settings.
+        decrypt: Allow an encrypted dataset to be written in the clear.
+        dataset_options: For `open_dataset`: `subset`, `root`, `encryption_key`, `coordinates`.
+
+    Raises:
+        PackError: The folder is not ours to write to, or the disk is full.
+        DatasetError: No sample can be read.
+    """
+    started = time.perf_counter()
+    settings = _settings(transcode, short_side, crf)
+    shard_bytes = whole("shard_bytes", shard_bytes)
+    workers = usable_cores() if workers is None else whole("workers", workers, 0)
+    if is_url(out):
+        raise OptionError(f"{redact(str(out))}: pack into a local folder, and then upload that.")
+    path = Path(os.path.abspath(os.path.expanduser(out)))
+    for each in source if isinstance(source, list | tuple) else [source]:
+        _check_outside(path, each)
+    dataset = as_dataset(source, dataset_options)
+    _check_outside(path, getattr(dataset, "name", None))
+    if not (total := len(dataset)):
+        raise DatasetError("The dataset has no samples, so there is nothing to pack.")
+    wanted = Manifest(settings._asdict(), list(map(str, getattr(dataset, "classes", ()))))
+    try:
+        with PackFolder(path, wanted) as folder:
+            units = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
+            _check_not_holding(path, units)
+            folder.resume(units, overwrite=overwrite)
+            packer = Packer(dataset, units, folder, settings, progress)
+            packer.run(shard_bytes, workers, executor)
+    except OSError as error:
+        if isinstance(error, FramefeedError):
+            raise
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        raise PackError(
+            f"{path}: cannot be written: {error.strerror or error}. "
+            f"{'Make room' if is_full else 'Mend that'}, and the same command will continue."
+        ) from error
+    return _report(path, wanted.shards, packer.kept_shards, time.perf_counter() - started)
+
+
+def _settings(transcode: bool, short_side: int | None, crf: float | None) -> Settings:
+    if not transcode:
+        if short_side is not None or crf is not None:
+            raise OptionError(
+                "A short side or a quality needs --transcode (transcode=True in Python); without "
+                "it the videos are copied unchanged."
+            )
+        return Settings(False, None, None)
+    if crf is not None and not (isinstance(crf, numbers.Real) and 1 <= float(crf) <= 51):
+        raise OptionError(f"crf={crf!r} must be a number from 1 (the best quality) to 51.")
+    short_side = None if short_side is None else whole("short_side", short_side)
+    return Settings(True, short_side, None if crf is None else float(crf))
+
+
+def _check_outside(out: Path, source: object) -> None:
+    if isinstance(source, str | os.PathLike):
+        folder = os.path.expanduser(source)
+        if os.path.isdir(folder) and out.resolve().is_relative_to(os.path.realpath(folder)):
+            raise PackError(
+                f"{out}: this is within the source, {folder}, which packing must not change. "
+                "Name a folder outside it."
+            )
+
+
+def _check_not_holding(out: Path, units: list[Unit]) -> None:
+    folders = {os.path.dirname(video.path) for unit in units for video in unit.videos()} - {""}
+    if os.path.realpath(out) in map(os.path.realpath, folders):
+        raise PackError(
+            f"{out}: the videos to be packed are in this folder, and packing must not change "
+            "them. Name another."
+        )
+
+
+def _report(path: Path, shards: list[ShardRecord], kept: int, seconds: float) -> PackReport:
+    videos = sum(each.videos for each in shards)
+    worst = min((each.psnr_min for each in shards if each.psnr_min is not None), default=None)
+    losses: dict[str, tuple[int, str]] = {}
+    for shard in shards:
+        for loss, (count, key) in shard.losses.items():
+            before, key = losses.get(loss, (0, key))
+            losses[loss] = before + count, key
+    return PackReport(
+        path=path,
+        shards=[each.name for each in shards],
+        num_samples=sum(each.samples for each in shards),
+        num_videos=videos,
+        source_bytes=sum(each.source_bytes for each in shards),
+        packed_bytes=sum(each.bytes for each in shards),
+        psnr_db=None if worst is None else sum(each.psnr_sum for each in shards) / videos,
+        worst_psnr_db=worst,
+        left_out=[LeftOut(*each) for shard in shards for each in shard.left_out],
+        warnings=[
+            f"{key}{f' and {count - 1:,} more' if count > 1 else ''}: {loss}."
+            for loss, (count, key) in losses.items()
+        ],
+        kept_shards=kept,
+        seconds=seconds,
+    )

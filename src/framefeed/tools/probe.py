@@ -1,0 +1,164 @@
+"""`probe`: what a video is and what reading it will cost; and which back ends can be used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from framefeed.backends.choice import BACKENDS, check_device, device_of
+from framefeed.bitstream import syntax_for
+from framefeed.bitstream.syntax import DISPOSABLE, HAS_HEADERS
+from framefeed.datasets.formats.folder import is_video_name
+from framefeed.datasets.formats.shards.compressed import is_archive
+from framefeed.datasets.formats.shards.tar import BLOCK
+from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
+from framefeed.sources import Source, SourceLike, as_source
+from framefeed.sources.locations import base_name
+from framefeed.tools.inspection import group_edges
+from framefeed.video import VideoMetadata
+from framefeed.video.decoding import planner
+from framefeed.video.decoding.feeds import open_feed
+from framefeed.video.index.tables import VideoIndex
+from framefeed.video.indexed_video import IndexedVideo
+
+# Enough for a fair estimate, and few enough that a long film is probed at once.
+_PACKETS_INSPECTED = 1000
+_FRAMES_PLANNED = 2000
+_COSTLY_PACKETS = 30
+_CLOCK_SLACK = 0.0015  # seconds; Matroska rounds times to milliseconds
+_FOR_DATASETS = "For a dataset, use `framefeed check`, `framefeed sheet` or `framefeed bench`."
+
+
+@dataclass(frozen=True)
+class ProbeReport:
+    """What `probe` found."""
+
+    name: str
+    size_bytes: int
+    metadata: VideoMetadata
+    bit_rate: float
+    """Of the video stream, in bits per second."""
+    variable_rate: bool
+    num_keyframes: int
+    mean_keyframe_spacing: float
+    """In frames, as is the maximum."""
+    max_keyframe_spacing: int
+    indexed_from: str
+    """What opening has to read: "header", "packets" or, slowest, "decode"."""
+    skippable_share: float
+    """The share of packets that no other depends on, and that are decoded only when wanted."""
+    packets_per_random_frame: float
+    """An estimate of the packets decoded, on average, to get one frame after a seek."""
+    max_packets_per_frame: int
+    """The most packets that lie between a frame and its keyframe, both included."""
+    notes: tuple[str, ...]
+    """What is wrong with the video, or makes it slow to sample."""
+
+
+@dataclass(frozen=True)
+class BackendReport:
+    """What `probe_backends` found of one back end."""
+
+    name: str
+    usable: bool
+    problem: str | None
+    """Why it cannot be used, and what to install."""
+    tested_on_hardware: bool
+    """Whether this release of the back end has run on a real device."""
+
+
+def probe_backends() -> list[BackendReport]:
+    """Try to open each back end's device, which starts its driver in this process."""
+    reports = []
+    for name in BACKENDS:
+        problem = None
+        try:
+            if name != "CPU":
+                check_device(device_of(name))
+        except BackendError as error:
+            problem = str(error)
+        reports.append(BackendReport(name, problem is None, problem, name == "CPU"))
+    return reports
+
+
+def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport:
+    """Describe a video and the cost of reading it. It is not checked for damaged frames.
+
+    Raises:
+        SourceError: The source is missing or cannot be read.
+        VideoError: It is not a video.
+    """
+    with _open(source, stream_index) as video:
+        index, about = video.index, video.metadata
+        edges = group_edges(index)
+        spacing = np.diff(edges)
+        spans = _spans(index, edges[1:] - 1)
+        sampled = np.random.default_rng(0).permutation(len(video))[:_FRAMES_PLANNED]
+        typical = _spans(index, sampled)
+        skippable = _skippable_share(video.source, index)
+        per_frame = 1 + (float(np.mean(typical)) - 1) * (1 - skippable)
+        intervals = np.diff(video.timestamps)
+        bits = 8 * int(index.sizes.sum(dtype=np.int64))
+        return ProbeReport(
+            name=video.name,
+            size_bytes=video.source.size,
+            metadata=about,
+            bit_rate=bits / about.duration_seconds if about.duration_seconds else 0.0,
+            variable_rate=bool(len(intervals) and np.ptp(intervals) > _CLOCK_SLACK),
+            num_keyframes=len(index.keyframes),
+            mean_keyframe_spacing=float(spacing.mean()),
+            max_keyframe_spacing=int(spacing.max()),
+            indexed_from=index.info.evidence.name.lower(),
+            skippable_share=skippable,
+            packets_per_random_frame=per_frame,
+            max_packets_per_frame=max(spans + typical),
+            notes=tuple(_notes(about, per_frame)),
+        )
+
+
+def _open(source: SourceLike, stream_index: int | None) -> IndexedVideo:
+    """The video; or an error that, for what may be a dataset, names the commands that take one."""
+    with closing(as_source(source)) as data:
+        if os.path.isdir(data.name):
+            raise VideoError(f"{data.name}: this is a folder, not a video. {_FOR_DATASETS}")
+        try:
+            # FFmpeg would skip a tar's header, and play whatever stream it finds further in.
+            if not is_archive(data.read(0, BLOCK)):
+                return IndexedVideo(data, stream_index=stream_index)
+        except (VideoError, SourceNotFoundError) as error:
+            is_path = isinstance(source, str | os.PathLike)
+            is_media = isinstance(error, NoVideoStreamError) or is_video_name(base_name(data.name))
+            if is_media or not is_path:
+                raise
+            raise type(error)(f"{error} {_FOR_DATASETS}") from None
+        raise VideoError(f"{data.name}: this is an archive, not a video. {_FOR_DATASETS}")
+
+
+def _spans(index: VideoIndex, frames: np.ndarray) -> list[int]:
+    """The packets from each frame's entry to its own."""
+    return [planner.cost(planner.plan(index, [frame])) for frame in frames.tolist()]
+
+
+def _skippable_share(source: Source, index: VideoIndex) -> float:
+    if not index.info.skippable:
+        return 0.0
+    syntax = syntax_for(index.info.spec.codec, index.info.spec.extradata)
+    count, disposable = min(len(index.sizes), _PACKETS_INSPECTED), 0
+    with closing(open_feed(source, index)) as feed:
+        for data, start, end in feed.read(range(count)):
+            traits = syntax.inspect(data, start, end) if end > start else 0
+            if traits & HAS_HEADERS:
+                syntax.absorb_headers(data[start:end])
+            disposable += bool(traits & DISPOSABLE)
+    return disposable / count
+
+
+def _notes(about: VideoMetadata, packets_per_frame: float) -> Iterator[str]:
+    if about.truncated:
+        yield "The file ends early, so some of its frames are missing."
+    if packets_per_frame > _COSTLY_PACKETS:
+        yield "Keyframes are far apart. Encoding with closer ones makes random clips cheaper."

@@ -1,0 +1,167 @@
+"""`sheet`: a picture of a video, or of what a loader delivers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from framefeed._support.arguments import whole
+from framefeed.datasets import Sample
+from framefeed.errors import DatasetError, OptionError, OptionTypeError
+from framefeed.limits import PICTURE_PIXELS
+from framefeed.loading import Batch, Loader, Resize
+from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted, refuse_options
+from framefeed.tools.progress import Progress, no_progress
+from framefeed.video import VideoDecoder
+
+if TYPE_CHECKING:
+    from framefeed.preview.sheets import Strip
+
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+_MAX_SKIPPED = 100
+
+
+@dataclass(frozen=True)
+class SheetReport:
+    """What `sheet` drew."""
+
+    picture: Path
+    width: int
+    height: int
+    titles: list[str]
+    """Of each clip on the sheet."""
+    frame_indices: list[list[int]]
+    """The frames shown of each."""
+    skipped: list[str]
+    """The error of each sample of a dataset that was passed over."""
+
+
+def sheet(
+    source: Data | bytes | VideoDecoder | Batch,
+    out: PathLike,
+    *,
+    frames: int | None = None,
+    columns: int = 6,
+    size: int = 224,
+    samples: int = 6,
+    seed: int = 0,
+    decrypt: bool = False,
+    progress: Progress = no_progress,
+    **dataset_options: Any,
+) -> SheetReport:
+    """Save a labelled contact sheet of a video, a batch, or random samples of a dataset.
+
+    Annotations are drawn. A `Batch` shows what the model is fed, less any normalisation.
+
+    Args:
+        source: A video's path, bytes or decoder; a `Batch`; what `open_dataset` takes, with its
+            options; or any sequence of samples.
+        out: A .png, .jpg or .webp file, which is replaced if it exists.
+        frames: How many evenly spread frames to show: by default four rows of a video, and one
+            row of each clip.
+        size: The longer side of each frame, in pixels.
+        samples, seed: How many of a dataset's samples are shown, and which.
+        decrypt: Allows a plain picture of an encrypted dataset.
+        progress: Called with the name of a stage, how much of it is done, and its total.
+    """
+    from framefeed.preview.batch_strips import batch_strips
+    from framefeed.preview.sheets import draw_sheet
+    from framefeed.preview.video_strips import video_strip
+
+    out = Path(out).expanduser()
+    if out.suffix.lower() not in _FORMATS:
+        raise OptionError(f"{out}: a sheet's name must end in one of {', '.join(_FORMATS)}.")
+    for each in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(each, str | Path) and Path(each).expanduser().resolve() == out.resolve():
+            raise OptionError(f"{out}: this is the source itself. Choose another name.")
+    columns, size = whole("columns", columns), whole("size", size)
+    of_clip = columns if frames is None else whole("frames", frames)
+    of_video = frames or 4 * columns
+    PICTURE_PIXELS.check(size * size * of_clip, str(out), "one row of the sheet")
+    strips: list[Strip] = []
+    skipped: list[str] = []
+    pixels = 0
+
+    def add(more: Iterable[Strip]) -> None:
+        nonlocal pixels
+        for strip in more:
+            strips.append(strip)
+            pixels += sum(cell.picture.width * cell.picture.height for cell in strip.cells)
+            PICTURE_PIXELS.check(pixels, str(out), "the start of the sheet alone")
+
+    if isinstance(source, Loader) or hasattr(source, "__array__"):
+        raise OptionTypeError(
+            f"{out}: a {type(source).__name__} cannot be drawn. Pass a batch, such as "
+            "next(iter(loader)), a video or a dataset."
+        )
+    if isinstance(source, Batch | VideoDecoder):
+        refuse_options(dataset_options)
+    if isinstance(source, Batch):
+        add(batch_strips(source, frames=of_clip, side=size))
+    elif isinstance(source, VideoDecoder):
+        add([video_strip(source, frames=of_video, side=size, progress=progress)])
+    else:
+        in_memory = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read")
+        dataset = as_dataset(Sample(cast(Any, source)) if in_memory else source, dataset_options)
+        if is_encrypted(dataset) and not decrypt:
+            raise OptionError(
+                f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "
+                "is intended, pass --decrypt, or decrypt=True."
+            )
+        if _is_bare_video(dataset):
+            with dataset[0].open() as video:
+                add([video_strip(video, frames=of_video, side=size, progress=progress)])
+        else:
+            count = min(whole("samples", samples), len(dataset))
+            for done, batch in enumerate(_batches(dataset, of_clip, size, seed, skipped), 1):
+                add(batch_strips(batch, frames=of_clip, side=size))
+                progress("Reading samples", done, count)
+                if done == count:
+                    break
+    if not strips:
+        cause = f"no sample tried can be read. The first error was: {skipped[0]}" if skipped else ""
+        raise DatasetError(f"{out}: nothing to draw, as {cause or 'there are no samples.'}")
+
+    picture = draw_sheet(strips, columns)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(out, _FORMATS[out.suffix.lower()], quality=90)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise OptionError(f"{out}: cannot be written: {cause}. Choose another name.") from error
+    indices = [[cell.frame_index for cell in strip.cells] for strip in strips]
+    return SheetReport(out, *picture.size, [strip.title for strip in strips], indices, skipped)
+
+
+def _is_bare_video(dataset: Sequence[Sample]) -> bool:
+    """Whether there is nothing to show but one whole video."""
+    if len(dataset) != 1:
+        return False
+    only = dataset[0]
+    extras = only.label is not None or only.frame_range or len(only.annotations)
+    return only.video_names == [None] and not extras
+
+
+def _batches(
+    dataset: Sequence[Sample], frames: int, side: int, seed: int, skipped: list[str]
+) -> Iterator[Batch]:
+    """Readable samples in a shuffled order, each alone, so that they need not be alike."""
+    from framefeed.preview.sheets import fitted, spread
+
+    with Loader(
+        dataset,
+        lambda timestamps, rng: spread(len(timestamps), frames),
+        transform=[Resize(lambda video: fitted(video.height, video.width, side))],
+        seed=seed,
+        workers=0,
+        world_size=1,
+        on_error="skip",
+    ) as loader:
+        for batch in loader:
+            skipped[:] = [each.error for each in loader.skipped]
+            if len(batch):
+                yield batch
+            elif len(skipped) >= _MAX_SKIPPED:
+                return

@@ -1,0 +1,1 @@
+"""Decoding packets that have no index."""

@@ -1,0 +1,1 @@
+"""From wanted frames to pictures, on the CPU or a device."""

@@ -1,0 +1,1 @@
+"""The index of a video stream, and how it is built."""

@@ -1,0 +1,33 @@
+"""Builds an index from the cheapest evidence that the stream's content allows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from framefeed.sources import Source
+from framefeed.video.index.from_header import index_from_header
+from framefeed.video.index.from_packets import index_from_packets
+from framefeed.video.index.tables import Evidence, VideoIndex
+
+__all__ = ["build_index"]
+
+
+def build_index(
+    source: Source, stream_index: int | None = None, at_least: Evidence = Evidence.HEADER
+) -> VideoIndex:
+    """Index a stream, or the one that a player would show."""
+    quick = index_from_header(source, stream_index)
+    if quick is not None and at_least == Evidence.HEADER:
+        return quick
+    index = index_from_packets(source, stream_index, decode=at_least == Evidence.DECODE)
+    if quick is None or not np.array_equal(quick.ticks, index.ticks):
+        return index
+    info = replace(  # what the header knows and the demuxer does not always pass on
+        index.info,
+        end_tick=quick.info.end_tick,
+        average_rate=quick.info.average_rate,
+        truncated=quick.info.truncated,
+    )
+    return replace(index, info=info)

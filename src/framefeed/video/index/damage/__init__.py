@@ -1,0 +1,1 @@
+"""Finds the damage that a demuxer passes over in silence."""

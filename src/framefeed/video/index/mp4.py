@@ -1,0 +1,230 @@
+"""Reads the sample tables of an ordinary MP4 or MOV (ISO/IEC 14496-12).
+
+FFmpeg gives presentation times only along with the packets, which means reading the whole file.
+Anything out of the ordinary raises `UnusualMp4Error` and is left to FFmpeg.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.backends import CodecSpec
+from framefeed.limits import FRAME_COUNT
+from framefeed.sources import Source
+from framefeed.video.index.tables import Int64s
+
+_CODECS = {
+    b"avc1": ("h264", b"avcC"),
+    b"avc3": ("h264", b"avcC"),
+    b"hvc1": ("hevc", b"hvcC"),
+    b"hev1": ("hevc", b"hvcC"),
+    b"av01": ("av1", b"av1C"),
+    b"vp09": ("vp9", b"vpcC"),
+}
+_IDENTITY = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
+_MAX_TOP_LEVEL_BOXES = 64
+_MAX_MOOV_BYTES = 1 << 30
+_VISUAL_ENTRY_BYTES = 78
+
+
+class UnusualMp4Error(Exception):
+    """The file needs a real demuxer."""
+
+
+class Track(NamedTuple):
+    stream_index: int
+    spec: CodecSpec
+    matrix: tuple[int, ...]
+    has_audio: bool
+    timescale: int
+    offsets: Int64s
+    sizes: Int64s
+    pts: Int64s
+    last_duration: int
+    hidden: NDArray[np.bool_]  # by the edit list
+    keyframes: Int64s
+
+
+def read_track(source: Source) -> Track:
+    """The file's only video track."""
+    try:
+        return _read_track(source.name, _read_moov(source))
+    except (KeyError, IndexError, struct.error) as error:
+        raise UnusualMp4Error from error
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise UnusualMp4Error
+
+
+def _read_moov(source: Source) -> memoryview:
+    at = 0
+    for _ in range(_MAX_TOP_LEVEL_BOXES):
+        head = source.read(at, 16)
+        size, kind = struct.unpack_from(">I4s", head)
+        if kind == b"moov":
+            _require(8 <= size <= min(_MAX_MOOV_BYTES, source.size - at))
+            return memoryview(source.read(at + 8, size - 8))
+        if size == 1:
+            (size,) = struct.unpack_from(">Q", head, 8)
+        _require(8 <= size < source.size - at)
+        at += size
+    raise UnusualMp4Error
+
+
+def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    at = 0
+    while at + 8 <= len(data):
+        size, kind = struct.unpack_from(">I4s", data, at)
+        _require(8 <= size <= len(data) - at)
+        yield kind, data[at + 8 : at + size]
+        at += size
+
+
+def _children(data: memoryview) -> dict[bytes, memoryview]:
+    return dict(_boxes(data))
+
+
+def _table(box: memoryview, columns: int, at: int = 4, dtype: str = ">u4") -> Int64s:
+    (rows,) = struct.unpack_from(">I", box, at)
+    _require(rows * columns * int(dtype[2]) <= len(box) - at - 4)
+    return np.frombuffer(box, dtype, rows * columns, at + 4).astype(np.int64).reshape(rows, columns)
+
+
+def _timescale(header: memoryview) -> int:
+    timescale: int = struct.unpack_from(">i", header, 20 if header[0] else 12)[0]
+    _require(timescale > 0)
+    return timescale
+
+
+def _read_track(name: str, moov: memoryview) -> Track:
+    tracks: list[tuple[bytes, dict[bytes, memoryview], dict[bytes, memoryview]]] = []
+    movie: dict[bytes, memoryview] = {}
+    for kind, box in _boxes(moov):
+        if kind == b"trak":
+            # Cover art before a track is a stream to FFmpeg, which shifts the stream numbers.
+            _require(not any(b"covr" in bytes(movie.get(tags, b"")) for tags in (b"udta", b"meta")))
+            track = _children(box)
+            media = _children(track[b"mdia"])
+            tracks.append((bytes(media[b"hdlr"][8:12]), track, media))
+        movie[kind] = box
+    handlers = [handler for handler, _, _ in tracks]
+    _require(handlers.count(b"vide") == 1 and b"mvex" not in movie)
+    header = movie[b"mvhd"]
+    _require(struct.unpack_from(">9i", header, 48 if header[0] else 36) == _IDENTITY)
+
+    stream_index = handlers.index(b"vide")
+    _, track, media = tracks[stream_index]
+    tables = _children(_children(media[b"minf"])[b"stbl"])
+    _require(b"stps" not in tables)
+    timescale = _timescale(media[b"mdhd"])
+    sizes = _sizes(name, tables[b"stsz"])
+    pts, last_duration = _times(tables, len(sizes))
+    hidden = np.zeros(len(sizes), dtype=np.bool_)
+    if b"edts" in track:
+        pts, hidden = _edit(_children(track[b"edts"])[b"elst"], pts, timescale, _timescale(header))
+    else:
+        _require(pts.min() >= 0 and (b"ctts" not in tables or not tables[b"ctts"][0]))
+    keyframes = _table(tables[b"stss"], 1)[:, 0] - 1 if b"stss" in tables else np.arange(len(sizes))
+    _require(keyframes[0] == 0 and keyframes[-1] < len(sizes))
+    _require((keyframes[1:] > keyframes[:-1]).all())
+    return Track(
+        stream_index,
+        _codec_spec(tables[b"stsd"]),
+        struct.unpack_from(">9i", track[b"tkhd"], 52 if track[b"tkhd"][0] else 40),
+        b"soun" in handlers,
+        timescale,
+        _offsets(tables, sizes),
+        sizes,
+        pts,
+        last_duration,
+        hidden,
+        keyframes,
+    )
+
+
+def _codec_spec(descriptions: memoryview) -> CodecSpec:
+    entries = list(_boxes(descriptions[8:]))
+    _require(len(entries) == 1)
+    tag, entry = entries[0]
+    codec, record_name = _CODECS[tag]
+    width, height = struct.unpack_from(">HH", entry, 24)
+    boxes = _children(entry[_VISUAL_ENTRY_BYTES:])
+    record = boxes[record_name]
+    colorspace, color_range = 2, 0
+    colours = boxes.get(b"colr", b"")
+    if colours[:4] in (b"nclx", b"nclc"):
+        (colorspace,) = struct.unpack_from(">H", colours, 8)
+        if colours[:4] == b"nclx":
+            color_range = 2 if colours[10] & 128 else 1
+    extradata = b"" if codec == "vp9" else bytes(record)
+    return CodecSpec(codec, extradata, width, height, None, min(colorspace, 255), color_range)
+
+
+def _sizes(name: str, box: memoryview) -> Int64s:
+    constant, count = struct.unpack_from(">II", box, 4)
+    _require(count)
+    FRAME_COUNT.check(count, name, "the video")
+    sizes = np.full(count, constant, dtype=np.int64) if constant else _table(box, 1, at=8)[:, 0]
+    _require(sizes.min() > 0 and sizes.max() < 1 << 30)
+    return sizes
+
+
+def _expand(runs: Int64s, count: int) -> Int64s:
+    """The values of a table of (repeats, value) rows."""
+    repeats = runs[:, 0]
+    _require(repeats.sum() == count and repeats.min() >= 0)
+    return runs[:, 1].repeat(repeats)
+
+
+def _times(tables: dict[bytes, memoryview], count: int) -> tuple[Int64s, int]:
+    durations = _expand(_table(tables[b"stts"], 2, dtype=">i4"), count)
+    _require(count == 1 or durations[:-1].min() > 0)
+    pts = durations.cumsum() - durations
+    if b"ctts" in tables:
+        pts += _expand(_table(tables[b"ctts"], 2, dtype=">i4"), count)
+    return pts, int(durations[-1])
+
+
+def _edit(
+    box: memoryview, pts: Int64s, timescale: int, movie_timescale: int
+) -> tuple[Int64s, NDArray[np.bool_]]:
+    """Apply an edit list of one span, perhaps after a delay, as FFmpeg does."""
+    layout = struct.Struct(">qqi" if box[0] else ">Iii")
+    (count,) = struct.unpack_from(">I", box, 4)
+    _require(count in (1, 2))
+    *delays, (length, start, rate) = (
+        layout.unpack_from(box, 8 + row * layout.size) for row in range(count)
+    )
+    _require(rate == 1 << 16 and all(start == -1 for _, start, _ in delays))
+
+    def to_ticks(duration: int) -> int:
+        return (duration * timescale + movie_timescale // 2) // movie_timescale
+
+    delay, length = sum(to_ticks(duration) for duration, _, _ in delays), to_ticks(length)
+    _require(all(0 <= value < 1 << 60 for value in (start, length, delay)))
+    hidden = (pts < start) | (pts >= start + length)
+    shown = pts[~hidden]
+    _require(len(shown))
+    return pts + (delay - shown.min()), hidden
+
+
+def _offsets(tables: dict[bytes, memoryview], sizes: Int64s) -> Int64s:
+    wide = b"co64" in tables
+    chunks = _table(tables[b"co64" if wide else b"stco"], 1, dtype=">i8" if wide else ">u4")[:, 0]
+    runs = _table(tables[b"stsc"], 3)
+    repeats = np.append(runs[1:, 0], len(chunks) + 1) - runs[:, 0]
+    _require(runs[0, 0] == 1 and repeats.min() > 0 and runs[:, 1].min() > 0)
+    _require(chunks.min() >= 0 and chunks.max() < 1 << 60)
+    per_chunk = runs[:, 1].repeat(repeats)
+    _require(per_chunk.sum() == len(sizes))
+    before = sizes.cumsum() - sizes
+    chunk_bases = chunks - before[per_chunk.cumsum() - per_chunk]
+    offsets: Int64s = chunk_bases.repeat(per_chunk) + before
+    return offsets

@@ -1,0 +1,145 @@
+"""`IndexedVideo`: what the loader, the packer and the tools know of an open video."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed._support.cores import default_threads
+from framefeed.backends import backend_name
+from framefeed.errors import OptionError
+from framefeed.pixels import Geometry, Pixels, resolve_pixels
+from framefeed.sources import Source
+from framefeed.video.audio import Soundtrack
+from framefeed.video.decoding.clips import Clip, fill_clips, new_array
+from framefeed.video.decoding.cursor import Sink
+from framefeed.video.decoding.device_reader import DeviceReader
+from framefeed.video.decoding.frame_reader import FrameReader
+from framefeed.video.index.building import build_index
+from framefeed.video.index.tables import VideoIndex
+from framefeed.video.metadata import VideoMetadata, describe
+
+_resolve_again = lru_cache(maxsize=64, typed=True)(resolve_pixels)  # for loops over single frames
+
+
+def _is_constant(value: Any) -> bool:
+    """Hashable is not enough: a tensor may change and keep its hash."""
+    if type(value) is tuple:
+        return all(type(each) is int for each in value)
+    return value is None or type(value) in (int, float, str, bool)
+
+
+class IndexedVideo:
+    """A source, its index and its decoders. `VideoDecoder` is the public face of one.
+
+    It owns `source`, and trusts `index`, if one is given, to describe it. Frame indices are taken
+    to be valid. The other arguments are those of `VideoDecoder`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        index: VideoIndex | None = None,
+        *,
+        stream_index: int | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
+            raise OptionError(f"{source.name}: threads={threads!r} must be 1 or more, or None.")
+        self.source, self.name = source, source.name
+        self.chosen_backend, self.chosen_threads = backend_name(backend), threads
+        self._reader: FrameReader
+        self._fill_clips: Callable[..., None]
+        try:
+            index = build_index(source, stream_index) if index is None else index
+            threads = threads or default_threads()
+            if self.chosen_backend == "CPU":
+                self._reader = FrameReader(source, index, threads)
+                self._fill_clips = fill_clips
+            else:
+                self._reader = DeviceReader(source, index, self.chosen_backend, threads)
+                self._fill_clips = DeviceReader.fill
+        except BaseException:
+            source.close()
+            raise
+        self._sound = Soundtrack(source)
+
+    @property
+    def index(self) -> VideoIndex:
+        """A read that proves it wrong replaces it by a better one, with the same frames."""
+        return self._reader.index
+
+    @property
+    def geometry(self) -> Geometry:
+        return self._reader.index.info.geometry
+
+    @property
+    def backend(self) -> str:
+        """The back end that serves the video: "CPU" once the chosen device has refused it."""
+        return self._reader.backend if isinstance(self._reader, DeviceReader) else "CPU"
+
+    @cached_property
+    def metadata(self) -> VideoMetadata:
+        return describe(self.index)
+
+    @cached_property
+    def timestamps(self) -> NDArray[np.float64]:
+        """When each frame starts, in seconds from the first frame. Read-only."""
+        ticks, base = self.index.ticks, self.index.info.time_base
+        seconds = (ticks - ticks[0]) * float(base.numerator) / base.denominator
+        seconds.flags.writeable = False
+        return np.asarray(seconds, dtype=np.float64)
+
+    def __len__(self) -> int:
+        return len(self._reader.index)
+
+    def pixels(self, **options: Any) -> Pixels:
+        """Check the pixel options of `VideoDecoder.get_frames_at` against this video."""
+        resolve = _resolve_again if all(map(_is_constant, options.values())) else resolve_pixels
+        return resolve(self.name, self.geometry, **options)
+
+    def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
+        """Fill several clips from one decode. `read_on` says that the next read follows on."""
+        self._fill_clips(self._reader, clips, read_on=read_on)
+
+    def read(self, frames: Sequence[int], pixels: Pixels, *, read_on: bool = False) -> NDArray[Any]:
+        """Frames in a new array."""
+        result = new_array(self.name, pixels, len(frames))
+        self.fill([Clip(frames, pixels, result)], read_on=read_on)
+        return result
+
+    def decode(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
+        """Pass the pictures of `frames`, which are sorted and distinct, to `sink` unconverted."""
+        self._reader.read(frames, sink, read_on=read_on)
+
+    def get_audio(
+        self,
+        start: float = 0.0,
+        stop: float | None = None,
+        *,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+    ) -> NDArray[np.float32]:
+        """As `VideoDecoder.get_audio`."""
+        return self._sound.read(self.index, start, stop, sample_rate, channels)
+
+    def pause(self) -> None:
+        """Release the file but keep the decoder's place. The next read opens the file again."""
+        self._sound.close()
+        self.source.close()
+
+    def close(self) -> None:
+        """Release the file and the codec."""
+        self._reader.close()
+        self.pause()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
