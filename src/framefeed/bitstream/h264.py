@@ -69,7 +69,8 @@ class H264Syntax(NalSyntax):
         if self._sequence is None or self.reorder_depth == 0:
             self.reorder_depth = sequence.reorder_depth
         self._sequence = sequence
-        self._has_fields |= sequence.has_fields
+        self.has_fields = self._has_fields = self.has_fields or sequence.has_fields
+        self.is_monochrome = sequence.chroma_format == 0
         # FFmpeg needs the first packet's note of the x264 version to decode old 4:4:4 streams.
         self.self_contained &= sequence.chroma_format != 3
         return kind, sequence.id & 31

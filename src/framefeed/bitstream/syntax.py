@@ -45,6 +45,12 @@ class Syntax:
     reorder_depth: int | None = None
     """How far the headers say that pictures are stored out of order; None if they are silent."""
 
+    has_fields = False
+    """Whether a packet may be one field of a frame, going by the H.264 headers seen so far."""
+
+    is_monochrome = False
+    """Whether the latest H.264 header says that there is no chroma. FFmpeg calls that 4:2:0."""
+
     def __init__(self, extradata: bytes) -> None:
         self.configure(extradata)
 

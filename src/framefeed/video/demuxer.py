@@ -11,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 from av.video.stream import VideoStream
 
+from framefeed.bitstream.boxes import looks_like_mp4
 from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.sources import GuardedStream, Source
@@ -24,16 +25,11 @@ _FORMATS = (
     "j2k_pipe,pbm_pipe,pam_pipe,sunrast_pipe,"
     "wav,w64,mp3,flac,aac,ac3,eac3,aiff,caf"
 )
-_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"skip")
 _MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
 _NOT_A_FILM = Disposition.attached_pic | Disposition.timed_thumbnails
 _JPEG_IN_TIFF = (6, 7)
 _MAX_FAILED_READS = 64
 _FRAMED_BY_START_CODES = frozenset({"mpeg1video", "mpeg2video", "vc1"})  # by FFmpeg, even in MP4
-
-
-def looks_like_mp4(head: bytes) -> bool:
-    return head[4:8] in _MP4_BOXES
 
 
 class Demuxer:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Iterator
-
+from framefeed.bitstream.boxes import BOX_HEADER, BrokenBoxError, box_at, child_boxes
 from framefeed.sources import Source
 
 Hole = tuple[int, int]
 """The start and end of bytes that cannot be used. It is empty where the file ends too early."""
 
-_HEADER = struct.Struct(">I4s")
 _FRAGMENT_HEAD = b"moof\0\0\0\x10mfhd"
 _HAS_SIZES, _BEFORE_FIRST_SIZE, _PER_SAMPLE = 0x200, 0x105, 0xF00  # a `trun` box's fields
 _LARGEST_MOOF = 1 << 24
@@ -21,15 +18,16 @@ def find_holes(source: Source) -> list[Hole]:
     """The broken fragments of an MP4; none if it is not fragmented."""
     holes: list[Hole] = []
     at, fragmented = 0, False
-    while at + _HEADER.size <= source.size:
-        size, kind = _box(source, at)
+    while at + BOX_HEADER.size <= source.size:
+        kind, size = box_at(source.read, source.size, at)
         fragmented |= kind == b"moof"
-        if size >= _HEADER.size and kind.isalnum() and (kind != b"moof" or _is_whole(source, at)):
+        is_box = size >= BOX_HEADER.size and kind.isalnum()
+        if is_box and (kind != b"moof" or _is_whole(source, at)):
             at += size
             if at > source.size and fragmented and kind == b"mdat":
                 holes.append((source.size, source.size))
             continue
-        following = _next_fragment(source, at + _HEADER.size) if fragmented else source.size
+        following = _next_fragment(source, at + BOX_HEADER.size) if fragmented else source.size
         blanked = fragmented and not any(kind) and any(source.read(source.size - 16, 16))
         if kind == b"moof" or blanked or following < source.size:  # else padding or a trailer
             holes.append((at, following))
@@ -37,42 +35,26 @@ def find_holes(source: Source) -> list[Hole]:
     return holes
 
 
-def _box(source: Source, at: int) -> tuple[int, bytes]:
-    head = source.read(at, 16).ljust(16, b"\0")
-    size, kind = _HEADER.unpack_from(head)
-    return (int.from_bytes(head[8:]) if size == 1 else size or source.size - at), kind
-
-
-def _children(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Boxes and their contents. Bytes that are no box come last, with an empty type."""
-    at = 0
-    while at + _HEADER.size <= len(data):
-        size, kind = _HEADER.unpack_from(data, at)
-        if not _HEADER.size <= size <= len(data) - at:
-            yield b"", b""
-            return
-        yield kind, data[at + _HEADER.size : at + size]
-        at += size
-
-
 def _is_whole(source: Source, at: int, *, needs_time: bool = False) -> bool:
     """Whether a `moof` box is made of boxes, and damage has not run on into the next one."""
-    size, _ = _box(source, at)
-    if size > _LARGEST_MOOF or not _box(source, at + size)[1].isalnum():
+    _, size = box_at(source.read, source.size, at)
+    if size > _LARGEST_MOOF or not box_at(source.read, source.size, at + size)[0].isalnum():
         return False
-    boxes = list(_children(source.read(at + _HEADER.size, size - _HEADER.size)))
-    boxes += [each for outer, box in boxes if outer == b"traf" for each in _children(box)]
-    kinds = [kind for kind, _ in boxes]
+    try:
+        boxes = list(child_boxes(source.read(at + BOX_HEADER.size, size - BOX_HEADER.size)))
+        boxes += [each for outer, box in boxes if outer == b"traf" for each in child_boxes(box)]
+    except BrokenBoxError:
+        return False
     if any(kind == b"trun" and _has_empty_sample(box) for kind, box in boxes):
         return False
-    return b"" not in kinds and (b"tfdt" in kinds or not needs_time)
+    return not needs_time or any(kind == b"tfdt" for kind, _ in boxes)
 
 
-def _has_empty_sample(run: bytes) -> bool:
+def _has_empty_sample(run: memoryview) -> bool:
     flags = int.from_bytes(run[1:4])
     if not flags & _HAS_SIZES:
         return False
-    fields = memoryview(run[: len(run) // 4 * 4]).cast("I")
+    fields = run[: len(run) // 4 * 4].cast("I")
     first = 2 + (flags & _BEFORE_FIRST_SIZE).bit_count()
     stride = (flags & _PER_SAMPLE).bit_count()
     return not all(fields[first::stride][: int.from_bytes(run[4:8])])
@@ -97,7 +79,9 @@ class Mended(Source):
         self.name, self._source = source.name, source
         self._size = holes[-1][0] if holes[-1][1] == source.size else source.size
         self._patches = [
-            (start, _HEADER.pack(end - start, b"free")) for start, end in holes if end < source.size
+            (start, BOX_HEADER.pack(end - start, b"free"))
+            for start, end in holes
+            if end < source.size
         ]
 
     @property

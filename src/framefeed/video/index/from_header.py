@@ -9,6 +9,7 @@ import numpy as np
 
 from framefeed.backends import CodecSpec, CpuChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
+from framefeed.bitstream.boxes import looks_like_mp4
 from framefeed.bitstream.syntax import (
     BIDIRECTIONAL,
     ENTRY,
@@ -18,7 +19,6 @@ from framefeed.bitstream.syntax import (
     Syntax,
 )
 from framefeed.sources import Source
-from framefeed.video.demuxer import looks_like_mp4
 from framefeed.video.index import display_order
 from framefeed.video.index.first_picture import check_size, format_of, upright_geometry
 from framefeed.video.index.mp4 import Track, UnusualMp4Error, read_track

@@ -7,13 +7,13 @@ Anything out of the ordinary raises `UnusualMp4Error` and is left to FFmpeg.
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.backends import CodecSpec
+from framefeed.bitstream.boxes import BrokenBoxError, child_boxes, find_box
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.tables import Int64s
@@ -27,7 +27,6 @@ _CODECS = {
     b"vp09": ("vp9", b"vpcC"),
 }
 _IDENTITY = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
-_MAX_TOP_LEVEL_BOXES = 64
 _MAX_MOOV_BYTES = 1 << 30
 _VISUAL_ENTRY_BYTES = 78
 
@@ -54,7 +53,7 @@ def read_track(source: Source) -> Track:
     """The file's only video track."""
     try:
         return _read_track(source.name, _read_moov(source))
-    except (KeyError, IndexError, struct.error) as error:
+    except (BrokenBoxError, KeyError, IndexError, struct.error) as error:
         raise UnusualMp4Error from error
 
 
@@ -64,31 +63,13 @@ def _require(condition: object) -> None:
 
 
 def _read_moov(source: Source) -> memoryview:
-    at = 0
-    for _ in range(_MAX_TOP_LEVEL_BOXES):
-        head = source.read(at, 16)
-        size, kind = struct.unpack_from(">I4s", head)
-        if kind == b"moov":
-            _require(8 <= size <= min(_MAX_MOOV_BYTES, source.size - at))
-            return memoryview(source.read(at + 8, size - 8))
-        if size == 1:
-            (size,) = struct.unpack_from(">Q", head, 8)
-        _require(8 <= size < source.size - at)
-        at += size
-    raise UnusualMp4Error
+    at, size = find_box(source.read, source.size, b"moov") or (0, 0)
+    _require(0 < size <= min(_MAX_MOOV_BYTES, source.size - at))
+    return _children(source.read(at, size))[b"moov"]
 
 
-def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    at = 0
-    while at + 8 <= len(data):
-        size, kind = struct.unpack_from(">I4s", data, at)
-        _require(8 <= size <= len(data) - at)
-        yield kind, data[at + 8 : at + size]
-        at += size
-
-
-def _children(data: memoryview) -> dict[bytes, memoryview]:
-    return dict(_boxes(data))
+def _children(data: bytes | memoryview) -> dict[bytes, memoryview]:
+    return dict(child_boxes(data))
 
 
 def _table(box: memoryview, columns: int, at: int = 4, dtype: str = ">u4") -> Int64s:
@@ -106,7 +87,7 @@ def _timescale(header: memoryview) -> int:
 def _read_track(name: str, moov: memoryview) -> Track:
     tracks: list[tuple[bytes, dict[bytes, memoryview], dict[bytes, memoryview]]] = []
     movie: dict[bytes, memoryview] = {}
-    for kind, box in _boxes(moov):
+    for kind, box in child_boxes(moov):
         if kind == b"trak":
             # Cover art before a track is a stream to FFmpeg, which shifts the stream numbers.
             _require(not any(b"covr" in bytes(movie.get(tags, b"")) for tags in (b"udta", b"meta")))
@@ -150,7 +131,7 @@ def _read_track(name: str, moov: memoryview) -> Track:
 
 
 def _codec_spec(descriptions: memoryview) -> CodecSpec:
-    entries = list(_boxes(descriptions[8:]))
+    entries = list(child_boxes(descriptions[8:]))
     _require(len(entries) == 1)
     tag, entry = entries[0]
     codec, record_name = _CODECS[tag]
