@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Hashable
 from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
 from framefeed.errors import OptionTypeError
 from framefeed.sources.guarded_stream import GuardedStream
-from framefeed.sources.local import BufferSource, FileObjectSource, FileSource
+from framefeed.sources.local import BufferSource, FileObjectSource, FileSource, ObjectIdentity
 from framefeed.sources.remote import RemoteSource, glob_urls, is_url, is_url_pattern, redact
 from framefeed.sources.source import Source
 
@@ -25,6 +26,7 @@ __all__ = [
     "SourceLike",
     "as_source",
     "glob_urls",
+    "identity_of",
     "is_url",
     "is_url_pattern",
     "redact",
@@ -48,6 +50,13 @@ def as_source(source: Any) -> Source:
     raise OptionTypeError(
         f"A video source must be a path, URL, bytes or binary file, not {type(source).__name__}."
     )
+
+
+def identity_of(video: Any) -> Hashable:
+    """The `Source.identity` of what a user passed, without copying a buffer or reading a file."""
+    if isinstance(video, str | os.PathLike):
+        video = as_source(video)
+    return video.identity if isinstance(video, Source) else ObjectIdentity(video)
 
 
 def _url_source(url: str) -> Source:

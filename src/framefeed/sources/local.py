@@ -6,6 +6,7 @@ import io
 import os
 import stat
 import threading
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError
@@ -36,6 +37,7 @@ class FileSource(Source):
         self._opened: tuple[io.FileIO, os.stat_result] | None = None
         self.name = path
         self.path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        self.identity = self.location = self.path
 
     def _open(self) -> tuple[io.FileIO, os.stat_result]:
         if self._opened is not None:
@@ -68,7 +70,7 @@ class FileSource(Source):
         return f"{status.st_size}:{status.st_mtime_ns}"
 
     @property
-    def revision(self) -> str:
+    def version(self) -> str:
         status = self._open()[1]  # a copy may keep the size and restore the modification time
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
@@ -91,12 +93,26 @@ class FileSource(Source):
         return FileSource, (self.path,), {"name": self.name}
 
 
+@dataclass(frozen=True, eq=False)
+class ObjectIdentity:
+    """The identity of a buffer or file object. It holds the object, so no other gets its `id`."""
+
+    given: object
+
+    def __hash__(self) -> int:
+        return id(self.given)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ObjectIdentity) and self.given is other.given
+
+
 class BufferSource(Source):
     """Bytes in memory. A buffer that could change under us is copied."""
 
     def __init__(self, data: Any, name: str | None = None) -> None:
         self._data = data if isinstance(data, bytes) else memoryview(data).tobytes()
         self.name = name or f"<{len(self._data):,} bytes>"
+        self.identity = ObjectIdentity(data)
 
     @property
     def size(self) -> int:
@@ -105,12 +121,19 @@ class BufferSource(Source):
     def read(self, offset: int, length: int) -> bytes:
         return self._data[offset : offset + length]
 
+    def copy(self) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BufferSource, (self._data, self.name)
+
 
 class FileObjectSource(Source):
     """A caller's seekable binary file, from its first byte. It is never closed here."""
 
     def __init__(self, file: Any, name: str) -> None:
         self.name = name
+        self.identity = ObjectIdentity(file)
         self._file = file
         # A forked child shares an OS file's position with its parent, so that is not used.
         raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file

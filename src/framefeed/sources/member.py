@@ -2,30 +2,67 @@
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Self
 
 from framefeed.errors import SourceError
 from framefeed.sources.source import Source
 
 
-class MemberSource(Source):
-    """`size` bytes of `parent`, from `offset`. Closing it closes the parent.
+class DerivedSource(Source):
+    """Bytes that are read out of `parent`, and change with it. Closing it closes the parent."""
+
+    def __init__(self, parent: Source, name: str) -> None:
+        self.parent = parent
+        self.name = name
+        self.location = parent.location
+        self.is_remote = parent.is_remote
+        self.compression = parent.compression
+
+    def _identity_of_part(self, part: str) -> Hashable:
+        whole = self.parent.identity
+        return f"{whole}\0{part}" if isinstance(whole, str) else (whole, part)
+
+    @property
+    def version(self) -> str | None:
+        return self.parent.version
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.parent = self.parent.copy()
+        return twin
+
+    def close(self) -> None:
+        self.parent.close()
+
+
+class MemberSource(DerivedSource):
+    """`size` bytes of `parent`, from `offset`.
 
     Args:
-        located_in: The parent's fingerprint when the offset was found. With it, a parent that has
-            changed since is refused instead of being read at a stale offset.
+        parent_fingerprint: The parent's fingerprint when the offset was found. With it, a parent
+            that has changed since is refused instead of being read at a stale offset.
     """
 
     def __init__(
-        self, parent: Source, offset: int, size: int, name: str, *, located_in: str | None = None
+        self,
+        parent: Source,
+        offset: int,
+        size: int,
+        name: str,
+        parent_fingerprint: str | None = None,
+        located_in: str | None = None,
     ) -> None:
-        self.parent = parent
+        super().__init__(parent, name)
         self.offset = offset
-        self.name = name
+        self.parent_fingerprint = parent_fingerprint or located_in
         self.merge_gap = parent.merge_gap
         self._size = size
-        self._located_in = located_in
+
+    @cached_property
+    def identity(self) -> Hashable:
+        return self._identity_of_part(f"{self.offset}+{self._size}")
 
     @property
     def size(self) -> int:
@@ -41,23 +78,14 @@ class MemberSource(Source):
         if length <= 0:
             return b""
         data = self.parent.read(self.offset + offset, length)
-        if len(data) < length or (self._located_in and self._located_in != self.parent.fingerprint):
+        expected = self.parent_fingerprint
+        if len(data) < length or (expected and expected != self.parent.fingerprint):
             raise SourceError(
                 f"{self.name}: {self.parent.name} has changed since its members were listed. "
                 "Open the dataset again."
             )
         return data
 
-    def moved(self, offset: int, size: int) -> Self:
+    def moved(self, offset: int, size: int) -> MemberSource:
         """Another range of the same parent, which is opened and closed on its own."""
-        twin = self.copy()
-        twin.offset, twin._size = offset, size
-        return twin
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.parent = self.parent.copy()
-        return twin
-
-    def close(self) -> None:
-        self.parent.close()
+        return MemberSource(self.parent.copy(), offset, size, self.name, self.parent_fingerprint)

@@ -4,14 +4,32 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Self
 
 
 class Source(ABC):
-    """Random access to bytes. It opens on first use, and is safe across threads and `fork`."""
+    """Random access to bytes. It opens on first use, and is safe across threads and `fork`.
+
+    `identity` tells whether two sources are the same video, and `version` whether that video has
+    changed. A cache of anything read from a source is keyed by both.
+    """
 
     name: str
     """What error messages call it."""
+
+    location: str | None = None
+    """The absolute path or the URL of the file that holds the bytes, be it an archive.
+
+    It is None for bytes in memory, decrypted ones included. A URL may hold credentials.
+    """
+
+    is_remote = False
+    """Whether `location` is a URL, so that a read may wait for a server."""
+
+    compression: str | None = None
+    """How the file at `location` is compressed: "gzip", "bzip2", "xz" or None."""
 
     merge_gap: int = 32 << 10
     """Ranges at most this many bytes apart are cheaper to read as one."""
@@ -28,19 +46,42 @@ class Source(ABC):
     def read(self, offset: int, length: int) -> bytes:
         """The bytes of a range; fewer only where the source ends."""
 
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for sources of the same video, copies included. It takes no I/O.
+
+        A stored video's identity is a `str`, which means the same in every process and may hold
+        credentials. Any other identity holds for this process alone, and may keep the video's
+        bytes alive. Two paths to one file, such as through a link, count as two videos.
+        """
+        return object()
+
+    @property
+    def version(self) -> str | None:
+        """Text that changes whenever the content does, or None where nothing can tell.
+
+        It describes the file as this source found it on opening, and may also change when the
+        content has not. Without a version, nothing read may be kept for a later source.
+        """
+        return self.fingerprint
+
     @property
     def fingerprint(self) -> str | None:
-        """Text that changes when the content does, or None where nothing can tell."""
+        """The part of `version` that stays when a file is moved or seen from another machine.
+
+        Saved indexes and packs hold this text, so its form must never change.
+        """
         return None
 
     @property
     def revision(self) -> str | None:
-        """A stricter fingerprint for caches, which may also change when the content has not."""
-        return self.fingerprint
+        return self.version and f"{self.version} {self.fingerprint}"
 
     def copy(self) -> Self:
         """A source of the same bytes that is opened and closed on its own."""
-        return copy.copy(self)
+        twin = copy.copy(self)
+        twin.identity = self.identity
+        return twin
 
     def close(self) -> None:  # noqa: B027 - most sources hold nothing
         """Release what is held open."""

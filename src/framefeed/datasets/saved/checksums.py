@@ -14,8 +14,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from framefeed.datasets.formats.shards.compressed import CompressedSource
-from framefeed.sources import FileSource, RemoteSource, Source
+from framefeed.sources import Source
 from framefeed.sources.member import MemberSource
 
 NO_STAMP = 0
@@ -39,14 +38,9 @@ def stored_in(source: Source) -> tuple[str, int] | None:
 
     None for all other kinds of source, so that nothing decrypted is ever indexed.
     """
-    offset = -1
-    if type(source) is MemberSource:
-        offset, source = source.offset, source.parent
-    if type(source) is CompressedSource:
-        source = source.parent
-    if type(source) is FileSource:
-        return source.path, offset
-    return (source.url, offset) if type(source) is RemoteSource else None
+    if source.location is None:
+        return None
+    return source.location, source.offset if isinstance(source, MemberSource) else -1
 
 
 def changed_since(status: os.stat_result, moment_ns: int) -> bool:

@@ -90,14 +90,14 @@ class RowEncoder:
             [field, each.offset, each.size, each.name.removeprefix(f"{each.parent.name}:")]
             for field, each in members.items()
         ]
-        if path not in self._shards or self._shards[path].fingerprint != first._located_in:
+        if path not in self._shards or self._shards[path].fingerprint != first.parent_fingerprint:
             raise UnlistableError("their shards changed meanwhile")
         checksum = None
         # A remote shard with a version is either proven or listed again, so this would be wasted.
-        if not (is_url(resolved(self._folder, path)) and first._located_in):
+        if not (is_url(resolved(self._folder, path)) and first.parent_fingerprint):
             with closing(first.parent.copy()) as shard:
                 checksum = members_checksum(shard, (place[1:3] for place in places))
-        codec = getattr(first.parent, "codec", None)
+        codec = first.compression
         return ["tar", key, label, path, codec, in_pack, places, checksum]
 
 
@@ -147,7 +147,7 @@ class RowDecoder:
         for field, offset, size, name in places:
             parent = shard()
             members[field] = MemberSource(
-                parent, offset, size, f"{parent.name}:{name}", located_in=fingerprint
+                parent, offset, size, f"{parent.name}:{name}", fingerprint
             )
         return shard_sample(key, members, label, in_pack=in_pack)
 

@@ -45,10 +45,11 @@ class RemoteSource(Source):
     Scattered reads fetch what they ask for. Reads that go forward fetch more and more ahead.
     """
 
+    is_remote = True
     merge_gap = 128 << 10
 
     def __init__(self, url: str) -> None:
-        self.url = url
+        self.identity = self.location = self.url = url
         self.name = redact(url)
         self._pid, self._lock = os.getpid(), threading.Lock()
         self._version: Version | None = None

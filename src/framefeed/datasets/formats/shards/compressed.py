@@ -13,11 +13,12 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 from framefeed.datasets.formats.shards.tar import is_header
 from framefeed.errors import DatasetError
 from framefeed.sources import Source
+from framefeed.sources.member import DerivedSource
 
 _MAGIC = {"gzip": b"\x1f\x8b\x08", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0"}
 _UNSUPPORTED = {"zstd": b"\x28\xb5\x2f\xfd", "lz4": b"\x04\x22\x4d\x18", "zip": b"PK\x03\x04"}
@@ -47,13 +48,13 @@ def decompressed(source: Source, start: bytes) -> Source:
     return CompressedSource(source, codecs[0]) if codecs else source
 
 
-class CompressedSource(Source):
+class CompressedSource(DerivedSource):
     """What `parent` decompresses to. `codec` is "gzip", "bzip2" or "xz"."""
 
     def __init__(self, parent: Source, codec: str) -> None:
-        self.parent = parent
-        self.codec = codec
-        self.name = parent.name
+        super().__init__(parent, parent.name)
+        self.compression = self.codec = codec
+        self.identity = self._identity_of_part(codec)
         self._size: int | None = None
         self._token = os.urandom(16)  # stands in for a fingerprint where there is none
 
@@ -81,18 +82,9 @@ class CompressedSource(Source):
             offset, length = offset + len(part), length - len(part)
         return b"".join(parts)
 
-    def copy(self) -> Self:
-        twin = super().copy()
-        twin.parent = self.parent.copy()
-        return twin
-
-    def close(self) -> None:
-        self.parent.close()
-
     @property
     def _identity(self) -> Hashable:
-        where = getattr(self.parent, "path", self.name)
-        return where, self.fingerprint or self._token
+        return self.location, self.version or self._token
 
 
 @dataclass
