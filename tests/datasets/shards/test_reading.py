@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.datasets.formats.shards import compressed
-from framefeed.sources import BufferSource, FileSource
+from framefeed.sources import BufferSource, FileSource, compressed
 from tests.support import read_barcode
 
 pytestmark = pytest.mark.filterwarnings("error")

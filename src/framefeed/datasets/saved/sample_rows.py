@@ -13,7 +13,6 @@ from typing import Any
 
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.shards import ShardDataset
-from framefeed.datasets.formats.shards.compressed import CompressedSource
 from framefeed.datasets.formats.shards.shard_dataset import shard_sample
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.saved.checksums import members_checksum, stored_in
@@ -24,6 +23,7 @@ from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.datasets.saved.records import checked, with_checksum
 from framefeed.errors import DatasetError
 from framefeed.sources import Source, as_source, is_url, redact
+from framefeed.sources.compressed import CompressedSource
 from framefeed.sources.member import MemberSource
 
 _PLAIN_ATTRIBUTES = vars(Sample("")).keys()
