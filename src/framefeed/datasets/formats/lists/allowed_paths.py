@@ -14,7 +14,7 @@ _STORAGE = frozenset({"http", "https", "s3", "s3a", "gs", "gcs", "az", "abfs", "
 _CHAIN = re.compile(r"::(?![0-9a-fA-F:]*\])")  # but not inside an IPv6 address
 
 
-class Reach(NamedTuple):
+class AllowedPaths(NamedTuple):
     """A list is data. It may name what the user's own arguments imply, and public storage."""
 
     folder: str

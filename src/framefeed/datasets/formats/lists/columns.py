@@ -40,7 +40,7 @@ _NOT_LABELS = frozenset(
 _KNOWN = frozenset().union(*_PATHS, *_LABELS, *_SPLITS)
 
 
-class Record(NamedTuple):
+class ListEntry(NamedTuple):
     """One row or object of a list."""
 
     place: str

@@ -11,19 +11,19 @@ from contextlib import closing
 from functools import cached_property
 
 from framefeed.datasets.formats.folder import is_video_name
-from framefeed.datasets.formats.lists.allowed_paths import Reach
+from framefeed.datasets.formats.lists.allowed_paths import AllowedPaths
 from framefeed.datasets.formats.lists.columns import plain
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import as_source, is_url
 from framefeed.sources.locations import consulted, files_below, join
 
 
-class Finder:
+class VideoFinder:
     """Finds videos under one absolute folder."""
 
-    def __init__(self, reach: Reach) -> None:
-        self.folder = reach.folder
-        self._reach = reach
+    def __init__(self, allowed: AllowedPaths) -> None:
+        self.folder = allowed.folder
+        self._allowed = allowed
         self._exists: dict[str, bool] = {}
         self._by_ending: dict[int, dict[str, list[str]]] = {}  # by how many parts the ending has
 
@@ -38,7 +38,7 @@ class Finder:
     def refusal(self, path: str) -> str | None:
         """Why a path is not followed, or None if it is."""
         path = _normalised(path)
-        return self._reach.refusal(path, join(self.folder, path))
+        return self._allowed.refusal(path, join(self.folder, path))
 
     def exists(self, path: str) -> bool:
         if self.refusal(path):  # not even to see whether it is there

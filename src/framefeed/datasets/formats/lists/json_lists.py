@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from framefeed.datasets.formats.lists.columns import Record, Roles, find_roles, is_video_path
+from framefeed.datasets.formats.lists.columns import ListEntry, Roles, find_roles, is_video_path
 from framefeed.errors import DatasetError
 
 _START = re.compile(r"""\s*(?:(?:#|//).*\n\s*)*(?:\{\s*["'}]|\[\s*["'{\[\]])""")
@@ -20,7 +20,7 @@ def is_json(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_objects(text: str, name: str) -> Iterator[Record]:
+def read_objects(text: str, name: str) -> Iterator[ListEntry]:
     known: dict[tuple[str, ...], Roles] = {}
     for place, value in _values(text, name):
         if isinstance(value, str):
@@ -39,7 +39,7 @@ def read_objects(text: str, name: str) -> Iterator[Record]:
                     '"path".'
                 )
             known[names] = roles
-        yield Record(place, value, known[names])
+        yield ListEntry(place, value, known[names])
 
 
 def _values(text: str, name: str) -> Iterator[tuple[str, Any]]:

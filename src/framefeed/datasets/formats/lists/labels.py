@@ -10,7 +10,7 @@ from array import array
 from typing import Any
 
 from framefeed.datasets.dataset import warn
-from framefeed.datasets.formats.lists.columns import Record
+from framefeed.datasets.formats.lists.columns import ListEntry
 from framefeed.datasets.formats.lists.lines import read_text
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources.locations import join
@@ -34,7 +34,7 @@ class Labels:
         self.of_samples = array("i")
         """For each sample, which of the values that `resolve` returns is its label."""
 
-    def add(self, record: Record, *, is_kept: bool) -> None:
+    def add(self, record: ListEntry, *, is_kept: bool) -> None:
         """Samples that are not kept count too, so that every subset has the same classes."""
         roles = record.roles
         label = record.values.get(roles.label) if roles.label else None

@@ -17,11 +17,11 @@ from framefeed.datasets.formats.lists.columns import (
     is_known,
     is_video_path,
 )
-from framefeed.datasets.formats.lists.finding import Finder
+from framefeed.datasets.formats.lists.finding import VideoFinder
 from framefeed.datasets.formats.lists.splitting import (
     BLANKS,
     SEPARATORS,
-    Row,
+    TextRow,
     mentions_video,
     split_rows,
     split_words,
@@ -36,7 +36,7 @@ _PROSE = re.compile(r"[,;|:]|\s(and|for|list|of|per|the|with)(\s|$)", re.IGNOREC
 _KINETICS = ["label", "youtube_id", "time_start", "time_end", "split"]
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     start: int
     """How many lines come before the first sample."""
@@ -49,21 +49,21 @@ class Layout(NamedTuple):
     def path(self) -> int:
         return self.names.index(self.roles.path)
 
-    def rows(self, lines: Sequence[str], name: str) -> Iterator[Row]:
+    def rows(self, lines: Sequence[str], name: str) -> Iterator[TextRow]:
         if self.separator == BLANKS:
             return split_words(lines, self.start, self.path, len(self.names))
         return split_rows(lines, self.start, self.separator, name)
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     """A way to read the first lines."""
 
-    layout: Layout | DatasetError  # an error counts only if this reading wins
+    layout: TableLayout | DatasetError  # an error counts only if this reading wins
     paths: list[str]  # of the rows that make sense in it
     has_known_columns: bool = False
 
 
-def find_layout(lines: Sequence[str], name: str, finder: Finder) -> Layout:
+def find_layout(lines: Sequence[str], name: str, finder: VideoFinder) -> TableLayout:
     filled = (at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#"))
     head = lines[: next(itertools.islice(filled, _HEAD_LINES, None), None)]
     if (first := next((at for at, line in enumerate(head) if line.strip()), None)) is None:
@@ -78,7 +78,7 @@ def find_layout(lines: Sequence[str], name: str, finder: Finder) -> Layout:
         )
     agreed = set.intersection(*(set(reading.paths) for reading in readings))
 
-    def merit(reading: _Reading) -> tuple[int, bool, int]:
+    def merit(reading: _Candidate) -> tuple[int, bool, int]:
         disputed = [path for path in reading.paths if path not in agreed and is_video_path(path)]
         probes = disputed[:_REMOTE_PROBES] if is_url(finder.folder) else disputed
         found = sum(is_url(path) or finder.exists(path) for path in probes)
@@ -89,7 +89,9 @@ def find_layout(lines: Sequence[str], name: str, finder: Finder) -> Layout:
     return layout
 
 
-def _readings(head: Sequence[str], name: str, is_path: Callable[[str], bool]) -> Iterator[_Reading]:
+def _readings(
+    head: Sequence[str], name: str, is_path: Callable[[str], bool]
+) -> Iterator[_Candidate]:
     """In order of preference."""
     for separator in SEPARATORS:
         if any(separator in line for line in head):
@@ -102,11 +104,11 @@ def _readings(head: Sequence[str], name: str, is_path: Callable[[str], bool]) ->
         yield from _without_header(list(split_words(head, 0, path, width)), BLANKS, name, is_path)
 
 
-def _is_sample(row: Row, is_path: Callable[[str], bool]) -> bool:
+def _is_sample(row: TextRow, is_path: Callable[[str], bool]) -> bool:
     return not row.is_commented and any(map(is_path, row.cells))
 
 
-def _header_position(rows: list[Row]) -> int | None:
+def _header_position(rows: list[TextRow]) -> int | None:
     """The row above the samples that has the most known names. One word alone is a title."""
     above = itertools.takewhile(lambda row: not _is_sample(row, is_video_path), rows)
     known = [count_headings(row.cells) if any(row.cells[1:]) else 0 for row in above]
@@ -116,7 +118,7 @@ def _header_position(rows: list[Row]) -> int | None:
     return best[-1] if len(known) < len(rows) else best[0]
 
 
-def _with_header_of_words(head: Sequence[str], name: str) -> Iterator[_Reading]:
+def _with_header_of_words(head: Sequence[str], name: str) -> Iterator[_Candidate]:
     """A title is words too, so more is asked of this header than of others."""
     for at, line in enumerate(itertools.takewhile(lambda line: not mentions_video(line), head)):
         names = words(line.lstrip("# "))
@@ -128,12 +130,14 @@ def _with_header_of_words(head: Sequence[str], name: str) -> Iterator[_Reading]:
             is_whole = len(names) > 1 or not any(" " in row.text for row in rows)
             is_separated = any(cell in SEPARATORS for row in rows[:1] for cell in row.cells)
             if is_whole and not is_separated and 2 * cells.count(len(names)) >= len(cells):
-                for reading in _with_header(Row(at + 1, names, line), rows, BLANKS, name):
-                    if not isinstance(reading.layout, Layout) or reading.layout.path == path:
+                for reading in _with_header(TextRow(at + 1, names, line), rows, BLANKS, name):
+                    if not isinstance(reading.layout, TableLayout) or reading.layout.path == path:
                         yield reading
 
 
-def _with_header(header: Row, rows: list[Row], separator: str, name: str) -> Iterator[_Reading]:
+def _with_header(
+    header: TextRow, rows: list[TextRow], separator: str, name: str
+) -> Iterator[_Candidate]:
     names = [re.sub(r"\W+", "_", cell).strip("_").lower() for cell in header.cells]
     place = f"{name}, line {header.line}"
     is_certain = sum(map(is_known, names)) > 1
@@ -149,23 +153,23 @@ def _with_header(header: Row, rows: list[Row], separator: str, name: str) -> Ite
             raise DatasetError(f"{place}: two columns are named {twice[0]!r}. Rename one.")
         roles = find_roles(columns, with_videos, place)
     except DatasetError as error:
-        yield _Reading(error, max(videos.values(), key=len), is_certain)
+        yield _Candidate(error, max(videos.values(), key=len), is_certain)
         return
     if roles is not None:
-        layout = Layout(separator, header.line, names, roles, has_header=True)
+        layout = TableLayout(separator, header.line, names, roles, has_header=True)
         if with_videos:
-            yield _Reading(layout, videos[roles.path], is_certain)
+            yield _Candidate(layout, videos[roles.path], is_certain)
         elif is_certain or not any(mentions_video(row.text) for row in rows):
-            yield _Reading(layout, columns[roles.path], is_certain)
+            yield _Candidate(layout, columns[roles.path], is_certain)
 
 
 def _without_header(
-    rows: list[Row], separator: str, name: str, is_path: Callable[[str], bool]
-) -> Iterator[_Reading]:
+    rows: list[TextRow], separator: str, name: str, is_path: Callable[[str], bool]
+) -> Iterator[_Candidate]:
     if kinetics := [row for row in rows if _is_kinetics(row.cells)]:
         roles = Roles("youtube_id", "label", "split", ("time_start", "time_end"))
-        layout = Layout(separator, kinetics[0].line - 1, _KINETICS, roles, has_header=False)
-        yield _Reading(layout, _column(kinetics, 1), has_known_columns=True)
+        layout = TableLayout(separator, kinetics[0].line - 1, _KINETICS, roles, has_header=False)
+        yield _Candidate(layout, _column(kinetics, 1), has_known_columns=True)
     if not (samples := [row for row in rows if _is_sample(row, is_path)]):
         return
     columns = [_column(samples, at) for at in range(max(len(row.cells) for row in samples))]
@@ -182,7 +186,7 @@ def _without_header(
             f"{name}, line {first.line}: in {first.text!r:.120}, more than one column names "
             "videos. Add a header, such as id,label."
         )
-        yield _Reading(error, paths)
+        yield _Candidate(error, paths)
         return
     if (
         _filled(first) > 2
@@ -194,18 +198,18 @@ def _without_header(
             "and no header says which is which. Add one, such as path,label,frames, or quote a "
             "value that holds the separator."
         )
-        yield _Reading(error, paths)
+        yield _Candidate(error, paths)
         return
     names = [{path: "path", label: "label"}.get(at, "") for at in range(len(columns))]
     roles = Roles("path", None if label is None else "label")
-    yield _Reading(Layout(separator, first.line - 1, names, roles, has_header=False), paths)
+    yield _Candidate(TableLayout(separator, first.line - 1, names, roles, has_header=False), paths)
 
 
-def _filled(row: Row) -> int:
+def _filled(row: TextRow) -> int:
     return sum(map(bool, row.cells))
 
 
-def _column(rows: list[Row], at: int) -> list[str]:
+def _column(rows: list[TextRow], at: int) -> list[str]:
     return [row.cells[at] for row in rows if at < len(row.cells)]
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.formats.lists.allowed_paths import Reach
-from framefeed.datasets.formats.lists.columns import Record, is_explicit, is_video_path
-from framefeed.datasets.formats.lists.finding import Finder
+from framefeed.datasets.formats.lists.allowed_paths import AllowedPaths
+from framefeed.datasets.formats.lists.columns import ListEntry, is_explicit, is_video_path
+from framefeed.datasets.formats.lists.finding import VideoFinder
 from framefeed.datasets.formats.lists.json_lists import is_json, read_objects
 from framefeed.datasets.formats.lists.labels import Labels, as_number
 from framefeed.datasets.formats.lists.lines import read_text
@@ -34,11 +34,11 @@ class ListDataset(Dataset):
         self._videos, self._keys, self._fields = Texts(), Texts(), Texts()
         labels = Labels()
         splits: set[str] = set()
-        finders: dict[Reach, Finder] = {}
+        finders: dict[AllowedPaths, VideoFinder] = {}
         for location in lists:
             folder = locations.parent(location) if root is None else locations.absolute(root)
-            reach = Reach(folder, is_root=root is not None, is_remote=is_url(location))
-            finder = finders.setdefault(reach, Finder(reach))
+            allowed = AllowedPaths(folder, is_root=root is not None, is_remote=is_url(location))
+            finder = finders.setdefault(allowed, VideoFinder(allowed))
             entries = _Entries(location, finder)
             for record in _records(location, finder):
                 splits.add(split := _split(record))
@@ -70,7 +70,7 @@ class ListDataset(Dataset):
 class _Entries:
     """Finds the videos of one list, and says at the end which were not there."""
 
-    def __init__(self, name: str, finder: Finder) -> None:
+    def __init__(self, name: str, finder: VideoFinder) -> None:
         self._name = name
         self._finder = finder
         self._paths = 0
@@ -78,7 +78,7 @@ class _Entries:
         self._found_ids = 0
         self._missing: list[tuple[str, str]] = []
 
-    def find(self, record: Record) -> tuple[str, str] | None:
+    def find(self, record: ListEntry) -> tuple[str, str] | None:
         """A video's location and key. None if the list has only an id, and no file matches it."""
         written = _written_path(record)
         if refusal := self._finder.refusal(written):
@@ -126,22 +126,22 @@ class _Entries:
         if not is_url(folder):
             nearby = os.path.dirname(folder), os.path.join(folder, "videos"), os.getcwd()
             for other in nearby:
-                if Finder(Reach(other)).exists(path):
+                if VideoFinder(AllowedPaths(other)).exists(path):
                     advice = f"It is in {other}, so pass root={other!r}"
         return DatasetError(f"{place}: {path!r:.200} in {folder}: {cause}. {advice}.")
 
 
-def _records(location: str, finder: Finder) -> Iterator[Record]:
+def _records(location: str, finder: VideoFinder) -> Iterator[ListEntry]:
     text = read_text(location)
     return read_objects(text, location) if is_json(text) else read_table(text, location, finder)
 
 
-def _split(record: Record) -> str:
+def _split(record: ListEntry) -> str:
     split = record.values.get(record.roles.split) if record.roles.split else None
     return "" if split is None else str(split).strip().lower()
 
 
-def _written_path(record: Record) -> str:
+def _written_path(record: ListEntry) -> str:
     roles = record.roles
     path = record.values.get(roles.path)
     if type(path) not in (str, int) or not (text := str(path).strip()):
@@ -155,7 +155,7 @@ def _written_path(record: Record) -> str:
     return f"{text}_{start:06d}_{end:06d}"
 
 
-def _seconds(record: Record, column: str) -> int:
+def _seconds(record: ListEntry, column: str) -> int:
     value = record.values.get(column, "")
     seconds = as_number(re.sub(r",0{1,2}$", "", str(value).strip()))
     if not isinstance(seconds, int | float) or seconds < 0 or seconds % 1:
@@ -166,7 +166,7 @@ def _seconds(record: Record, column: str) -> int:
     return int(seconds)
 
 
-def _fields(record: Record) -> str:
+def _fields(record: ListEntry) -> str:
     """The other columns, as JSON."""
     roles = record.roles
     fields: dict[str, Any] = dict(record.values)

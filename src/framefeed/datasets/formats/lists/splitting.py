@@ -20,7 +20,7 @@ _WORD = re.compile(r""""([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|(\S+)""")
 _UNIT = "\x1f"  # stands in for a separator of two characters, which `csv` does not take
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
     text: str
@@ -35,7 +35,7 @@ def mentions_video(text: str) -> bool:
     return _MENTIONS_VIDEO.search(text) is not None
 
 
-def split_rows(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[Row]:
+def split_rows(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[TextRow]:
     """The rows from `lines[start]` on that are not blank. Quoting is that of CSV."""
     delimiter = separator if len(separator) == 1 else _UNIT
     fed = (lines[at].replace(separator, delimiter) + "\n" for at in range(start, len(lines)))
@@ -44,7 +44,7 @@ def split_rows(lines: Sequence[str], start: int, separator: str, name: str) -> I
     try:
         for cells in reader:
             if any(cells := [_unwrapped(cell.strip()) for cell in cells]):
-                yield Row(at + 1, cells, lines[at])
+                yield TextRow(at + 1, cells, lines[at])
             at = start + reader.line_num
     except csv.Error as error:
         raise DatasetError(
@@ -59,11 +59,11 @@ def _unwrapped(cell: str) -> str:
     return cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' else cell
 
 
-def split_words(lines: Sequence[str], start: int, path: int, width: int) -> Iterator[Row]:
+def split_words(lines: Sequence[str], start: int, path: int, width: int) -> Iterator[TextRow]:
     """Rows of at most `width` cells with blanks between. The path and the last may hold blanks."""
     for at in range(start, len(lines)):
         if text := lines[at].strip():
-            yield Row(at + 1, _cells(text, path, width), text)
+            yield TextRow(at + 1, _cells(text, path, width), text)
 
 
 def words(text: str) -> list[str]:

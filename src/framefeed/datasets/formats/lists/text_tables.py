@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from framefeed.datasets.formats.lists.columns import Record, is_video_path, plain
-from framefeed.datasets.formats.lists.finding import Finder
-from framefeed.datasets.formats.lists.layout import Layout, find_layout
-from framefeed.datasets.formats.lists.splitting import BLANKS, Row, mentions_video
+from framefeed.datasets.formats.lists.columns import ListEntry, is_video_path, plain
+from framefeed.datasets.formats.lists.finding import VideoFinder
+from framefeed.datasets.formats.lists.layout import TableLayout, find_layout
+from framefeed.datasets.formats.lists.splitting import BLANKS, TextRow, mentions_video
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
@@ -16,7 +16,7 @@ _FILE_NAME = re.compile(r".*[^\s.]\.[A-Za-z]\w{1,3}")
 _RULE = re.compile(r"[-=+|:\s]+")  # under a header, as Markdown and databases print
 
 
-def read_table(text: str, name: str, finder: Finder) -> Iterator[Record]:
+def read_table(text: str, name: str, finder: VideoFinder) -> Iterator[ListEntry]:
     lines = text.split("\n")
     layout = _with_early_samples(find_layout(lines, name, finder), lines, name, finder)
     names, roles, path = layout.names, layout.roles, layout.path
@@ -40,10 +40,12 @@ def read_table(text: str, name: str, finder: Finder) -> Iterator[Record]:
         if path and layout.separator == BLANKS and " " in cells[path] and '"' not in row.text:
             cells[path - 1 : path + 1] = _divided(cells[path - 1], cells[path], finder, place)
         values = {column: cell for column, cell in zip(names, cells, strict=False) if column}
-        yield Record(place, values, roles)
+        yield ListEntry(place, values, roles)
 
 
-def _with_early_samples(layout: Layout, lines: list[str], name: str, finder: Finder) -> Layout:
+def _with_early_samples(
+    layout: TableLayout, lines: list[str], name: str, finder: VideoFinder
+) -> TableLayout:
     """Without a header, a first sample of an odd name or shape must not pass for a title."""
     if not layout.has_header:
         for row in layout._replace(start=0).rows(lines[: layout.start], name):
@@ -56,7 +58,7 @@ def _with_early_samples(layout: Layout, lines: list[str], name: str, finder: Fin
     return layout
 
 
-def _is_comment(row: Row, layout: Layout, finder: Finder, place: str) -> bool:
+def _is_comment(row: TextRow, layout: TableLayout, finder: VideoFinder, place: str) -> bool:
     if row.cells[0] == "#NAME?":  # what a spreadsheet makes of an id that starts with "-"
         return False
     if layout.path == 0:
@@ -69,7 +71,7 @@ def _is_comment(row: Row, layout: Layout, finder: Finder, place: str) -> bool:
     )
 
 
-def _divided(before: str, path: str, finder: Finder, place: str) -> tuple[str, str]:
+def _divided(before: str, path: str, finder: VideoFinder, place: str) -> tuple[str, str]:
     """In `big dog a b.mp4`, only the file that exists tells where the path begins."""
     written = f"{before} {path}"
     while not is_url(finder.folder) and not finder.exists(path):
@@ -83,7 +85,7 @@ def _divided(before: str, path: str, finder: Finder, place: str) -> tuple[str, s
     return before, path
 
 
-def _check_quotes(cells: list[str], layout: Layout, place: str) -> None:
+def _check_quotes(cells: list[str], layout: TableLayout, place: str) -> None:
     """A quote that is never closed swallows the lines after it."""
     for column, cell in zip(layout.names, cells, strict=False):
         _, _, later_lines = cell.partition("\n")
@@ -96,7 +98,7 @@ def _check_quotes(cells: list[str], layout: Layout, place: str) -> None:
             )
 
 
-def _misshapen(row: Row, layout: Layout, place: str) -> DatasetError:
+def _misshapen(row: TextRow, layout: TableLayout, place: str) -> DatasetError:
     between = "blanks" if layout.separator == BLANKS else repr(layout.separator)
     return DatasetError(
         f"{place}: {row.text!r:.120} has {len(row.cells)} cell{'s' * (len(row.cells) != 1)}, but "
