@@ -1,24 +1,25 @@
-"""The channel: packets in, identified frames out."""
+"""The back ends, each of which turns a stream's packets into pictures, and the choice of one."""
 
-from __future__ import annotations
-
-from framefeed.backends.choice import backend_name, get_video_backend, set_video_backend
-from framefeed.backends.cpu import CpuChannel
-from framefeed.backends.fallback import BackendWarning
-from framefeed.backends.protocol import (
-    CodecSpec,
-    PacketChannel,
-    PacketRejectedError,
-    UnsupportedStreamError,
+from framefeed.backends.choice import (
+    backend_for,
+    backend_name,
+    get_video_backend,
+    set_video_backend,
 )
+from framefeed.backends.cpu import CPU, CpuChannel
+from framefeed.backends.fallback import BackendWarning
+from framefeed.backends.protocol import Backend, CodecSpec, PacketRejectedError
+from framefeed.backends.table import BACKENDS
 
 __all__ = [
+    "BACKENDS",
+    "CPU",
+    "Backend",
     "BackendWarning",
     "CodecSpec",
     "CpuChannel",
-    "PacketChannel",
     "PacketRejectedError",
-    "UnsupportedStreamError",
+    "backend_for",
     "backend_name",
     "get_video_backend",
     "set_video_backend",

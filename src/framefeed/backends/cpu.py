@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Sequence
 from typing import Any, cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
-from framefeed.backends.protocol import CodecSpec, PacketRejectedError
+from framefeed.backends.protocol import Backend, CodecSpec, PacketRejectedError
 
 _DECODER_NAMES = {"av1": "libdav1d"}
 
@@ -55,3 +56,18 @@ class CpuChannel(PyAvChannel):
             _idle_contexts.give(self._spec, self._context, self._spec.width * self._spec.height)
         with contextlib.suppress(AttributeError):
             del self._context
+
+
+class CpuBackend(Backend):
+    name, torch_type = "CPU", "cpu"
+    in_host_memory = survives_fork = tested_on_hardware = True
+    max_default_workers = None
+
+    def open_channel(
+        self, spec: CodecSpec, number: int, *, tensors: bool, frames: Sequence[int]
+    ) -> CpuChannel:
+        return CpuChannel(spec)
+
+
+CPU = CpuBackend()
+"""The back end that takes over every stream that another refuses."""

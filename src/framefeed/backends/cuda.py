@@ -7,7 +7,7 @@ import ctypes
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import av
@@ -16,13 +16,17 @@ from av.video.codeccontext import VideoCodecContext
 
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
 from framefeed.backends.protocol import (
+    Backend,
     CodecSpec,
     PacketRejectedError,
     UnsupportedStreamError,
     forked_error,
+    refuse_monochrome,
 )
 from framefeed.errors import BackendError
-from framefeed.pixels.pixel_formats import planar_format
+from framefeed.pixels.colour import FULL_RANGE
+from framefeed.pixels.pixel_formats import PlanarFormat, planar_format
+from framefeed.pixels.tensors import Planes, TensorWriter
 
 _CODECS = frozenset(
     {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4", "vc1", "wmv3"}
@@ -46,6 +50,7 @@ _PLANAR_TWINS = {
     "p016le": "yuv420p16le",
     "p210le": "yuv422p10le",
 }
+_EXPORTED_DEPTHS = {"nv12": 8, "p010le": 10, "p016le": 16}  # PyAV has DLPack for no others
 
 
 class _Process:
@@ -62,38 +67,6 @@ class _Process:
 
 
 _process = _Process()
-
-
-def check(gpu: int) -> None:
-    """Raise unless this process can open the GPU."""
-    if _process.forked:
-        raise forked_error("CUDA")
-    if gpu not in _process.checked:
-        _create("h264", gpu)
-        _process.checked.add(gpu)
-
-
-def check_stream(spec: CodecSpec) -> None:
-    """Refuse what is known beforehand. Limits on size and profile show only when decoding."""
-    if spec.codec not in _CODECS:
-        raise UnsupportedStreamError(f"it has no decoder for {spec.codec}")
-    planar = planar_format(spec.pixel_format or "yuv420p")
-    # NVDEC would give these a chroma that the stream does not have.
-    if planar is None or planar.model != "yuv" or (spec.codec == "mjpeg" and not planar.shift_y):
-        raise UnsupportedStreamError(f"its pixel format is {spec.pixel_format}")
-
-
-def download(frame: av.VideoFrame) -> av.VideoFrame:
-    """A GPU frame in host memory."""
-    assert frame.sw_format is not None
-    stored = frame.sw_format.name
-    try:
-        return frame.reformat(format=_PLANAR_TWINS.get(stored, stored), threads=1)
-    except av.FFmpegError as error:
-        raise BackendError(
-            f"A frame cannot be copied from the GPU ({error.strerror}). Check the GPU with "
-            'nvidia-smi, or pass backend="CPU".'
-        ) from None
 
 
 def _torch_has_started() -> bool:
@@ -166,7 +139,7 @@ class CudaChannel(PyAvChannel):
     """A decoder whose frames stay on the GPU. Any call may raise `UnsupportedStreamError`."""
 
     def __init__(self, spec: CodecSpec, gpu: int) -> None:
-        check(gpu)
+        CUDA.check(gpu)
         self._spec, self._gpu = spec, gpu
         self._key = spec, gpu, _torch_has_started()
         self._reusable = spec.interchangeable
@@ -175,7 +148,7 @@ class CudaChannel(PyAvChannel):
         self._started = False
 
     def _decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
-        check(self._gpu)
+        CUDA.check(self._gpu)
         reusable, self._reusable = self._reusable, False
         try:
             frames = self._context.decode(packet)
@@ -194,7 +167,7 @@ class CudaChannel(PyAvChannel):
         return frames
 
     def reset(self) -> None:
-        check(self._gpu)
+        CUDA.check(self._gpu)
         self._context.flush_buffers()
 
     def close(self) -> None:
@@ -204,3 +177,69 @@ class CudaChannel(PyAvChannel):
             _process.idle.give(self._key, self._context)
         with contextlib.suppress(AttributeError):
             del self._context
+
+
+class CudaBackend(Backend):
+    name, torch_type = "CUDA", "cuda"
+    cpu_judges_losses = True  # NVDEC's errors do not tell a damaged stream from one beyond the GPU
+
+    def check(self, number: int) -> None:
+        if _process.forked:
+            raise forked_error(self.name)
+        if number not in _process.checked:
+            _create("h264", number)
+            _process.checked.add(number)
+
+    def check_stream(self, spec: CodecSpec) -> None:
+        """Refuse what is known beforehand. Limits on size and profile show only when decoding."""
+        if spec.codec not in _CODECS:
+            raise UnsupportedStreamError(f"it has no decoder for {spec.codec}")
+        planar = planar_format(spec.pixel_format or "yuv420p")
+        # NVDEC would give these a chroma that the stream does not have.
+        if (
+            planar is None
+            or planar.model != "yuv"
+            or (spec.codec == "mjpeg" and not planar.shift_y)
+        ):
+            raise UnsupportedStreamError(f"its pixel format is {spec.pixel_format}")
+        refuse_monochrome(spec)
+
+    def download(self, picture: av.VideoFrame) -> av.VideoFrame:
+        assert picture.sw_format is not None
+        stored = picture.sw_format.name
+        try:
+            return picture.reformat(format=_PLANAR_TWINS.get(stored, stored), threads=1)
+        except av.FFmpegError as error:
+            raise BackendError(
+                f"A frame cannot be copied from the GPU ({error.strerror}). Check the GPU with "
+                'nvidia-smi, or pass backend="CPU".'
+            ) from None
+
+    def open_channel(
+        self, spec: CodecSpec, number: int, *, tensors: bool, frames: Sequence[int]
+    ) -> CudaChannel:
+        return CudaChannel(spec, number)
+
+    def write_on_device(self, picture: av.VideoFrame, writer: TensorWriter, position: int) -> bool:
+        assert picture.sw_format is not None
+        device, depth = writer.device, _EXPORTED_DEPTHS.get(picture.sw_format.name)
+        # Of an odd size, PyAV would leave out the last row or column of chroma.
+        if device.type != "cuda" or depth is None or picture.width % 2 or picture.height % 2:
+            return False
+        torch = sys.modules["torch"]
+        # The capsule, because given the plane PyTorch names a stream, which PyAV refuses.
+        luma, chroma = (torch.from_dlpack(plane.__dlpack__()) for plane in picture.planes)
+        if luma.device != device:
+            return False
+        planes, yuv = (luma, chroma[..., 0], chroma[..., 1]), PlanarFormat("yuv", depth, 1, 1)
+        full_range = picture.color_range == FULL_RANGE
+        # FFmpeg fills a frame on the default stream without waiting, and reuses it once dropped.
+        default = torch.cuda.default_stream(device)
+        default.wait_stream(torch.cuda.current_stream(device))  # which may still use the result
+        with torch.cuda.stream(default):
+            writer.write(Planes(planes, yuv, picture.colorspace, full_range), position)
+        default.synchronize()
+        return True
+
+
+CUDA = CudaBackend()

@@ -1,48 +1,58 @@
-"""The warning that a stream has gone to the CPU."""
+"""When the CPU takes a stream over from another back end, and the warning that it has."""
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
+
+from framefeed._support.warning import warn
+from framefeed.backends.protocol import Backend, UnsupportedStreamError
+from framefeed.errors import DamagedFrameError
 
 _told: ContextVar[set[str] | None] = ContextVar("told", default=None)
 
 
 class BackendWarning(UserWarning):
-    """The chosen device cannot decode a stream, so the CPU does."""
+    """The chosen device cannot decode a stream, so the CPU decodes it. The frames are still right.
+
+    To make that an error, call `warnings.simplefilter("error", BackendWarning)`.
+    """
 
 
-def warn_of_fallback(name: str, backend: str, reason: str) -> None:
+def reason_to_fall_back(backend: Backend, error: UnsupportedStreamError | DamagedFrameError) -> str:
+    """Say why the CPU should try a stream on which `backend` failed, or raise if it should not."""
+    if isinstance(error, UnsupportedStreamError):
+        return str(error)
+    if backend.cpu_judges_losses:
+        return "it loses frames that the CPU decodes"
+    if backend.in_host_memory:
+        raise error
+    raise DamagedFrameError(
+        f'{error} If backend="CPU" reads the frame, {backend.name} has lost it.'
+    ) from None
+
+
+def warn_of_fallback(name: str, backend: Backend, reason: str) -> None:
+    """Call this only once the CPU has done better, since the stream may simply be damaged."""
     told, more = _told.get(), ""
     if told is not None:
         if reason in told:
             return
         told.add(reason)
         more = " So are others like it, without a further warning."
-    warnings.warn(
-        f"{name}: {backend} cannot take this stream ({reason}), so it is decoded on the CPU.{more}",
+    warn(
+        f"{name}: {backend.name} cannot take this stream ({reason}), so it is decoded on the "
+        f"CPU.{more}",
         BackendWarning,
-        stacklevel=_callers_level(),
     )
 
 
 @contextmanager
 def once_for_each_reason(told: set[str]) -> Iterator[None]:
-    """For a dataset, in which thousands of files may share a reason. `told` collects them."""
+    """Warn only of reasons that are not in `told` yet, since thousands of files may share one."""
     token = _told.set(told)
     try:
         yield
     finally:
         _told.reset(token)
-
-
-def _callers_level() -> int:
-    frame: FrameType | None = sys._getframe(1)
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("framefeed."):
-        frame, level = frame.f_back, level + 1
-    return level

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from av import VideoFrame
 
+from framefeed.bitstream.h264 import H264Syntax
 from framefeed.errors import BackendError
+from framefeed.pixels.tensors import TensorWriter
+
+Picture: TypeAlias = Any
+"""A decoded picture: a PyAV `VideoFrame`, or a back end's own type with the same `pts`,
+`is_corrupt`, `height` and `width`. Only the back end that made it reads its pixels."""
 
 
 class CodecSpec(NamedTuple):
@@ -41,6 +47,14 @@ def forked_error(backend: str) -> BackendError:
     )
 
 
+def refuse_monochrome(spec: CodecSpec) -> None:
+    """Refuse H.264 without chroma, which FFmpeg describes as if it were 4:2:0."""
+    if spec.codec == "h264":
+        sequence = H264Syntax(spec.extradata)._sequence
+        if sequence is not None and not sequence.chroma_format:
+            raise UnsupportedStreamError("it has no chroma")
+
+
 class PacketChannel(Protocol):
     """Decodes one stream. Each frame's `pts` is the number that its packet was sent with.
 
@@ -55,13 +69,13 @@ class PacketChannel(Protocol):
         *,
         keep: bool = True,
         side_data: Mapping[str, bytes] | None = None,
-    ) -> list[VideoFrame]:
+    ) -> list[Picture]:
         """Decode one packet and return the frames that became ready.
 
         With `keep=False` the caller will not look at this packet's pixels.
         """
 
-    def drain(self) -> list[VideoFrame]:
+    def drain(self) -> list[Picture]:
         """Return the frames still held back. Only `reset` or `close` may follow."""
 
     def reset(self) -> None:
@@ -69,3 +83,60 @@ class PacketChannel(Protocol):
 
     def close(self) -> None:
         """Release the decoder."""
+
+
+class Backend(Protocol):
+    """One kind of decoder. The rest of the library asks it what it can do, never what it is called.
+
+    A subclass inherits the defaults, which suit an accelerator. It must give `name`, `torch_type`
+    and `open_channel`. Its devices are numbered from 0.
+    """
+
+    name: str
+    """What `backend=` takes, in any letter case."""
+    torch_type: str
+    """PyTorch's name for this kind of device, such as "cuda"."""
+    in_host_memory: bool = False
+    """Whether it decodes in this process's memory, and so has no devices to choose from."""
+    survives_fork: bool = False
+    """Whether a forked process can use it after its parent has."""
+    max_default_workers: int | None = 4
+    """The most workers that a loader starts unasked, since each takes memory on the device."""
+    holds_decoders: bool = True
+    """Whether a decoder may stay open between the reads of a video."""
+    cpu_judges_losses: bool = False
+    """Whether a frame that it loses may be sound, so that the CPU should try the stream too."""
+    tested_on_hardware: bool = False
+    """Whether this release has run on a real device."""
+
+    def check(self, number: int) -> None:
+        """Raise a `BackendError` that says what to install, unless this process can use the device.
+
+        It is called before every read, so it must be quick once it has succeeded.
+        """
+        return None
+
+    def check_stream(self, spec: CodecSpec) -> None:
+        """Raise `UnsupportedStreamError` if the description alone rules the stream out."""
+        return None
+
+    def open_channel(
+        self, spec: CodecSpec, number: int, *, tensors: bool, frames: Sequence[int]
+    ) -> PacketChannel:
+        """Open a decoder on a device, for a stream that `check_stream` has passed.
+
+        Any call of the channel may still raise `UnsupportedStreamError`.
+
+        Args:
+            tensors: Whether the results go into tensors on the same device.
+            frames: The frame that each packet shows (in a `Channel`, which has no index, its own
+                number), or -1 if it may give no picture.
+        """
+
+    def download(self, picture: Picture) -> VideoFrame:
+        """Return one of its channels' pictures as a frame in host memory."""
+        return cast(VideoFrame, picture)
+
+    def write_on_device(self, picture: Picture, writer: TensorWriter, position: int) -> bool:
+        """Convert a picture without leaving the device, or return False to have it downloaded."""
+        return False

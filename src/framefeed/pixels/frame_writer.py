@@ -100,7 +100,7 @@ def _prepare(
     )
     plane_count = 3 if any(row[1] or row[2] for row in rows) else 1
     plan = _kernel.plan(
-        *_stored_axes(width, height, planar, pixels, geometry),
+        *stored_axes(width, height, planar, pixels, geometry),
         geometry.rotation % 180 != 0,
         pixels.interpolation == "bicubic",
         plane_count,
@@ -113,7 +113,7 @@ def _prepare(
     return plan, plane_count, chroma_rows
 
 
-def _stored_axes(
+def stored_axes(
     stored_width: int, stored_height: int, planar: PlanarFormat, pixels: Pixels, geometry: Geometry
 ) -> tuple[_kernel.Axis, _kernel.Axis]:
     """The crop, size and flip, carried back from the upright picture to the stored one."""

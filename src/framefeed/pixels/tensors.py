@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
 from framefeed.pixels.colour import colour_rows
-from framefeed.pixels.frame_writer import _stored_axes
+from framefeed.pixels.frame_writer import stored_axes
 from framefeed.pixels.options import Geometry, Pixels
 from framefeed.pixels.pixel_formats import PlanarFormat, Upsampling
 
@@ -36,7 +36,7 @@ class TensorWriter:
 
     def __init__(self, pixels: Pixels, geometry: Geometry, out: Any) -> None:
         self._torch = importlib.import_module("torch")
-        self._pixels, self._geometry = pixels, geometry
+        self._pixels, self._geometry, self.device = pixels, geometry, out.device
         self._out = out.permute([pixels.layout.index(axis) for axis in "TCHW"])
         if pixels.dtype == "uint16":  # which few operations take
             self._out = self._out.view(self._torch.int16)
@@ -88,10 +88,10 @@ class TensorWriter:
             samples, weights = _taps(axis, self._pixels.interpolation == "bicubic")
             if chroma:
                 samples, weights = _through_upsampling(axis, samples, weights)
-            to_tensor, device = self._torch.from_numpy, self._out.device
+            to_tensor, device = self._torch.from_numpy, self.device
             return to_tensor(samples).to(device), to_tensor(weights.astype(np.float32)).to(device)
 
-        x, y = _stored_axes(width, height, planar, self._pixels, self._geometry)
+        x, y = stored_axes(width, height, planar, self._pixels, self._geometry)
         return [(on_device(x, chroma), on_device(y, chroma)) for chroma in (False, True)]
 
 

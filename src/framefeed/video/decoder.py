@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from framefeed._support.notebook import notebook_png
-from framefeed.backends import pictures
+from framefeed.backends import backend_for, pictures
 from framefeed.errors import OptionError
 from framefeed.limits import RESULT_BYTES
 from framefeed.pixels import Pixels
@@ -169,7 +169,7 @@ class VideoDecoder:
         elif not pictures.is_on_device(out) or str(out.device) != device:
             raise OptionError(f"{self.name}: out is not a tensor on {device}. Leave `device` out.")
         pictures.check_out(self.name, out, shape, pixels.dtype)
-        if self.backend == "CPU":
+        if backend_for(self.backend).in_host_memory:
             pictures.copy_into(out, self._open_video.read(frames, pixels))
         else:
             self._open_video.fill([Clip(frames, pixels, out)])

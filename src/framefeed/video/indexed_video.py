@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed._support.cores import default_threads
-from framefeed.backends import backend_name
+from framefeed.backends import CPU, backend_for, backend_name
 from framefeed.errors import OptionError
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
 from framefeed.sources import Source
 from framefeed.video.audio import Soundtrack
-from framefeed.video.decoding.clips import Clip, fill_clips, new_array
+from framefeed.video.decoding.clips import Clip, new_array
 from framefeed.video.decoding.cursor import Sink
 from framefeed.video.decoding.device_reader import DeviceReader
 from framefeed.video.decoding.frame_reader import FrameReader
@@ -54,16 +54,13 @@ class IndexedVideo:
         self.source, self.name = source, source.name
         self.chosen_backend, self.chosen_threads = backend_name(backend), threads
         self._reader: FrameReader
-        self._fill_clips: Callable[..., None]
         try:
             index = build_index(source, stream_index) if index is None else index
             threads = threads or default_threads()
-            if self.chosen_backend == "CPU":
+            if backend_for(self.chosen_backend) is CPU:
                 self._reader = FrameReader(source, index, threads)
-                self._fill_clips = fill_clips
             else:
                 self._reader = DeviceReader(source, index, self.chosen_backend, threads)
-                self._fill_clips = DeviceReader.fill
         except BaseException:
             source.close()
             raise
@@ -81,7 +78,7 @@ class IndexedVideo:
     @property
     def backend(self) -> str:
         """The back end that serves the video: "CPU" once the chosen device has refused it."""
-        return self._reader.backend if isinstance(self._reader, DeviceReader) else "CPU"
+        return self._reader.backend.name
 
     @cached_property
     def metadata(self) -> VideoMetadata:
@@ -105,7 +102,7 @@ class IndexedVideo:
 
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode. `read_on` says that the next read follows on."""
-        self._fill_clips(self._reader, clips, read_on=read_on)
+        self._reader.fill(clips, read_on=read_on)
 
     def read(self, frames: Sequence[int], pixels: Pixels, *, read_on: bool = False) -> NDArray[Any]:
         """Frames in a new array."""

@@ -58,6 +58,8 @@ class RgbPicture:
     is_corrupt: bool
     colorspace: int  # of the stream that it was converted from
     planes: Any = None  # uint8 (3, H, W), an array or an NPU tensor; None if hidden or corrupt
+    height: int = 0
+    width: int = 0
 
 
 class _Sent(NamedTuple):
@@ -271,7 +273,7 @@ class Session:
             fault = f"{frame['width']}x{frame['height']} for {stream.width}x{stream.height}"
         else:
             planes = self._copy_out(sent.picture, frame["width_stride"][0])
-            return RgbPicture(sent.number, False, stream.colorspace, planes)
+            return RgbPicture(sent.number, False, stream.colorspace, planes, *planes.shape[1:])
         raise BackendError(f"Ascend lost the frame of packet {sent.number} ({fault}). {WAY_OUT}")
 
     def _copy_out(self, address: int, stride: int) -> Any:

@@ -8,20 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from framefeed.backends import UnsupportedStreamError, backend_name
+from framefeed.backends import CPU
 from framefeed.backends.choice import Device, check_device, device_of
-from framefeed.backends.fallback import warn_of_fallback
+from framefeed.backends.fallback import reason_to_fall_back, warn_of_fallback
 from framefeed.backends.pictures import (
-    Picture,
     PictureWriter,
     check_out,
     copy_into,
     is_on_device,
     new_tensor,
-    picture_size,
     torch_device,
     write_picture,
 )
+from framefeed.backends.protocol import Picture, UnsupportedStreamError
 from framefeed.bitstream.syntax import ENTRY
 from framefeed.errors import DamagedFrameError, OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
@@ -71,12 +70,10 @@ class Channel:
         self._options = resolve_pixels(self._name, Geometry(1, 1), layout=layout, color=color)
         on_host = device is None or str(device) == "cpu"
         self._results_on = None if on_host else torch_device(self._name, device)
-        backend = backend_name(backend)
-        self._device = None if backend == "CPU" else device_of(backend, self._results_on)
-        if self._device is not None:
-            check_device(self._device)
+        self._device = device_of(backend, self._results_on)
+        check_device(self._device)
         self._parser = PacketParser(self._codec)
-        self._decoder = self._new_decoder(self._device)
+        self._decoder = PacketDecoder(self._name, self._codec, self._device, self._results_on)
         self._lock = threading.RLock()
         self._told: set[str] = set()
         self._size = (0, 0)  # of the last frames
@@ -91,14 +88,14 @@ class Channel:
         self._failure: Exception | None = None
         self._refusal = ""  # why the CPU has taken this batch over
 
-    def _new_decoder(self, device: Device | None) -> PacketDecoder:
-        tensors = device is not None and device.torch_name == self._results_on
-        return PacketDecoder(self._name, self._codec, device, tensors=tensors)
+    def _use(self, device: Device) -> None:
+        self._decoder.close()
+        self._decoder = PacketDecoder(self._name, self._codec, device, self._results_on)
 
     @property
     def backend(self) -> str:
         """The back end that serves the batch under way, or that served the last one."""
-        return "CPU" if self._decoder.device is None else self._decoder.device.backend
+        return self._decoder.device.backend.name
 
     def send(self, packet: Any, *, keep: bool = True, out: Any = None) -> None:
         """Decode one access unit, given as a bytes-like object. Send them in decode order.
@@ -134,8 +131,7 @@ class Channel:
                     return
                 self._failure = None
             if not self._packets and self._decoder.device != self._device:
-                self._decoder.close()
-                self._decoder = self._new_decoder(self._device)
+                self._use(self._device)
             if parsed.keep and out is not None:
                 self._outs[len(self._packets)] = out
             self._packets.append(parsed)
@@ -144,7 +140,7 @@ class Channel:
                 try:
                     self._decoder.send(parsed)
                 except UnsupportedStreamError as refusal:
-                    self._fall_back(str(refusal))
+                    self._fall_back(refusal)
             except BaseException as error:
                 self._decoder.close()
                 self._forget()
@@ -177,30 +173,24 @@ class Channel:
     def _pictures(self) -> list[Picture]:
         try:
             return self._decoder.finish()
-        except UnsupportedStreamError as refusal:
-            self._fall_back(str(refusal))
-        except DamagedFrameError:
-            if self.backend != "CUDA":
-                raise
-            self._fall_back("it loses frames that the CPU decodes")
+        except (UnsupportedStreamError, DamagedFrameError) as error:
+            self._fall_back(error)
         return self._decoder.finish()
 
-    def _fall_back(self, reason: str) -> None:
-        self._refusal = reason
-        self._decoder.close()
-        self._decoder = self._new_decoder(None)
+    def _fall_back(self, error: UnsupportedStreamError | DamagedFrameError) -> None:
+        self._refusal = reason_to_fall_back(self._decoder.device.backend, error)
+        self._use(Device(CPU))
         for packet in self._packets:
             self._decoder.send(packet)
 
     def _warn_of_refusal(self) -> None:
-        """Only once the CPU has done better: NVDEC's errors do not tell damage from a refusal."""
-        if self._device is not None and self._refusal and self._refusal not in self._told:
+        if self._refusal and self._refusal not in self._told:
             self._told.add(self._refusal)
             warn_of_fallback(self._name, self._device.backend, self._refusal)
 
     def _convert(self, pictures: list[Picture]) -> Any:
         if pictures:
-            self._size = picture_size(pictures[0])
+            self._size = pictures[0].height, pictures[0].width
         pixels, count = self._pixels(self._size), len(pictures)
         outs = {number: self._checked_out(out, self._size) for number, out in self._outs.items()}
         if self._results_on is None:
@@ -209,7 +199,7 @@ class Channel:
             frames = new_tensor(pixels.shape(count), pixels.dtype, self._results_on)
         writer = PictureWriter(pixels, Geometry(*self._size), frames)
         for position, picture in enumerate(pictures):
-            write_picture(picture, [(writer, position)])
+            write_picture(self._decoder.device.backend, picture, [(writer, position)])
             if picture.pts in outs:
                 frame = frames[:, position] if pixels.layout == "CTHW" else frames[position]
                 copy_into(outs[picture.pts], frame)

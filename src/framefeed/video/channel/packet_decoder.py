@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from framefeed.backends import CodecSpec, CpuChannel, PacketChannel, PacketRejectedError
+from framefeed.backends import CPU
 from framefeed.backends.choice import Device
-from framefeed.backends.pictures import Picture
+from framefeed.backends.protocol import CodecSpec, PacketChannel, PacketRejectedError, Picture
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.continuity import Continuity, Link
 from framefeed.bitstream.h264 import H264Syntax
@@ -22,7 +22,6 @@ from framefeed.bitstream.syntax import (
     PictureFormat,
 )
 from framefeed.errors import DamagedFrameError
-from framefeed.video.decoding.device_channels import open_device_channel
 from framefeed.video.index.display_order import MAX_REORDER
 
 _STARTS_ANNEX_B = re.compile(rb"\0{2,}\x01[\0-\x7f]")
@@ -121,14 +120,14 @@ def _fits_length_fields(data: bytes) -> bool:
 
 
 class PacketDecoder:
-    """Decodes batch after batch on one device, or on the CPU if that is None."""
+    """Decodes batch after batch on one device. `results_on` is where its results go."""
 
-    def __init__(self, name: str, codec: str, device: Device | None, *, tensors: bool) -> None:
+    def __init__(self, name: str, codec: str, device: Device, results_on: str | None) -> None:
         self.device = device
-        self._name, self._codec, self._tensors = name, codec, tensors
+        self._name, self._codec, self._results_on = name, codec, results_on
         self._channel: PacketChannel | None = None
         self._headers = b""  # that the channel has seen last
-        self._turns: list[int] = []  # for Ascend, each packet's number, or -1 if it may not decode
+        self._turns: list[int] = []  # each packet's number, or -1 if it may not decode
         self._forget()
 
     def _forget(self) -> None:
@@ -195,18 +194,14 @@ class PacketDecoder:
             return
         self._close_channel()
         spec = CodecSpec(self._codec)
-        if self.device is None:
+        if self.device.backend is CPU:
             # The deepest buffer, because a decoder that finds its own too shallow drops a picture.
-            # NVDEC has only as many surfaces as the stream's headers ask for.
-            depth = MAX_REORDER - 1 if self._codec == "h264" else 0
-            self._channel = CpuChannel(spec._replace(reorder_depth=depth))
-        else:
-            if keyframe.picture is not None:  # by which a device's results are checked
-                height, width, pixel_format = keyframe.picture
-                spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
-            self._channel = open_device_channel(
-                self.device, spec, tensors=self._tensors, frames=self._turns
-            )
+            # A device has only as many surfaces as the stream's headers ask for.
+            spec = spec._replace(reorder_depth=MAX_REORDER - 1 if self._codec == "h264" else 0)
+        elif keyframe.picture is not None:  # by which a device's results are checked
+            height, width, pixel_format = keyframe.picture
+            spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
+        self._channel = self.device.open_channel(spec, self._turns, self._results_on)
 
     def _drain(self, last: int) -> None:
         assert self._channel is not None

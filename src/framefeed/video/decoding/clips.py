@@ -1,20 +1,20 @@
-"""Fills arrays with converted frames; several arrays share one decode."""
+"""The arrays that a read fills. Several of them can share one decode."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from av import VideoFrame
 from numpy.typing import NDArray
 
 from framefeed._support import allocation
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
-from framefeed.pixels import FrameWriter, Pixels
-from framefeed.video.decoding.frame_reader import FrameReader
+from framefeed.pixels import Geometry, Pixels
+
+Writer = TypeVar("Writer")
 
 
 class Clip(NamedTuple):
@@ -51,17 +51,13 @@ def as_output(name: str, out: Any, pixels: Pixels, frames: int) -> NDArray[Any]:
     return array
 
 
-def fill_clips(reader: FrameReader, clips: Sequence[Clip], *, read_on: bool = False) -> None:
-    """Decode every frame that the clips name once, and write it wherever it is wanted."""
-    places: dict[int, list[tuple[FrameWriter, int]]] = {}
+def places_in(
+    clips: Sequence[Clip], geometry: Geometry, new_writer: Callable[[Pixels, Geometry, Any], Writer]
+) -> dict[int, list[tuple[Writer, int]]]:
+    """For each frame that the clips name, the writers that want it and its positions there."""
+    places: dict[int, list[tuple[Writer, int]]] = {}
     for clip in clips:
-        writer = FrameWriter(clip.pixels, reader.index.info.geometry, clip.out)
+        writer = new_writer(clip.pixels, geometry, clip.out)
         for position, frame in enumerate(clip.indices):
             places.setdefault(frame, []).append((writer, position))
-
-    def write(frame: int, picture: VideoFrame) -> None:
-        for writer, position in places[frame]:
-            writer.write(picture, position)
-
-    if places:
-        reader.read(sorted(places), write, read_on=read_on)
+    return places

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from av import VideoFrame
 
-from framefeed.backends import PacketChannel, PacketRejectedError
 from framefeed.backends.contexts import KEYFRAME_MARK
+from framefeed.backends.protocol import PacketChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.syntax import DISPOSABLE, ENTRY, HAS_HEADERS, MALFORMED
 from framefeed.errors import DamagedFrameError

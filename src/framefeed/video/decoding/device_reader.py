@@ -4,32 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from framefeed.backends import UnsupportedStreamError
-from framefeed.backends.choice import Device, check_device, device_of
-from framefeed.backends.fallback import warn_of_fallback
-from framefeed.backends.pictures import (
-    Picture,
-    PictureWriter,
-    is_on_device,
-    on_host,
-    write_picture,
-)
+from framefeed.backends import CPU
+from framefeed.backends.choice import check_device, device_of
+from framefeed.backends.fallback import reason_to_fall_back, warn_of_fallback
+from framefeed.backends.pictures import PictureWriter, is_on_device, write_picture
+from framefeed.backends.protocol import Picture, UnsupportedStreamError
 from framefeed.errors import BackendError, DamagedFrameError
 from framefeed.sources import Source
 from framefeed.video.decoding import planner
-from framefeed.video.decoding.clips import Clip
+from framefeed.video.decoding.clips import Clip, places_in
 from framefeed.video.decoding.cursor import Cursor, Sink
-from framefeed.video.decoding.device_channels import check_stream, open_device_channel
 from framefeed.video.decoding.frame_reader import FrameReader
 from framefeed.video.index.tables import VideoIndex
 
 _READ_AHEAD_FRAMES = 64
 _READ_AHEAD_BYTES = 256 << 20
-
-_PictureSink = Callable[[int, Picture], None]
 
 
 class DeviceReader(FrameReader):
@@ -41,10 +33,9 @@ class DeviceReader(FrameReader):
         self._device, self._tensors = device_of(backend), False
         self._results_on: str | None = None  # of the read under way
         self.backend = self._device.backend
-        """The back end that serves the stream."""
         try:
             check_device(self._device)
-            check_stream(self.backend, index.info.spec)
+            self.backend.check_stream(index.info.spec)
         except BackendError as error:
             raise BackendError(f"{source.name}: {error}") from None
         except UnsupportedStreamError as refusal:
@@ -56,63 +47,56 @@ class DeviceReader(FrameReader):
         self._damage_ahead = range(0)
 
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
-        """As `fill_clips`; a clip's `out` may also be a tensor on a device."""
-        places: dict[int, list[tuple[PictureWriter, int]]] = {}
-        results_on = None
-        for clip in clips:
-            writer = PictureWriter(clip.pixels, self.index.info.geometry, clip.out)
-            for position, frame in enumerate(clip.indices):
-                places.setdefault(frame, []).append((writer, position))
-            if is_on_device(clip.out):
-                results_on = str(clip.out.device)
+        """As on the CPU, but a clip's `out` may also be a tensor on a device."""
+        places = places_in(clips, self.index.info.geometry, PictureWriter)
+        devices = (str(clip.out.device) for clip in clips if is_on_device(clip.out))
 
         def write(frame: int, picture: Picture) -> None:
-            write_picture(picture, places[frame])
+            write_picture(self.backend, picture, places[frame])
 
         if places:
-            self._read_pictures(sorted(places), write, read_on, results_on)
+            self._read_pictures(sorted(places), write, read_on, next(devices, None))
 
     def read(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
-        self._read_pictures(frames, lambda at, picture: sink(at, on_host(picture)), read_on, None)
+        def download(frame: int, picture: Picture) -> None:
+            sink(frame, self.backend.download(picture))
+
+        self._read_pictures(frames, download, read_on, None)
 
     def _read_pictures(
-        self, frames: Sequence[int], sink: _PictureSink, read_on: bool, results_on: str | None
+        self, frames: Sequence[int], sink: Sink, read_on: bool, results_on: str | None
     ) -> None:
         if self._pid != os.getpid():
             self._start_afresh()
         with self._lock:
             self._results_on = results_on
             try:
-                if self.backend != "CPU":
-                    self._aim(device_of(self._choice, results_on), results_on)
+                if self.backend is not CPU:
+                    self._choose_device()
                 super().read(frames, sink, read_on=read_on)
             except BackendError as error:
                 raise BackendError(f"{self._source.name}: {error}") from None
 
-    def _aim(self, device: Device, results_on: str | None) -> None:
-        tensors = device.torch_name == results_on
+    def _choose_device(self) -> None:
+        """Follow the results, and drop a decoder that was opened for results elsewhere."""
+        device = device_of(self._choice, self._results_on)
+        tensors = device.torch_name == self._results_on
         if (device, tensors) != (self._device, self._tensors):
             self.close()
             self._device, self._tensors = device, tensors
         check_device(device)
 
     def _read(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
-        if self.backend == "CPU":
+        if self.backend is CPU:
             return super()._read(frames, sink, read_on)
         try:
-            read = self._read_on_gpu if self.backend == "CUDA" else self._read_on_npu
+            read = self._read_holding if self.backend.holds_decoders else self._read_releasing
             return read(frames, sink, read_on)
-        except UnsupportedStreamError as refusal:
-            reason = str(refusal)
-        except DamagedFrameError as damage:
-            if self.backend != "CUDA":
-                raise DamagedFrameError(
-                    f'{damage} If backend="CPU" reads the frame, Ascend has lost it.'
-                ) from None
-            reason = "it loses frames that the CPU decodes"
+        except (UnsupportedStreamError, DamagedFrameError) as error:
+            reason = reason_to_fall_back(self.backend, error)
 
-        # NVDEC's errors do not tell a damaged stream from one beyond the GPU: the CPU judges.
-        backend, self.backend = self.backend, "CPU"
+        # If the CPU fails too, the stream is damaged, and the device goes on serving it.
+        backend, self.backend = self.backend, CPU
         try:
             super()._read(frames, sink, read_on)
         except BaseException:
@@ -127,18 +111,18 @@ class DeviceReader(FrameReader):
         return self._results_on is None and super()._is_large(runs)
 
     def _fall_back(self, reason: str) -> None:
-        backend, self.backend = self.backend, "CPU"
+        backend, self.backend = self.backend, CPU
         self._ahead = {}
         warn_of_fallback(self._source.name, backend, reason)
 
-    def _read_on_gpu(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
+    def _read_holding(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
         runs = planner.plan(self.index, frames)
         read_on = read_on or self._follows(self._previous, runs[0])
         self._decode(planner.join(runs), sink, read_on)
         self._previous = frames[-1]
 
-    def _read_on_npu(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
-        """The device has few channels, so none is held between reads: a loop reads ahead."""
+    def _read_releasing(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
+        """Hold no decoder after the read. A loop over single frames reads ahead instead."""
         previous, self._previous = self._previous, frames[-1]
         first = frames[0]
         walking = len(frames) == 1 and (read_on or first == previous + 1 > 0)
@@ -146,7 +130,7 @@ class DeviceReader(FrameReader):
             self._read_ahead(first)
         if all(frame in self._ahead for frame in frames):
             for frame in frames:
-                sink(frame, self._ahead[frame])  # type: ignore[arg-type]
+                sink(frame, self._ahead[frame])
         else:
             self._decode_at_once(frames, sink)
 
@@ -171,16 +155,11 @@ class DeviceReader(FrameReader):
     def _decode(self, runs: Sequence[planner.Run], sink: Sink, read_on: bool) -> None:
         def unless_corrupt(frame: int, picture: Picture) -> None:
             if not picture.is_corrupt:  # else it has no pixels, and the cursor will raise
-                sink(frame, picture)  # type: ignore[arg-type]
+                sink(frame, picture)
 
         if self._cursor is None:
-            channel = partial(
-                open_device_channel,
-                self._device,
-                self.index.info.spec,
-                tensors=self._tensors,
-                frames=self.index.packet_frames.data,
-            )
+            spec, frames = self.index.info.spec, self.index.packet_frames.data
+            channel = partial(self._device.open_channel, spec, frames, self._results_on)
             self._cursor = Cursor(self._source, self.index, channel)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(super().close)

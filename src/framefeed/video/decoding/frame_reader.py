@@ -8,10 +8,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from framefeed.backends import CpuChannel
+from av import VideoFrame
+
+from framefeed.backends import CPU, Backend, CpuChannel
 from framefeed.errors import DamagedFrameError, VideoError
+from framefeed.pixels import FrameWriter
 from framefeed.sources import Source
 from framefeed.video.decoding import planner
+from framefeed.video.decoding.clips import Clip, places_in
 from framefeed.video.decoding.cursor import Cursor, Sink
 from framefeed.video.decoding.planner import Run
 from framefeed.video.index.building import build_index
@@ -24,7 +28,10 @@ _MAX_THREADS_PER_DECODER = 8
 
 
 class FrameReader:
-    """Reads frames of one indexed stream. Safe across threads and `fork`."""
+    """Reads frames of one indexed stream on the CPU. It is safe across threads and `fork`."""
+
+    backend: Backend = CPU
+    """The back end that serves the stream."""
 
     def __init__(self, source: Source, index: VideoIndex, threads: int) -> None:
         self.index = index
@@ -37,6 +44,17 @@ class FrameReader:
         self._lock = threading.RLock()
         self._cursor: Cursor | None = None
         self._previous = -1  # the last frame of the last request
+
+    def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
+        """Decode every frame that the clips name once, and write it wherever it is wanted."""
+        places = places_in(clips, self.index.info.geometry, FrameWriter)
+
+        def write(frame: int, picture: VideoFrame) -> None:
+            for writer, position in places[frame]:
+                writer.write(picture, position)
+
+        if places:
+            self.read(sorted(places), write, read_on=read_on)
 
     def read(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
         """Pass each of `frames`, sorted and distinct, to `sink`, perhaps from several threads.

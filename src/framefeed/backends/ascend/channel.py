@@ -1,4 +1,4 @@
-"""The accelerators' decoders, made to take a stream's packets as the CPU's does."""
+"""The Ascend decoder, made to take a stream's packets as the CPU's does."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from framefeed.backends import CodecSpec, PacketChannel, UnsupportedStreamError, cuda
 from framefeed.backends.ascend import streams
 from framefeed.backends.ascend.session import RgbPicture, Session
-from framefeed.backends.choice import Device
+from framefeed.backends.protocol import CodecSpec, UnsupportedStreamError
 from framefeed.bitstream import syntax_for
-from framefeed.bitstream.h264 import H264Syntax
 from framefeed.bitstream.nal import NalSyntax
 from framefeed.bitstream.syntax import ENTRY, HAS_HEADERS, IRREGULAR, NO_PICTURE
 
@@ -23,25 +21,6 @@ _DELIMITERS = {
     "h264": re.compile(rb"\0?\0\0\x01\x09.", re.DOTALL),
     "hevc": re.compile(rb"\0?\0\0\x01\x46..", re.DOTALL),
 }
-
-
-def check_stream(backend: str, spec: CodecSpec) -> None:
-    """Raise `UnsupportedStreamError` if the description alone rules the back end out."""
-    (cuda.check_stream if backend == "CUDA" else streams.check_stream)(spec)
-    if spec.codec == "h264":
-        sequence = H264Syntax(spec.extradata)._sequence
-        if sequence is not None and not sequence.chroma_format:  # FFmpeg calls this 4:2:0
-            raise UnsupportedStreamError("it has no chroma")
-
-
-def open_device_channel(
-    device: Device, spec: CodecSpec, *, tensors: bool, frames: Sequence[int]
-) -> PacketChannel:
-    """A channel whose pictures are for `write_picture`. The options are `AscendChannel`'s."""
-    check_stream(device.backend, spec)
-    if device.backend == "CUDA":
-        return cuda.CudaChannel(spec, device.number)
-    return cast(PacketChannel, AscendChannel(spec, device.number, tensors, frames))
 
 
 class AscendChannel:
