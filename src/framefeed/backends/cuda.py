@@ -21,8 +21,8 @@ from framefeed.backends.protocol import (
     PacketRejectedError,
     UnsupportedStreamError,
     forked_error,
-    refuse_monochrome,
 )
+from framefeed.bitstream import syntax_for
 from framefeed.errors import BackendError
 from framefeed.pixels.colour import FULL_RANGE
 from framefeed.pixels.pixel_formats import PlanarFormat, planar_format
@@ -202,7 +202,8 @@ class CudaBackend(Backend):
             or (spec.codec == "mjpeg" and not planar.shift_y)
         ):
             raise UnsupportedStreamError(f"its pixel format is {spec.pixel_format}")
-        refuse_monochrome(spec)
+        if syntax_for(spec.codec, spec.extradata).is_monochrome:  # which FFmpeg calls 4:2:0
+            raise UnsupportedStreamError("it has no chroma")
 
     def download(self, picture: av.VideoFrame) -> av.VideoFrame:
         assert picture.sw_format is not None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from av import VideoFrame
 
-from framefeed.bitstream.h264 import H264Syntax
 from framefeed.errors import BackendError
 from framefeed.pixels.tensors import TensorWriter
 
@@ -45,14 +44,6 @@ def forked_error(backend: str) -> BackendError:
         f"{backend} was started before this process was forked, and does not survive a fork. "
         'Start processes with "spawn", as Loader does, or pass backend="CPU".'
     )
-
-
-def refuse_monochrome(spec: CodecSpec) -> None:
-    """Refuse H.264 without chroma, which FFmpeg describes as if it were 4:2:0."""
-    if spec.codec == "h264":
-        sequence = H264Syntax(spec.extradata)._sequence
-        if sequence is not None and not sequence.chroma_format:
-            raise UnsupportedStreamError("it has no chroma")
 
 
 class PacketChannel(Protocol):

@@ -238,14 +238,12 @@ class VideoDecoder:
     def __getstate__(self) -> tuple[Any, ...]:
         video = self._open_video
         choices = video.chosen_backend, video.chosen_threads
-        return video.source.copy(), video.source.revision, video.index, *choices
+        return video.source.copy(), video.source.version, video.index, *choices
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        source, revision, index, backend, threads = state
+        source, version, index, backend, threads = state
         options = {"stream_index": index.info.stream_index, "backend": backend, "threads": threads}
-        self._attach(
-            IndexedVideo(source, index if source.revision == revision else None, **options)
-        )
+        self._attach(IndexedVideo(source, index if source.version == version else None, **options))
 
     def _repr_png_(self) -> bytes | None:
         return None if self._closed else notebook_png(self)

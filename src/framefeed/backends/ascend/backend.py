@@ -11,7 +11,8 @@ from framefeed.backends.ascend.channel import AscendChannel
 from framefeed.backends.ascend.runtime import runtime_for
 from framefeed.backends.ascend.session import RgbPicture
 from framefeed.backends.pictures import is_on_device
-from framefeed.backends.protocol import Backend, CodecSpec, refuse_monochrome
+from framefeed.backends.protocol import Backend, CodecSpec, UnsupportedStreamError
+from framefeed.bitstream import syntax_for
 from framefeed.pixels.pixel_formats import PlanarFormat
 from framefeed.pixels.tensors import Planes, TensorWriter
 
@@ -25,7 +26,8 @@ class AscendBackend(Backend):
 
     def check_stream(self, spec: CodecSpec) -> None:
         streams.check_stream(spec)
-        refuse_monochrome(spec)
+        if syntax_for(spec.codec, spec.extradata).is_monochrome:  # which FFmpeg calls 4:2:0
+            raise UnsupportedStreamError("it has no chroma")
 
     def open_channel(
         self, spec: CodecSpec, number: int, *, tensors: bool, frames: Sequence[int]

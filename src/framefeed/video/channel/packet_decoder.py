@@ -11,7 +11,6 @@ from framefeed.backends.choice import Device
 from framefeed.backends.protocol import CodecSpec, PacketChannel, PacketRejectedError, Picture
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.continuity import Continuity, Link
-from framefeed.bitstream.h264 import H264Syntax
 from framefeed.bitstream.nal import START_CODE, NalSyntax
 from framefeed.bitstream.syntax import (
     DISPOSABLE,
@@ -85,7 +84,7 @@ class PacketParser:
                 return Packet(data, keep, MALFORMED, "is not an Annex B access unit")
             self._held = data if traits & HAS_HEADERS else b""
             return None
-        fields = 2 if isinstance(syntax, H264Syntax) and syntax._has_fields else 1
+        fields = 2 if syntax.has_fields else 1
         first_slices = list(filter(self._starts_picture, units))
         if len(first_slices) > fields:
             return Packet(data, keep, traits, "holds several pictures, not one access unit")
