@@ -17,6 +17,7 @@ from framefeed.annotations.kinds import (
     PolyLine,
 )
 from framefeed.annotations.placement import Placement
+from framefeed.annotations.timeline import Timeline
 
 __all__ = [
     "Annotation",
@@ -33,6 +34,7 @@ __all__ = [
     "Points",
     "PolyLine",
     "Polygon",
+    "Timeline",
     "from_json",
     "to_json",
 ]

@@ -15,7 +15,7 @@ def check_picture(sample: Any, name: str, geometry: Geometry) -> None:
     if not any(isinstance(each, Shape | Mask) for each in own):
         return
     height, width = size = geometry.height, geometry.width
-    stated = getattr(getattr(sample, "media", None), "size", None) or size
+    stated = sample.stated_size or size
     sizes = {stated, *(each.size for each in own if isinstance(each, Mask))}
     if geometry.rotation % 180 and height != width and (width, height) in sizes:
         raise DatasetError(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
+from framefeed._support.arguments import whole
+from framefeed.annotations import Timeline
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
@@ -15,11 +18,22 @@ from framefeed.video.indexed_video import IndexedVideo
 
 FrameRange: TypeAlias = tuple[int, int | None]
 
+NO_FRAME = -1
+_ARGUMENTS = {"video", "key", "label", "fields", "annotations", "frame_range", "anchor"}
+_REPLACEABLE = sorted({*_ARGUMENTS, "subset", "frame_step"})
+
+
+class IndexTables(Protocol):
+    """The packet tables that a saved index holds."""
+
+    def find(self, source: Source) -> VideoIndex | None:
+        """The saved index of a video, if it describes the bytes that are there now."""
+
 
 class Sample:
     """A video, or several cameras' videos, and what is known about it.
 
-    Any sequence of samples is a dataset.
+    Making a sample opens nothing. Any sequence of samples is a dataset.
 
     Args:
         video: Any source that `VideoDecoder` takes, or a dict of names to sources.
@@ -31,6 +45,11 @@ class Sample:
             end. For named videos it may be a dict by name.
         anchor: The frame, counted in the whole video, around which `Window` reads. For named
             videos it may be a dict by name.
+
+    Example:
+        >>> sample = Sample("cat.mp4", label=0, frame_range=(0, 50))
+        >>> with sample.open() as video:
+        ...     first = video[0]
     """
 
     subset: str | None = None
@@ -39,8 +58,17 @@ class Sample:
     frame_step: int = 1
     """Samplers see only every so many frames of `frame_range`."""
 
-    timeline: Any = None
+    timeline: Timeline | None = None
     """The annotations of its video's other frames, if it stands for one annotated frame."""
+
+    annotated_frame: int | None = None
+    """The frame of the timeline that `annotations` are of. None is `anchor`; -1 is no frame."""
+
+    stated_size: tuple[int, int] | None = None
+    """The height and width of the picture that the shapes were drawn on, if the format says."""
+
+    index_tables: IndexTables | None = None
+    """The packet tables of its dataset's saved index."""
 
     def __init__(
         self,
@@ -60,11 +88,89 @@ class Sample:
         self.annotations = annotations
         self.anchor = anchor
         self.frame_range: FrameRange | dict[str, FrameRange] | None = None
+        self._place_in_video(frame_range)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some values changed, which keeps all else.
+
+        The copy has the same class, saved index, encryption and per-frame annotations, and any
+        attributes of your own. You can change the constructor's arguments, `subset` and
+        `frame_step`.
+
+        A sample that stands for one annotated frame, as Datumaro's do, moves as a whole. With a
+        new `anchor` or a new one-frame `frame_range`, the other follows, and `annotations` become
+        those stored for that frame. New `annotations` apply to the sample's own frame only. A new
+        `video` is taken to show the same pictures, unless new `annotations` come with it; then
+        the annotations of the other frames are dropped.
+
+        Raises:
+            OptionError: A name is unknown, or the constructor would refuse a value.
+
+        Example:
+            >>> start = dataset[0].replace(label=1, frame_range=(0, 25))
+        """
+        if unknown := [name for name in changes if name not in _REPLACEABLE]:
+            raise OptionTypeError(
+                f"{self!r}: {unknown[0]!r} cannot be replaced. Choose from {_REPLACEABLE}."
+            )
+        if "frame_step" in changes:
+            changes["frame_step"] = whole("frame_step", changes["frame_step"])
+        if changes.get("fields", ()) is None:
+            changes["fields"] = {}
+        new = copy.copy(self)
+        for name, value in changes.items():
+            setattr(new, name, value)
+        if changes.keys() & {"video", "frame_range", "anchor"}:
+            new._place_in_video(new.frame_range)
+        if changes.keys() >= {"video", "annotations"}:
+            new.stated_size, new.timeline = None, None if self.timeline is None else {}
+        if self.timeline is not None and changes.keys() & {"frame_range", "anchor", "annotations"}:
+            new._follow_frame(self, changes)
+        return new
+
+    def _follow_frame(self, old: Sample, changes: Mapping[str, Any]) -> None:
+        """Keep the anchor, range and annotations of a changed frame sample on one frame."""
+        if isinstance(self.anchor, Mapping) or isinstance(self.frame_range, Mapping):
+            raise OptionError(f"{self!r} is one annotated frame. Give it one anchor and one range.")
+        frame = None if self.anchor is None else whole("anchor", self.anchor, 0)
+        start, stop = self.frame_range or (0, None)
+        if stop == start + 1 and frame != start:
+            if frame is None or "anchor" not in changes:
+                frame, self.anchor = start, None if frame is None else start
+            elif "frame_range" not in changes:
+                self.frame_range = frame, frame + 1
+            else:
+                raise OptionError(
+                    f"{self!r}: anchor={frame} is not the one frame of frame_range="
+                    f"{self.frame_range}. Give only one of them."
+                )
+        self.annotated_frame = old.own_frame
+        if frame is not None and "annotations" in changes:
+            self.annotated_frame = frame
+        elif frame is not None and frame != old.own_frame:
+            found = old.annotations_at(frame)
+            self.annotations = list(found or ())
+            self.annotated_frame = NO_FRAME if found is None else frame
+
+    @property
+    def own_frame(self) -> Any:
+        """The frame of the timeline that `annotations` are of."""
+        return self.anchor if self.annotated_frame is None else self.annotated_frame
+
+    def annotations_at(self, frame: int) -> Sequence[Any] | None:
+        """The annotations on a frame of the whole video, or None if that frame has no record."""
+        if self.timeline is None or frame == self.own_frame:
+            return self.annotations
+        return self.timeline.get(frame)
+
+    def _place_in_video(self, frame_range: Any) -> None:
+        """Check the videos' names against those in the anchor and range, and set the range."""
+        video = self.video
         if isinstance(video, Mapping) and not video:
             raise OptionError(f"{self!r}: the dict of videos is empty. Name at least one.")
         if isinstance(video, Mapping) and not all(isinstance(name, str) for name in video):
             raise OptionTypeError(f"{self!r}: the names of videos must be text. Use str() on them.")
-        for option, given in (("frame_range", frame_range), ("anchor", anchor)):
+        for option, given in (("frame_range", frame_range), ("anchor", self.anchor)):
             if isinstance(given, Mapping) and (unknown := set(given) - set(self.video_names)):
                 raise OptionError(
                     f"{self!r}: {option} names {sorted(unknown)}, which are not among its videos."
@@ -77,7 +183,11 @@ class Sample:
     def open(
         self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
     ) -> VideoDecoder:
-        """A decoder of the whole video. `name` chooses among several."""
+        """A decoder of the whole video, whatever `frame_range` is, for the caller to close.
+
+        It uses the saved index, if there is one. `name` chooses among several videos. `backend`
+        and `threads` are those of `VideoDecoder`.
+        """
         return decoder_of(self.open_indexed(name, backend=backend, threads=threads))
 
     def open_indexed(
@@ -96,6 +206,11 @@ class Sample:
         return any(isinstance(video, Source) and video.encrypted for video in videos)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether its video, key, label, fields, frame range and anchor are all that it holds."""
+        return type(self) is Sample and vars(self).keys() == _ARGUMENTS and not self.annotations
+
+    @property
     def video_names(self) -> list[str | None]:
         """The names of the videos; `[None]` for a single one without a name."""
         return list(self.video) if isinstance(self.video, Mapping) else [None]
@@ -111,8 +226,8 @@ class Sample:
         return as_source(self.video[str(name)] if isinstance(self.video, Mapping) else self.video)
 
     def saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
-        """A stored index that is known to describe `source` as it is now. Subclasses have them."""
-        return None
+        """A stored index that is known to describe `source` as it is now, if there is one."""
+        return None if self.index_tables is None else self.index_tables.find(source)
 
     def _checked(self, span: Any) -> FrameRange:
         try:

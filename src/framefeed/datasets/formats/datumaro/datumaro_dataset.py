@@ -6,13 +6,14 @@ import contextlib
 import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.annotations import Annotation, Label, Placement
+from framefeed.annotations import Annotation, Label, Placement, Timeline
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
@@ -76,25 +77,27 @@ class DatumaroSample(Sample):
 
     A video frame has the whole video as `video`, its index as `anchor`, and that one frame as
     `frame_range`. `label` is that of the item's only `Label` annotation, or else None.
+    `media` is what the file says, and does not follow a change to the sample.
     """
-
-    frame_step = 1
 
     def __init__(self, item: Item, dataset: DatumaroDataset, part: _Part, position: int) -> None:
         self.key, self.subset, self.media, self.fields, self.annotations = item
-        self._dataset, self._part, self._position = dataset, part, position
+        self.dataset, self._part, self._position = dataset, part, position
+        self.index_tables = dataset.index_tables
         labels = [each.label for each in item.annotations if type(each) is Label]
         self.label = labels[0] if len(labels) == 1 else None
         self.frame_range = self.anchor = None
         media = item.media
         if isinstance(media, VideoFrame):
             self.frame_range, self.anchor = (media.index, media.index + 1), media.index
+            self.annotated_frame = media.index
         elif isinstance(media, Image):
             self.frame_range, self.anchor = (0, 1), 0
+            self.annotated_frame, self.stated_size = 0, media.size
         elif isinstance(media, Video):
             stop = None if media.end_frame is None else media.end_frame + 1
             self.frame_range, self.frame_step = (media.start_frame, stop), media.step
-        self._place = self.frame_range, self.anchor
+        self._place = self.frame_range, self.anchor, self.frame_step
 
     @property
     def id(self) -> str | None:
@@ -106,7 +109,7 @@ class DatumaroSample(Sample):
 
     @property
     def encrypted(self) -> bool:
-        return self._dataset.encrypted
+        return self.dataset.encrypted
 
     @cached_property
     def video(self) -> Any:  # type: ignore[override]
@@ -117,11 +120,11 @@ class DatumaroSample(Sample):
         return self._own_video
 
     @property
-    def _is_redirected(self) -> bool:
+    def is_redirected(self) -> bool:
         """Whether the caller has named other pictures than `media` does."""
         found = vars(self)
         other_video = found.get("video") is not found.get("_own_video")
-        return other_video or (self.frame_range, self.anchor) != self._place
+        return other_video or (self.frame_range, self.anchor, self.frame_step) != self._place
 
     @cached_property
     def _own_video(self) -> Any:
@@ -139,12 +142,12 @@ class DatumaroSample(Sample):
             return super().open(name, backend=backend, threads=threads)
         source = self.open_source(name)
         saved_index = partial(self.saved_index, name, source)
-        return self._dataset._last_reader.open(source, saved_index, backend, threads)
+        return self.dataset._last_reader.open(source, saved_index, backend, threads)
 
-    @property
-    def timeline(self) -> _Timeline | dict[int, Any] | None:
+    @cached_property
+    def timeline(self) -> Timeline | None:  # type: ignore[override]
         if isinstance(self.media, VideoFrame):
-            return _Timeline(self._part, self._part.file.table.videos[self._position])
+            return _SubsetTimeline(self._part, self._part.file.table.videos[self._position])
         return {} if isinstance(self.media, Image) else None
 
     def open_source(self, name: str | None) -> Source:
@@ -156,8 +159,8 @@ class DatumaroSample(Sample):
         return super().open_source(name)
 
     def saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
-        find = self._dataset.saved_index
-        return None if find is None else find(source)
+        find = self.dataset.saved_index
+        return super().saved_index(name, source) if find is None else find(source)
 
 
 class _Part:
@@ -198,15 +201,16 @@ class _Part:
         return self._turns[media.path]
 
 
-class _Timeline:
+@dataclass(frozen=True)
+class _SubsetTimeline:
     """The annotations of the frames of one video, within one subset."""
 
-    def __init__(self, part: _Part, video: int) -> None:
-        self._part, self._video = part, video
+    part: _Part
+    video: int
 
     def get(self, frame: int) -> list[Annotation] | None:
         """None if no item stands for the frame."""
-        part, key = self._part, self._video << 32 | frame
+        part, key = self.part, self.video << 32 | frame
         keys, order = part.by_frame
         first, stop = keys.searchsorted([key, key + 1])
         items = [part.upright(part.file.item(at)) for at in order[first:stop].tolist()]

@@ -14,9 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from framefeed.annotations import kinds
 from framefeed.annotations.json_form import plain
-from framefeed.datasets.dataset import warn
+from framefeed.datasets.dataset import Description, describe, warn
 from framefeed.datasets.formats.datumaro import model, releases
 from framefeed.datasets.formats.datumaro.binary.datum_writing import BinaryWriter
+from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroSample
 from framefeed.datasets.formats.datumaro.errors import MALFORMED
 from framefeed.datasets.formats.datumaro.json_writing import JsonWriter
 from framefeed.datasets.formats.datumaro.keys import Key, KeyLike, as_key
@@ -107,10 +108,11 @@ def write(
     infos: Any = None,
 ) -> WriteReport:
     """The samples under the name None keep their own subsets. `dataset` supplies defaults."""
-    if isinstance(dataset, list | tuple) and dataset:
-        dataset = getattr(dataset[0], "_dataset", None)
+    if isinstance(dataset, list | tuple) and dataset and isinstance(dataset[0], DatumaroSample):
+        dataset = dataset[0].dataset
+    described = describe(dataset)
     try:
-        header = _header(dataset, categories, infos)
+        header = _header(described, categories, infos)
     except MALFORMED as error:
         raise OptionError(
             f"{target.path}: the categories or infos are not valid: {error}."
@@ -118,7 +120,7 @@ def write(
     with _appearing(target.path) as folder, ExitStack() as files:
         job = _Job(target, folder, files, model.class_names(header.categories))
         for name, samples in groups.items():
-            for subset in getattr(dataset, "subsets", ()) if name is None else [name]:
+            for subset in described.details.get("subsets", ()) if name is None else [name]:
                 job.declare(subset)
             for sample in samples:
                 job.add(sample, name)
@@ -130,9 +132,9 @@ def write(
     )
 
 
-def _header(dataset: Any, categories: Any, infos: Any) -> model.Header:
+def _header(dataset: Description, categories: Any, infos: Any) -> model.Header:
     if categories is None:
-        categories = getattr(dataset, "categories", None) or getattr(dataset, "classes", None) or {}
+        categories = dataset.details.get("categories") or dataset.classes or {}
     if isinstance(categories, str):
         raise ValueError("the names of the labels must be in a list")
     if not isinstance(categories, Mapping):
@@ -141,8 +143,8 @@ def _header(dataset: Any, categories: Any, infos: Any) -> model.Header:
     names = model.class_names(categories)
     if len(set(names) - {""}) != len(names):
         raise ValueError("the names of the labels must differ, and not be empty")
-    infos = plain(dict(getattr(dataset, "infos", {}) if infos is None else infos))
-    media_type = model.MEDIA_NUMBERS.get(getattr(dataset, "media_type", ""), model.NO_MEDIA)
+    infos = plain(dict(dataset.details.get("infos", {}) if infos is None else infos))
+    media_type = model.MEDIA_NUMBERS.get(dataset.details.get("media_type", ""), model.NO_MEDIA)
     return model.Header(infos, categories, media_type)
 
 
@@ -191,7 +193,7 @@ class _Job:
     def add(self, sample: Sample, name: str | None) -> None:
         if not isinstance(sample, Sample):
             raise OptionTypeError(f"{sample!r:.80} is not a Sample. Wrap each video in one.")
-        name = name or getattr(sample, "subset", None) or _DEFAULT_SUBSET
+        name = name or sample.subset or _DEFAULT_SUBSET
         subset = self.declare(name)
         item_id = str(len(subset.ids) if sample.key is None else sample.key).replace("\\", "/")
         try:
@@ -211,7 +213,7 @@ class _Job:
         if releases.confined_id(item_id) != item_id:
             self._refused_id = item_id
         self._kinds.add(model.MEDIA_NUMBERS["none" if media is None else media.kind])
-        self._decrypts |= self._target.key is None and getattr(sample, "encrypted", False)
+        self._decrypts |= self._target.key is None and sample.encrypted
 
     def _annotations(self, sample: Sample) -> list[kinds.Annotation]:
         annotations, label, release = list(sample.annotations), sample.label, self._target.release

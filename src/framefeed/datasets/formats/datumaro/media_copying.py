@@ -42,7 +42,7 @@ class MediaCopier:
 
     def copy(self, sample: Sample, item_id: str, subset: str) -> Media | None:
         """The sample's media, with paths as the new dataset stores them."""
-        if isinstance(sample, DatumaroSample) and not sample._is_redirected:
+        if isinstance(sample, DatumaroSample) and not sample.is_redirected:
             return None if sample.media is None else self._copy_media(sample.media, item_id, subset)
         if isinstance(sample.video, Mapping):
             raise OptionError("an item has one video; make a sample of each")
@@ -160,4 +160,4 @@ def _media_of(sample: Any, extension: str) -> Media:
             raise OptionError(f"anchor={sample.anchor} must count from the start of the video")
         return VideoFrame(None, operator.index(sample.anchor))
     start, stop = sample.frame_range or (0, None)
-    return Video(None, getattr(sample, "frame_step", 1), start, None if stop is None else stop - 1)
+    return Video(None, sample.frame_step, start, None if stop is None else stop - 1)

@@ -34,12 +34,14 @@ def annotation_entries(
     entries: dict[str, Any] = {}
     if (form := _annotations_form(sample, placements)) != []:
         entries["annotations"] = form
-    if (subset := getattr(sample, "subset", None)) is not None:
-        entries["subset"] = subset
-    if (step := getattr(sample, "frame_step", 1)) != 1:
-        entries["frame_step"] = step
-    if getattr(sample, "timeline", None) is not None:
+    if sample.subset is not None:
+        entries["subset"] = sample.subset
+    if sample.frame_step != 1:
+        entries["frame_step"] = sample.frame_step
+    if sample.timeline is not None:
         entries["timeline"] = True
+        if sample.own_frame != sample.anchor:
+            entries["annotated_frame"] = sample.own_frame
     return entries
 
 
@@ -62,6 +64,7 @@ def with_annotations(sample: S) -> S:
     if note.get("timeline"):
         member = getattr(sample.fields, "members", {}).get(TIMELINE_FIELD)
         restored["timeline"] = {} if member is None else _Timeline(member)
+        restored["annotated_frame"] = note.get("annotated_frame", sample.anchor)
     vars(sample).update({name: value for name, value in restored.items() if value is not None})
     return sample
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from framefeed._support.mapping import ordered_map
-from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE
 from framefeed.datasets.formats.pack.packed_annotations import with_annotations
 from framefeed.datasets.formats.shards.fields import MemberFields
@@ -24,6 +24,8 @@ from framefeed.sources.member import MemberSource
 
 class ShardDataset(Dataset):
     """The samples of some shards, in order. `threads` shards are scanned at a time."""
+
+    reads_to_make_samples = True
 
     def __init__(self, locations: Sequence[str], name: str, threads: int = 1) -> None:
         self.name = name
@@ -97,11 +99,10 @@ class ShardDataset(Dataset):
         return len(self._keys)
 
     def _sample(self, position: int) -> Sample:
-        key, members, label, in_pack = self._entry(position)
+        key, members, label, in_pack = self.archive_entry(position)
         return shard_sample(key, members, label, in_pack=in_pack)
 
-    def _entry(self, position: int) -> tuple[str, dict[str, MemberSource], Any, bool]:
-        """The arguments of `shard_sample`, found without reading."""
+    def archive_entry(self, position: int) -> ArchiveEntry:
         shard = self._shards[bisect_right(self._shard_ends, position)]
         key = self._keys[position]
         members: dict[str, MemberSource] = {}
@@ -113,7 +114,9 @@ class ShardDataset(Dataset):
                 shard.source.copy(), offset, self._sizes[at], name, located_in=shard.fingerprint
             )
         label = self._labels[self._label_numbers[position]]
-        return key, members, label, shard.note is not None
+        return ArchiveEntry(key, members, label, shard.note is not None)
+
+    _entry = archive_entry
 
 
 def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack: bool) -> Sample:
