@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.loading.reading.index_cache import IndexCache
 from framefeed.video import indexed_video
+from framefeed.video.cache import IndexCache
 from framefeed.video.decoder import video_of
 from tests.loading.helpers import Logged, contents, epochs, eventually, one, shown
 from tests.support import barcode_video, write_video

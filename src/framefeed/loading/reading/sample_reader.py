@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,16 +23,14 @@ from framefeed.limits import RESULT_BYTES
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.clip_annotations import frames_on_offer, output_annotations
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
-from framefeed.loading.reading.index_cache import IndexCache
 from framefeed.loading.samplers import SamplerLike, Span, as_sampler
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
+from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
-from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
 INDEX_CACHE_BYTES = 256 << 20
-_SMALL_INDEX_BYTES = 256 << 10
 
 Name: TypeAlias = str | None  # of a sample's video; None for a single one
 Arrays: TypeAlias = dict[Name, NDArray[Any]]
@@ -66,21 +65,7 @@ class Item:
     audio_lengths: Arrays = field(default_factory=dict)
 
 
-class _Identity(NamedTuple):
-    """Equal for sources of the same bytes."""
-
-    name: str
-    revision: str | None
-    address: int | None  # without a revision, only the very same object is the same
-
-
-class _Opened(NamedTuple):
-    video: IndexedVideo
-    given: object  # held, so that it keeps its address
-    at_hand: VideoIndex | None  # a saved index, if loading it again is cheaper than keeping it
-
-
-_Videos: TypeAlias = dict[_Identity, _Opened]
+_Videos: TypeAlias = dict[Hashable, BorrowedVideo]  # by identity and version
 
 
 class _Part(NamedTuple):
@@ -114,8 +99,7 @@ class SampleReader:
         self._pipeline = Pipeline.of(transform)
         self._pixels = _common_pixels(self._pipeline, layout=layout, color=color, dtype=dtype)
         self._audio = audio_options(audio)
-        self._indexes = IndexCache(whole("index_cache_bytes", index_cache_bytes, 0))
-        self._paused: _Videos = {}
+        self._cache = VideoCache(whole("index_cache_bytes", index_cache_bytes, 0))
         self.backend = backend_name(backend)
         self.seconds: dict[str, float] = defaultdict(float)
         """The time spent in each stage, for the caller to collect."""
@@ -143,8 +127,8 @@ class SampleReader:
                     results[number], parts[number] = self._plan(request, videos)
                 except Exception as error:
                     results[number] = error
-            for video, _, _ in videos.values():
-                results |= self._decode(video, parts)
+            for borrowed in videos.values():
+                results |= self._decode(borrowed.video, parts)
             for number, result in results.items():
                 if isinstance(result, Item):
                     try:
@@ -152,30 +136,12 @@ class SampleReader:
                     except Exception as error:
                         results[number] = error
         finally:
-            for key, (video, _, at_hand) in videos.items():
-                # Only now, as decoding may correct an index.
-                if key.revision is not None and video.index is not at_hand:
-                    self._indexes.put(key, video.index)
-            self._pause(videos, requests[-1].sample, parts.get(len(requests) - 1, ()))
+            # If the last sample is only part of a video, the next may go on from there.
+            last, own = requests[-1].sample, parts.get(len(requests) - 1, ())
+            is_part = own and (last.anchor is not None or last.frame_range is not None)
+            self._cache.give_back(videos.values(), [part.video for part in own] if is_part else ())
         self._lap("open")
         return list(results.values())
-
-    def _pause(self, videos: _Videos, last: Sample, parts: Sequence[_Part]) -> None:
-        """Close the videos, but for those in which the next sample may go on from the `last`."""
-        is_part = parts and (last.anchor is not None or last.frame_range is not None)
-        wanted = [part.video for part in parts] if is_part and self.backend == "CPU" else []
-        for opened in self._paused.values():
-            opened.video.close()
-        self._paused = {}
-        for key, opened in videos.items():
-            if key.revision is not None and opened.video in wanted:
-                opened.video.pause()
-                self._paused[key] = opened
-            else:
-                opened.video.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_paused": {}}
 
     def _lap(self, stage: str) -> None:
         before, self._mark = self._mark, perf_counter()
@@ -185,23 +151,12 @@ class SampleReader:
         source = sample.open_source(name)
         self.announce(source.name)
         try:
-            revision, given = source.revision, _by_name(sample.video, name)
-            key = _Identity(source.name, revision, id(given) if revision is None else None)
-            if key in self._paused:
-                videos[key] = self._paused.pop(key)
+            key = source.identity, source.version
             if key in videos:
                 source.close()
             else:
-                index, at_hand = self._indexes.get(key), None
-                if index is None:
-                    index = sample.saved_index(name, source)
-                    if index is not None and index.nbytes <= _SMALL_INDEX_BYTES:
-                        at_hand = index
-                video = IndexedVideo(source, index, backend=self.backend, threads=1)
-                videos[key] = _Opened(video, given, at_hand)
-        except BaseException:
-            source.close()
-            raise
+                saved_index = partial(sample.saved_index, name)
+                videos[key] = self._cache.borrow(source, saved_index, self.backend, threads=1)
         finally:
             self._lap("open")
         return videos[key].video

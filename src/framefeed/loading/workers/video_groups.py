@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 from framefeed.datasets import Sample
 from framefeed.loading.order.steps import Draw
-from framefeed.sources import Source
+from framefeed.sources import identity_of
 
 _REMEMBERED = 4096
 
@@ -19,16 +17,8 @@ def video_key(sample: Sample, *, portable: bool = False) -> Hashable:
     A `portable` key means the same in another process, and is None if there can be none.
     """
     videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
-    names = [_name(video) for video in videos]
-    if None in names:
-        return None if portable else frozenset(map(id, videos))
-    return frozenset(names)
-
-
-def _name(video: Any) -> str | None:
-    if isinstance(video, Source):
-        return video.name
-    return os.fspath(video) if isinstance(video, str | os.PathLike) else None
+    key = frozenset(map(identity_of, videos))
+    return None if portable and not all(isinstance(each, str) for each in key) else key
 
 
 class Grouper:
