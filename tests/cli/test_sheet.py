@@ -237,7 +237,7 @@ def test_an_encrypted_dataset_is_drawn_only_when_asked(video_path, out, monkeypa
     sample = ff.Sample(video_path)
     monkeypatch.setattr(ff.Sample, "encrypted", True)
 
-    with pytest.raises(ff.OptionError, match="--decrypt"):
+    with pytest.raises(ff.OptionError, match="pass decrypt=True"):
         ff.sheet([sample], out)
     assert not out.exists()
     ff.sheet([sample], out, frames=2, decrypt=True)

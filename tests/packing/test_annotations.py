@@ -137,7 +137,7 @@ def test_an_encrypted_dataset_needs_the_flag(tmp_path):
     dataset = ff.open_dataset(root, encryption_key=key)
 
     for source in (dataset, list(dataset)):
-        with pytest.raises(ff.OptionError, match="--decrypt"):
+        with pytest.raises(ff.OptionError, match="pass decrypt=True"):
             ff.pack(source, out)
         assert not out.exists()
     ff.pack(root, out, encryption_key=key, decrypt=True, workers=1)

@@ -215,7 +215,7 @@ def test_another_pack_is_replaced_only_on_request(source, out, tmp_path, change)
         extra = {"label": 1} if change == "label" else {"fields": {"txt": "new"}}
         samples[7] = ff.Sample(samples[7].video, key="7", **extra)
 
-    with pytest.raises(ff.PackError, match="--overwrite"):
+    with pytest.raises(ff.PackError, match="pass overwrite=True"):
         ff.pack(samples, out, **options)
     assert contents(out) == before
 
@@ -232,7 +232,7 @@ def test_another_file_of_the_same_size_and_time_is_another_source(source, out):
         os.utime(path, (0, 0))
     ff.pack([ff.Sample(twins[0])], out, workers=0)
 
-    with pytest.raises(ff.PackError, match="--overwrite"):
+    with pytest.raises(ff.PackError, match="pass overwrite=True"):
         ff.pack([ff.Sample(twins[1])], out, workers=0)
 
 

@@ -9,11 +9,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from framefeed.cli import commands
+from framefeed.cli.flags import use_flags, with_flags
 from framefeed.cli.output import printable
 from framefeed.cli.ray_option import complete_ray_option
 from framefeed.errors import FramefeedError
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (FramefeedError, OSError) as error:
         with contextlib.suppress(OSError):
             sys.stdout.flush()  # or a log of both streams would have the message first
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print(printable(f"error: {with_flags(str(error))}"), file=sys.stderr)
         sys.exit(1)
 
 
@@ -51,7 +52,7 @@ def build_app() -> typer.Typer:
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
-    print(printable(f"warning: {message}"), file=sys.stderr)
+    print(printable(f"warning: {with_flags(str(message))}"), file=sys.stderr)
 
 
 def _show_version(wanted: bool) -> None:
@@ -61,9 +62,13 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
+    context: typer.Context,
     _: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Videos in, exact training batches out."""
+    group: Any = context.command
+    parameters = group.commands[context.invoked_subcommand].params
+    use_flags(flag for each in parameters for flag in each.opts if flag.startswith("--"))

@@ -7,30 +7,36 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from framefeed.cli.flags import with_flags
 from framefeed.tools.progress import Progress, no_progress
 
 _REDRAW_SECONDS = 0.1
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
-
-
-def print_json(report: Any) -> None:
-    """Print a report made of dataclasses, mappings, lists, paths and NumPy values."""
-    print(json.dumps(report, indent=2, default=_plain))
+_MESSAGE_ROWS = ("note", "warning", "unreadable", "left out", "skipped")
 
 
-def print_rows(rows: Iterable[tuple[str, object]]) -> None:
-    """Print names and values as two columns."""
+def print_report(report: Any, rows: Iterable[tuple[str, object]], *, as_json: bool) -> None:
+    """Print a report as JSON, or else its rows as two columns, of names and of values."""
+    if as_json:
+        print(json.dumps(report, indent=2, default=_plain))
+        return
     rows = list(rows)
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:
-        print(printable(f"{name:<{width}}  {value}"))
+        text = with_flags(str(value)) if name in _MESSAGE_ROWS else value
+        print(printable(f"{name:<{width}}  {text}"))
+
+
+def first_rows(
+    name: str, messages: Sequence[str], most: int = 20, rest: str = "--json lists"
+) -> Iterator[tuple[str, str]]:
+    """A row for each of the first messages, and one that counts the others."""
+    yield from ((name, message) for message in messages[:most])
+    if len(messages) > most:
+        yield name, f"and {len(messages) - most:,} more, which {rest}"
 
 
 def printable(text: str) -> str:

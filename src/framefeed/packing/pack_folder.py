@@ -104,7 +104,7 @@ class PackFolder:
             if not overwrite:
                 raise PackError(
                     f"{self.path}: it holds a pack {reason}. Name another folder, or pass "
-                    "--overwrite (overwrite=True in Python) to replace what differs."
+                    "overwrite=True to replace what differs."
                 )
             self._mark_unfinished()
             for record in outdated:

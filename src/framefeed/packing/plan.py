@@ -91,7 +91,7 @@ def _check_encryption(subject: Any, decrypt: bool) -> None:
     if getattr(subject, "encrypted", False) and not decrypt:
         raise OptionError(
             f"{getattr(subject, 'name', None) or repr(subject)}: this is encrypted, and a pack is "
-            "not. To write it in the clear, pass --decrypt (decrypt=True in Python)."
+            "not. To write it in the clear, pass decrypt=True."
         )
 
 

@@ -58,7 +58,7 @@ def convert(
         if getattr(source, "encrypted", False) and not (key or decrypt or encryption_key):
             raise OptionError(
                 f"{source.name}: this is encrypted, and the copy would not be. Give the copy a key "
-                "with --out-key-file, or pass --decrypt (out_key_file= or decrypt=True in Python)."
+                "with out_key_file=, or pass decrypt=True."
             )
     elif subset or root or encryption_key or coordinates != "upright":
         raise OptionError(

@@ -72,8 +72,8 @@ def index(
     request = Request.of(source, root, subset)
     if beside and is_url(request.folder):
         raise OptionError(
-            f"{request.name}: nothing is written to a URL. Index a local copy with beside, and "
-            "upload the index with it; or leave beside out."
+            f"{request.name}: nothing is written to a URL. Keep the index in your cache, or "
+            "index a local copy with beside=True and upload both."
         )
     progress("Listing", 0, None)
     found = list(find_indexes(request, []))
@@ -101,7 +101,9 @@ def index(
         except FramefeedError:
             raise
         except OSError as error:
-            way_out = "Leave beside out" if beside else "Set FRAMEFEED_CACHE_DIR to another folder"
+            way_out = "Set FRAMEFEED_CACHE_DIR to another folder"
+            if beside:
+                way_out = "Your cache is used instead unless you pass beside=True"
             raise SourceError(f"{path}: cannot be written: {error.strerror}. {way_out}.") from error
     if beside:
         with suppress(OSError):

@@ -133,8 +133,8 @@ def _settings(transcode: bool, short_side: int | None, crf: float | None) -> Set
     if not transcode:
         if short_side is not None or crf is not None:
             raise OptionError(
-                "A short side or a quality needs --transcode (transcode=True in Python); without "
-                "it the videos are copied unchanged."
+                "A short side or a quality has no effect on videos that are copied unchanged. "
+                "Pass transcode=True as well."
             )
         return Settings(False, None, None)
     if crf is not None and not (isinstance(crf, numbers.Real) and 1 <= float(crf) <= 51):

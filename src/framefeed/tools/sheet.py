@@ -108,7 +108,7 @@ def sheet(
         if is_encrypted(dataset) and not decrypt:
             raise OptionError(
                 f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "
-                "is intended, pass --decrypt, or decrypt=True."
+                "is intended, pass decrypt=True."
             )
         if _is_bare_video(dataset):
             with dataset[0].open() as video:

@@ -10,14 +10,8 @@ import typer
 
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
 from framefeed._support.arguments import whole
-from framefeed.cli.dataset_options import (
-    CoordinatesOption,
-    DatasetArguments,
-    KeyFileOption,
-    RootOption,
-    SubsetOption,
-)
-from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import counted, print_report, progress_bar
 
 EXAMPLES = [
     "framefeed bench kinetics/train",
@@ -33,14 +27,12 @@ _STAGES = {
 
 
 def bench(
-    sources: DatasetArguments,
+    sources: options.DatasetPaths,
     frames: Annotated[int, typer.Option(help="Frames in a clip.")] = 16,
     stride: Annotated[int, typer.Option(help="From one of them to the next.")] = 4,
     size: Annotated[int, typer.Option(help="The side of the randomly cropped square.")] = 224,
     batch_size: Annotated[int, typer.Option(help="Clips in a batch.")] = 8,
-    workers: Annotated[
-        int | None, typer.Option(help="Worker processes. By default the loader chooses.")
-    ] = None,
+    workers: options.LoaderWorkers = None,
     backend: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where to decode: CPU, CUDA or Ascend.")
     ] = None,
@@ -49,11 +41,11 @@ def bench(
         int, typer.Option(help="How many videos to try packing on; 0 for none.")
     ] = 4,
     short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
-    subset: SubsetOption = None,
-    root: RootOption = None,
-    coordinates: CoordinatesOption = "upright",
-    key_file: KeyFileOption = None,
-    as_json: JsonFlag = False,
+    subset: options.Subset = None,
+    root: options.Root = None,
+    coordinates: options.Coordinates = "upright",
+    key_file: options.KeyFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Measure how fast your own data loads.
 
@@ -77,11 +69,8 @@ def bench(
             coordinates=coordinates,
             encryption_key=key_file,
         )
-    if as_json:
-        print_json(report)
-    else:
-        clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
-        print_rows([("clip", clip), *_rows(report)])
+    clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
+    print_report(report, [("clip", clip), *_rows(report)], as_json=as_json)
 
 
 def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArguments, KeyFileOption, RootOption, SubsetOption
-from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import counted, first_rows, print_report, progress_bar
 from framefeed.errors import DatasetError, OptionError
 from framefeed.tools.check_report import KINDS
 
@@ -20,11 +20,9 @@ EXAMPLES = [
     "framefeed check 'shards/{000..099}.tar' --quick --workers 16 --json",
 ]
 
-_SHOWN_OF_A_KIND = 20
-
 
 def check(
-    sources: DatasetArguments,
+    sources: options.DatasetPaths,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the report, as JSON.")
     ] = None,
@@ -34,16 +32,14 @@ def check(
     max_keyframe_spacing: Annotated[
         int, typer.Option(metavar="FRAMES", help="A video with keyframes further apart is slow.")
     ] = 300,
-    workers: Annotated[
-        int | None, typer.Option(help="Worker processes. By default one for each core.")
-    ] = None,
+    workers: options.JobWorkers = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Give up on a video after so long a silence.")
     ] = 300,
-    subset: SubsetOption = None,
-    root: RootOption = None,
-    key_file: KeyFileOption = None,
-    as_json: JsonFlag = False,
+    subset: options.Subset = None,
+    root: options.Root = None,
+    key_file: options.KeyFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Find unreadable, damaged and slow videos before training does.
 
@@ -67,10 +63,7 @@ def check(
             root=root,
             encryption_key=key_file,
         )
-    if as_json:
-        print_json(report)
-    else:
-        print_rows(_rows(report))
+    print_report(report, _rows(report), as_json=as_json)
     if out is not None:
         report.save(out)
     if not report.ok:
@@ -89,9 +82,7 @@ def _rows(report: tools.CheckReport) -> Iterator[tuple[str, str]]:
         problems = [problem for problem in report.problems if problem.kind == kind]
         counts.append(f"{len({problem.sample_index for problem in problems}):,} {kind}")
         messages = list(dict.fromkeys(problem.message for problem in problems))
-        yield from ((kind, message) for message in messages[:_SHOWN_OF_A_KIND])
-        if hidden := len(messages[_SHOWN_OF_A_KIND:]):
-            yield kind, f"and {hidden:,} more, which --json and --out list"
+        yield from first_rows(kind, messages, rest="--json and --out list")
     size = f"{counted(report.num_samples, 'sample')} in {counted(report.num_videos, 'video')}"
     depth = "first frames only" if report.quick else "every frame"
     yield "checked", f"{size}, {depth}: {', '.join(counts)}"

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArgument, KeyFileOption, SubsetOption
-from framefeed.cli.output import JsonFlag, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import print_report, progress_bar
 
 EXAMPLES = [
     "framefeed convert export-json export --to datumaro_binary",
@@ -19,7 +19,7 @@ EXAMPLES = [
 
 
 def convert(
-    source: DatasetArgument,
+    source: options.DatasetPath,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The new dataset's folder.")],
     to: Annotated[
         str, typer.Option(metavar="FORMAT", help="datumaro_binary, or datumaro, which is JSON.")
@@ -30,7 +30,7 @@ def convert(
             metavar="X.Y", help="The Datumaro that is to read it; by default the newest that can."
         ),
     ] = None,
-    key_file: KeyFileOption = None,
+    key_file: options.KeyFile = None,
     out_key_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Encrypt with this key, or save a new one here."),
@@ -42,17 +42,12 @@ def convert(
         bool,
         typer.Option("--decrypt", help="Allow a plain copy when the environment gives the key."),
     ] = False,
-    subset: SubsetOption = None,
+    subset: options.Subset = None,
     root: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
     ] = None,
-    coordinates: Annotated[
-        str,
-        typer.Option(
-            metavar="PICTURE", help="upright, or stored if shapes were drawn before any rotation."
-        ),
-    ] = "upright",
-    as_json: JsonFlag = False,
+    coordinates: options.Coordinates = "upright",
+    as_json: options.Json = False,
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
     with progress_bar() as progress:
@@ -70,15 +65,11 @@ def convert(
             decrypt=decrypt,
             progress=progress,
         )
-    if as_json:
-        print_json(report)
-        return
-    print_rows(
-        [
-            ("dataset", report.path),
-            ("format", f"{report.format}, for Datumaro {report.release}"),
-            ("items", ", ".join(f"{name} {count:,}" for name, count in report.subsets.items())),
-            ("media files", f"{report.num_media_files:,}"),
-            ("encrypted", f"with the key in {out_key_file}" if report.encrypted else "no"),
-        ]
-    )
+    rows = [
+        ("dataset", report.path),
+        ("format", f"{report.format}, for Datumaro {report.release}"),
+        ("items", ", ".join(f"{name} {count:,}" for name, count in report.subsets.items())),
+        ("media files", f"{report.num_media_files:,}"),
+        ("encrypted", f"with the key in {out_key_file}" if report.encrypted else "no"),
+    ]
+    print_report(report, rows, as_json=as_json)

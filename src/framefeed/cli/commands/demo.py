@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.output import JsonFlag, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import print_report, progress_bar
 
 EXAMPLES = ["framefeed demo", "framefeed demo --out demo-files --workers 4 --batches 200"]
 
@@ -18,10 +19,8 @@ def demo(
         Path, typer.Option(metavar="FOLDER", help="Where the videos and the picture go.")
     ] = Path("framefeed-demo"),
     batches: Annotated[int, typer.Option(help="How many batches to time.")] = 40,
-    workers: Annotated[
-        int | None, typer.Option(help="Worker processes. By default the loader chooses.")
-    ] = None,
-    as_json: JsonFlag = False,
+    workers: options.LoaderWorkers = None,
+    as_json: options.Json = False,
 ) -> None:
     """Make a small dataset and stream training batches from it.
 
@@ -29,16 +28,12 @@ def demo(
     """
     with progress_bar() as progress:
         report = tools.demo(out, batches=batches, workers=workers, progress=progress)
-    if as_json:
-        print_json(report)
-        return
     classes = ", ".join(report.classes)
     speed = f"{report.clips_per_second:,.0f} clips per second"
-    print_rows(
-        [
-            ("dataset", f"{report.dataset}: {report.num_videos} drawn videos of {classes}"),
-            ("batch", f"uint8 {report.batch_shape}: clips, frames, height, width, RGB"),
-            ("speed", f"{speed} ({report.num_clips:,} clips in {report.seconds:.2f} s)"),
-            ("picture", f"{report.picture}: one batch, randomly cropped and flipped"),
-        ]
-    )
+    rows = [
+        ("dataset", f"{report.dataset}: {report.num_videos} drawn videos of {classes}"),
+        ("batch", f"uint8 {report.batch_shape}: clips, frames, height, width, RGB"),
+        ("speed", f"{speed} ({report.num_clips:,} clips in {report.seconds:.2f} s)"),
+        ("picture", f"{report.picture}: one batch, randomly cropped and flipped"),
+    ]
+    print_report(report, rows, as_json=as_json)

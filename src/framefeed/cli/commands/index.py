@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import DatasetArguments, RootOption, SubsetOption
-from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import first_rows, format_bytes, print_report, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
 
 EXAMPLES = [
@@ -18,13 +18,11 @@ EXAMPLES = [
     "framefeed index 's3://bucket/shard-{000..099}.tar' --workers 32",
 ]
 
-_ERRORS_SHOWN = 10
-
 
 def index(
-    source: DatasetArguments,
-    subset: SubsetOption = None,
-    root: RootOption = None,
+    source: options.DatasetPaths,
+    subset: options.Subset = None,
+    root: options.Root = None,
     beside: Annotated[
         bool,
         typer.Option("--beside", help="Write it in the dataset's folder instead of your cache."),
@@ -33,7 +31,7 @@ def index(
         int | None, typer.Option(min=0, help="Processes that read videos. By default one a core.")
     ] = None,
     ray: RayOption = None,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Save the index of a dataset, which open_dataset then finds."""
     with ray_executor(ray) as executor, progress_bar() as progress:
@@ -46,19 +44,13 @@ def index(
             executor=executor,
             progress=progress,
         )
-    if as_json:
-        print_json(report)
-    else:
-        print_rows(_rows(report))
+    print_report(report, _rows(report), as_json=as_json)
 
 
 def _rows(report: tools.IndexReport) -> Iterator[tuple[str, str]]:
     yield "index", f"{report.path} ({format_bytes(report.size_bytes)})"
     yield "samples", f"{report.num_samples:,}"
     yield "videos", f"{report.num_videos:,}, of which {report.num_reused:,} were indexed before"
-    for message in report.unreadable[:_ERRORS_SHOWN]:
-        yield "unreadable", message
-    if (more := len(report.unreadable) - _ERRORS_SHOWN) > 0:
-        yield "unreadable", f"and {more:,} more, which --json lists"
+    yield from first_rows("unreadable", report.unreadable, most=10)
     for note in report.notes:
         yield "note", note

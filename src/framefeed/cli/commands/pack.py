@@ -8,21 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import (
-    CoordinatesOption,
-    DatasetArguments,
-    KeyFileOption,
-    RootOption,
-    SubsetOption,
-)
-from framefeed.cli.output import (
-    JsonFlag,
-    counted,
-    format_bytes,
-    print_json,
-    print_rows,
-    progress_bar,
-)
+from framefeed.cli import options
+from framefeed.cli.output import counted, first_rows, format_bytes, print_report, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
 
 EXAMPLES = [
@@ -32,11 +19,9 @@ EXAMPLES = [
     "framefeed pack s3://bucket/videos packed --transcode --ray auto",
 ]
 
-_SHOWN_LEFT_OUT = 20
-
 
 def pack(
-    sources: DatasetArguments,
+    sources: options.DatasetPaths,
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="A new or empty folder, or one with this pack.")
     ],
@@ -56,9 +41,7 @@ def pack(
     shard_size: Annotated[
         float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
     ] = 256,
-    workers: Annotated[
-        int | None, typer.Option(help="Worker processes. By default one for each core.")
-    ] = None,
+    workers: options.JobWorkers = None,
     ray: RayOption = None,
     overwrite: Annotated[
         bool,
@@ -67,11 +50,11 @@ def pack(
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Write an encrypted dataset in the clear.")
     ] = False,
-    subset: SubsetOption = None,
-    root: RootOption = None,
-    key_file: KeyFileOption = None,
-    coordinates: CoordinatesOption = "upright",
-    as_json: JsonFlag = False,
+    subset: options.Subset = None,
+    root: options.Root = None,
+    key_file: options.KeyFile = None,
+    coordinates: options.Coordinates = "upright",
+    as_json: options.Json = False,
 ) -> None:
     """Write a dataset as WebDataset shards, with their index.
 
@@ -96,10 +79,7 @@ def pack(
             encryption_key=key_file,
             coordinates=coordinates,
         )
-    if as_json:
-        print_json(report)
-    else:
-        print_rows(_rows(report))
+    print_report(report, _rows(report), as_json=as_json)
 
 
 def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
@@ -118,7 +98,5 @@ def _rows(report: tools.PackReport) -> Iterator[tuple[str, str]]:
         yield "quality", f"{report.psnr_db:.1f} dB PSNR in YUV; {worst}"
     yield "time", f"{report.seconds:,.1f} s"
     yield from (("warning", warning) for warning in report.warnings)
-    for each in report.left_out[:_SHOWN_LEFT_OUT]:
-        yield "left out", f"{each.key or f'sample {each.sample_index}'}: {each.reason}"
-    if hidden := len(report.left_out[_SHOWN_LEFT_OUT:]):
-        yield "left out", f"and {hidden:,} more, which --json lists"
+    reasons = [f"{x.key or f'sample {x.sample_index}'}: {x.reason}" for x in report.left_out]
+    yield from first_rows("left out", reasons)

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.output import JsonFlag, format_bytes, print_json, print_rows
+from framefeed.cli import options
+from framefeed.cli.output import format_bytes, print_report
 from framefeed.tools.probe import BackendReport, probe_backends
 
 EXAMPLES = [
@@ -33,23 +34,17 @@ def probe(
     backends: Annotated[
         bool, typer.Option("--backends", help="Instead, list the back ends that can be used here.")
     ] = False,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Say what a video is and what reading it will cost."""
     if backends == (file is not None):
         raise typer.BadParameter("give either a video or --backends.", param_hint="FILE")
     if file is None:
         found = probe_backends()
-        if as_json:
-            print_json(found)
-        else:
-            print_rows((each.name, _status(each)) for each in found)
-        return
-    report = tools.probe(file, stream_index=stream_index)
-    if as_json:
-        print_json(report)
+        print_report(found, [(each.name, _status(each)) for each in found], as_json=as_json)
     else:
-        print_rows(_rows(report))
+        report = tools.probe(file, stream_index=stream_index)
+        print_report(report, _rows(report), as_json=as_json)
 
 
 def _status(backend: BackendReport) -> str:

@@ -8,14 +8,8 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli.dataset_options import (
-    CoordinatesOption,
-    DatasetArguments,
-    KeyFileOption,
-    RootOption,
-    SubsetOption,
-)
-from framefeed.cli.output import JsonFlag, counted, print_json, print_rows, progress_bar
+from framefeed.cli import options
+from framefeed.cli.output import counted, print_report, progress_bar
 
 EXAMPLES = [
     "framefeed sheet clip.mp4 clip.png",
@@ -24,7 +18,7 @@ EXAMPLES = [
 
 
 def sheet(
-    sources: DatasetArguments,
+    sources: options.DatasetPaths,
     out: Annotated[Path, typer.Argument(metavar="OUT.png", help="A .png, .jpg or .webp file.")],
     frames: Annotated[
         int | None,
@@ -34,14 +28,14 @@ def sheet(
     size: Annotated[int, typer.Option(help="The longer side of a frame, in pixels.")] = 224,
     samples: Annotated[int, typer.Option(help="How many of a dataset's samples to show.")] = 6,
     seed: Annotated[int, typer.Option(help="Chooses those samples.")] = 0,
-    subset: SubsetOption = None,
-    root: RootOption = None,
-    coordinates: CoordinatesOption = "upright",
-    key_file: KeyFileOption = None,
+    subset: options.Subset = None,
+    root: options.Root = None,
+    coordinates: options.Coordinates = "upright",
+    key_file: options.KeyFile = None,
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Allow a plain picture of an encrypted dataset.")
     ] = False,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Save a contact sheet of a video or a dataset.
 
@@ -63,9 +57,7 @@ def sheet(
             coordinates=coordinates,
             encryption_key=key_file,
         )
-    if as_json:
-        print_json(report)
-        return
     count = sum(map(len, report.frame_indices))
     picture = f"{report.picture}: {report.width}x{report.height}, {counted(count, 'frame')}"
-    print_rows([("picture", picture), *(("skipped", error) for error in report.skipped)])
+    rows = [("picture", picture), *(("skipped", error) for error in report.skipped)]
+    print_report(report, rows, as_json=as_json)

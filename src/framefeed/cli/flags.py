@@ -1,0 +1,39 @@
+"""Rewrites the arguments that the library's messages name as the running command's flags.
+
+A message may also hold file names and text of the user's, in which `root=` is no argument. So an
+argument is recognised only in the two phrases that the library uses, and only at the end of the
+message: a way out, "pass decrypt=True to allow it.", or a refusal, "workers=-1 must be 0 or more."
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_PLAIN_ENDING = rf"(?:={_QUOTED}|[\w ,;=-])*\.\Z"  # no path, ending of a file or further sentence
+_WAY_OUT = rf"(?:\b(?:[Pp]ass|with|or) (?=\w+{_PLAIN_ENDING}))"
+_REFUSAL = rf"(?:(?:^|: )(?=\w+=(?:{_QUOTED}|[\w.+-]+) (?:must be|is not) [^:/]*\.\Z))"
+# Quoted text is matched too, so that the search passes over it.
+_ARGUMENT = re.compile(rf"(?<!\w){_QUOTED}|({_WAY_OUT}|{_REFUSAL})(\w+)=(?:True\b|(?=[ ,;.])|())")
+
+_flags: dict[str, str] = {}  # of the running command, by the argument that each stands for
+
+
+def use_flags(flags: Iterable[str]) -> None:
+    """Set the flags that the running command has."""
+    _flags.clear()
+    for flag in flags:
+        _flags["encryption_key" if flag == "--key-file" else flag[2:].replace("-", "_")] = flag
+
+
+def with_flags(message: str) -> str:
+    """A message with `--decrypt` for `decrypt=True`, `--root` for `root=`, and so on."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        before, name, value_follows = match.groups()
+        if name not in _flags:
+            return match[0]
+        return f"{before}{_flags[name]}{'' if value_follows is None else '='}"
+
+    return _ARGUMENT.sub(rewrite, message)
