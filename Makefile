@@ -1,13 +1,15 @@
 # Every target sets up what it needs in .venv. PYTHON chooses the interpreter that makes it.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 BUILD_INPUTS := pyproject.toml setup.py $(shell find src -name '*.[ch]')
 
-.PHONY: help demo test lint bench interop
+.PHONY: help demo test test-all lint bench interop
 
 help:
 	@echo "make demo     stream training batches from a small generated dataset"
-	@echo "make test     run the tests; ARGS='tests/video -x' goes to pytest"
+	@echo "make test     run the quick tests; ARGS='tests/video -x' goes to pytest"
+	@echo "make test-all run every test"
 	@echo "make lint     check style and types"
 	@echo "make bench    compare with other libraries; VIDEOS=folder uses your own videos"
 	@echo "make interop  check that Datumaro reads the datasets that framefeed writes"
@@ -16,7 +18,10 @@ demo: .venv/.installed
 	$(BIN)/framefeed demo
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: .venv/.installed-dev
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -38,4 +38,6 @@ def test_a_skip_fails_only_in_ci(tmp_path, ci, summary):
     )
 
     assert summary in done.stdout.splitlines()[-1]
+    assert "1 skipped: no device" in done.stdout
+    assert ("2 skipped: could not import 'not_installed'" in done.stdout) == (not ci)
     assert done.returncode == (1 if ci else 0)

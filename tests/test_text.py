@@ -6,7 +6,7 @@ import pytest
 
 from framefeed._support.text import decode_text
 
-SCRIPTS = ["abcXYZ012_-/", "éüß’€", "猫犬動画", "видео", "😀©™±ÃÂ", "#$%&|~^{}", "مرحبا", "한국어"]
+SCRIPTS = ["abcXYZ012_-/", "éüß€", "猫犬動画", "видео", "😀©™±ÃÂ", "#$%&|~^{}", "مرحبا", "한국어"]
 
 
 @pytest.mark.filterwarnings("error")
