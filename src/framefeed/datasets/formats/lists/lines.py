@@ -6,10 +6,10 @@ import re
 from contextlib import closing
 
 from framefeed._support.text import decode_text, encoding_of
-from framefeed.datasets.formats.shards.compressed import CompressedSource
 from framefeed.errors import DatasetError
 from framefeed.limits import Limit
 from framefeed.sources import Source, as_source, redact
+from framefeed.sources.compressed import CompressedSource
 from framefeed.sources.locations import consulted
 
 LIST_BYTES = Limit("FRAMEFEED_MAX_LIST_BYTES", 4 << 30, "bytes")
