@@ -1,12 +1,16 @@
 """URLs on S3, against moto on loopback."""
 
 import itertools
+import os
 import random
+import subprocess
+import sys
 
 import pytest
 
 import framefeed as ff
 from framefeed.sources import as_source, glob_urls
+from tests.sources.test_remote import FORKING
 from tests.support import read_barcodes
 
 DATA = random.Random(0).randbytes(300_000)
@@ -84,3 +88,13 @@ def test_a_key_in_the_url_is_refused_and_hidden(bucket):
 
     assert str(caught.value).startswith(f"s3://***@{bucket.name}/v.mp4: ")
     assert "abc" not in str(caught.value).replace(bucket.name, "")
+
+
+def test_a_child_that_reads_and_exits_leaves_its_parent_reading(bucket, tmp_path):
+    (tmp_path / "data.bin").write_bytes(DATA)
+    command = [sys.executable, "-c", FORKING, bucket.put("data.bin", DATA), tmp_path / "data.bin"]
+    environment = {**os.environ, "FRAMEFEED_REMOTE_RETRIES": "0"}
+
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
+
+    assert done.returncode == 0, done.stderr

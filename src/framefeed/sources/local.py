@@ -17,7 +17,7 @@ _position_lock = threading.RLock()
 os.register_at_fork(
     before=_position_lock.acquire,
     after_in_parent=_position_lock.release,
-    after_in_child=_position_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    after_in_child=_position_lock.release,
 )
 
 

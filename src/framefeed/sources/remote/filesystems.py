@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
 import threading
-import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from functools import cache
 from typing import Any, TypeVar
 
 from framefeed.sources.remote.policy import RefusedError, time_limit
@@ -19,24 +18,36 @@ T = TypeVar("T")
 # A client reads these once, so other values need another client.
 _AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
 
-_open: dict[str, Any] = {}
+_stores: dict[str, Any] = {}
+_inherited: list[Any] = []
 _lock = threading.Lock()
 
 
 def _after_fork() -> None:
-    """A child that finalised a session, even at exit, would take its parent's sockets off the
-    event loop that they share. So what it inherits is never finalised."""
+    """A child makes its own connections, and leaves those of its parent alone until it exits."""
     global _lock
     _lock = threading.Lock()
-    for store in _open.values():
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(store))
-        for reference in weakref.getweakrefs(store):
-            if isinstance(finalizer := getattr(reference, "__callback__", None), weakref.finalize):
-                finalizer.detach()
-    _open.clear()
+    _inherited.extend(_stores.values())
+    _stores.clear()
+    _event_loop.cache_clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _event_loop() -> Any:
+    """The loop on which this process's requests run.
+
+    fsspec's own uses epoll, whose list of sockets a forked child shares. By closing what it has
+    inherited, as it does at exit, the child would take its parent's sockets off that list.
+    """
+    import asyncio
+    import selectors
+
+    loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+    threading.Thread(target=loop.run_forever, name="framefeed-remote", daemon=True).start()
+    return loop
 
 
 def filesystem(url: str) -> tuple[Any, str]:
@@ -52,9 +63,12 @@ def filesystem(url: str) -> tuple[Any, str]:
         store = _shared("s3", _without_retries)
         store.retries = 1
         return store, path
-    store, path = _in_time(lambda: fsspec.core.url_to_fs(url), time_limit())
+    is_async = "::" not in url and fsspec.get_filesystem_class(protocol).async_impl
+    with _lock:
+        options = {"loop": _event_loop()} if is_async else {}
+    store, path = _in_time(lambda: fsspec.core.url_to_fs(url, **options), time_limit())
     if store.async_impl:
-        _open[str(id(store))] = store
+        _stores[str(id(store))] = store
     return store, path
 
 
@@ -65,10 +79,10 @@ def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -
     variables = [os.environ.get(name) for name in _AWS_VARIABLES]
     key = json.dumps([protocol, settings, variables], default=repr)
     with _lock:
-        if key not in _open:
-            options = {**adjust(settings), "use_listings_cache": False}
-            _open[key] = fsspec.filesystem(protocol, skip_instance_cache=True, **options)
-        return _open[key]
+        if key not in _stores:
+            options = {**adjust(settings), "use_listings_cache": False, "loop": _event_loop()}
+            _stores[key] = fsspec.filesystem(protocol, skip_instance_cache=True, **options)
+        return _stores[key]
 
 
 def _without_retries(settings: dict[str, Any]) -> dict[str, Any]:
