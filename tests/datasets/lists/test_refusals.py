@@ -1,6 +1,7 @@
 """A list that could mean two things gets a message with the line and the cause."""
 
 import contextlib
+import gzip
 import random
 import warnings
 
@@ -57,6 +58,7 @@ CASES = {
     "another encoding": (b"cat/a.mp4,0\n\x81\x8d.mp4,1\n", r"line 2.*0x81.*UTF-8"),
     "mixed encodings": ("é.mp4,0\n".encode() + b"\xe9.mp4,1\n", r"line 2.*0xe9.*UTF-8"),
     "a NUL": ("cat/a.mp4,0\ncat/d.avi\0,1\n", r"line 2.*NUL"),
+    "a cut gzip": (gzip.compress(b"cat/a.mp4,0\n" * 9)[:-6], "cannot be decompressed"),
     "a workbook": (b"PK\x03\x04\x14\x00", "workbook.*CSV"),
     "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a list.*PNG"),
 }

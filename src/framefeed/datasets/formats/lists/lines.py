@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import re
+import zlib
 from contextlib import closing
 
 from framefeed._support.text import decode_text, encoding_of
 from framefeed.errors import DatasetError
 from framefeed.limits import Limit
-from framefeed.sources import Source, as_source, redact
-from framefeed.sources.compressed import CompressedSource
+from framefeed.sources import as_source, redact
 from framefeed.sources.locations import consulted
 
 LIST_BYTES = Limit("FRAMEFEED_MAX_LIST_BYTES", 4 << 30, "bytes")
@@ -20,19 +22,22 @@ _OTHER_FORMATS = {
     b"PAR1": "a Parquet file. Save it as CSV or JSON Lines",
 }
 _PROBE_BYTES = 4 << 10
+_PIECE_BYTES = 16 << 20
 _STARTS_AS_TEXT = re.compile(rb"[\t\r\n -~]{5}")
 
 
 def read_text(location: str) -> str:
     """The whole file, with `\\n` between its lines."""
     consulted(location)
-    source: Source = as_source(location)
-    with closing(source):
-        if source.read(0, 2) == b"\x1f\x8b":
-            source = CompressedSource(source, "gzip")
-        _refuse_other_formats(source.read(0, _PROBE_BYTES), location)
+    with closing(as_source(location)) as source:
+        start = source.read(0, _PROBE_BYTES)
+        if not (is_gzipped := start.startswith(b"\x1f\x8b")):
+            _refuse_other_formats(start, location)
         LIST_BYTES.check(source.size, location, "the list")
         data = source.read(0, source.size)
+    if is_gzipped:
+        data = _gunzipped(data, location)
+        _refuse_other_formats(data[:_PROBE_BYTES], location)
     # Files that were joined with `cat` have byte-order marks in the middle too.
     text = decode_text(data, redact(location)).replace("\ufeff", "").rstrip("\x1a\0")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -40,6 +45,18 @@ def read_text(location: str) -> str:
         line = text.count("\n", 0, at) + 1
         raise DatasetError(f"{location}, line {line}: text cannot hold a NUL byte. Remove it.")
     return text
+
+
+def _gunzipped(data: bytes, name: str) -> bytes:
+    text = bytearray()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while piece := file.read(_PIECE_BYTES):
+                text += piece
+                LIST_BYTES.check(len(text), name, "the list")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DatasetError(f"{name}: cannot be decompressed: {error}. Fetch it again.") from None
+    return bytes(text)
 
 
 def _refuse_other_formats(start: bytes, name: str) -> None:
