@@ -12,7 +12,7 @@ import pytest
 
 import framefeed as ff
 from framefeed.datasets.saved import merge_parts, save_part
-from framefeed.datasets.saved.dependencies import Witness
+from framefeed.datasets.saved.dependencies import Dependency
 from framefeed.datasets.saved.index_file import IndexWriter
 from framefeed.datasets.saved.records import with_checksum
 from tests.datasets.saved.helpers import (
@@ -95,16 +95,16 @@ def test_damage_never_changes_a_result(folder):
 def test_an_index_beside_the_data_leads_nowhere_else(folder, tmp_path, path):
     path, other = path.format(folder=folder), shutil.copytree(folder / "b", tmp_path / "other")
 
-    def plant(witnesses):
+    def plant(dependencies):
         with IndexWriter(str(other / "framefeed-index.npz")) as writer:
             row = json.dumps(["file", "key", 0, path, {}, None, None])
             writer.add_sample(with_checksum(row.encode()))
-            writer.save([], witnesses, shares_videos=False)
+            writer.save([], dependencies, shares_videos=False)
 
     plant([])
     with pytest.raises(ff.DatasetError, match="outside the folder"):
         ff.open_dataset(other)[0]
-    plant([Witness("file", path)])
+    plant([Dependency("file", path)])
     with pytest.warns(UserWarning, match="outside its folder"):
         assert [sample.key for sample in ff.open_dataset(other)] == ["2", "3"]
 

@@ -12,7 +12,7 @@ import pytest
 
 import framefeed as ff
 from framefeed.datasets.saved import records
-from framefeed.datasets.saved.checksums import Seal
+from framefeed.datasets.saved.checksums import ContentChecksums
 from framefeed.sources import FileSource, as_source
 from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import Evidence
@@ -59,8 +59,8 @@ def test_every_awkward_file_reads_as_it_does_unindexed():
 def test_a_record_keeps_every_field():
     for record in corpus_files("frames", "damaged"):
         built = build_index(as_source(record.path), None, Evidence.PACKETS)
-        data = records.encode(built, 1, Seal(0, [], 0, 0))
-        loaded = records.Record.parse(memoryview(data)).video_index()
+        data = records.encode(built, 1, ContentChecksums(0, [], 0, 0))
+        loaded = records.VideoRecord.parse(memoryview(data)).video_index()
 
         assert loaded.info == built.info, record
         for field in dataclasses.fields(built)[1:]:

@@ -1,23 +1,22 @@
-"""Whether bytes are still those that were indexed.
+"""Tells whether bytes are still those that were indexed.
 
-A *stamp* is what the file system or server says of a file. An equal one settles the question at
-no cost. A *seal* holds checksums of the content, and settles it after a copy, upload or `touch`.
+An equal digest of a file's version settles the question at no cost. After a copy, an upload or a
+`touch` the version differs, and checksums of the content settle it.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
-import struct
 import time
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from framefeed.bitstream.boxes import find_box
 from framefeed.sources import Source
-from framefeed.sources.member import MemberSource
 
-NO_STAMP = 0
+NO_VERSION = 0
 Range = Sequence[int]  # an offset and a length
 
 _EDGE_BYTES = 4 << 10
@@ -33,40 +32,34 @@ def digest(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
 
-def stored_in(source: Source) -> tuple[str, int] | None:
-    """The path or URL that holds a source, and where in it; -1 for a whole file.
-
-    None for all other kinds of source, so that nothing decrypted is ever indexed.
-    """
-    if source.location is None:
-        return None
-    return source.location, source.offset if isinstance(source, MemberSource) else -1
-
-
 def changed_since(status: os.stat_result, moment_ns: int) -> bool:
     """Whether a file may have changed since a moment, given how coarse its times are."""
     slack = _CLOCK_TICK if status.st_ctime_ns % _SECOND else 2 * _SECOND
     return status.st_ctime_ns + slack >= moment_ns
 
 
-def local_stamp(status: os.stat_result) -> int:
+def folder_version(status: os.stat_result) -> int:
     # Tools restore the time of modification, but none can restore the time of change.
     return digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
-def stamp(source: Source, location: str, *, lasting: bool = False) -> int:
-    """With `lasting`, a file so new that another change could keep its times has no stamp."""
-    fingerprint = source.fingerprint
-    if fingerprint is None:
-        return NO_STAMP
-    if not location.startswith("/"):
+def version_digest(source: Source, *, settled: bool = False) -> int:
+    """The version of a source as an index holds it, or `NO_VERSION`.
+
+    A local file is looked at anew, so this also shows a change since the source was opened. With
+    `settled`, a file so new that another change could keep its times has no version.
+    """
+    fingerprint, location = source.fingerprint, source.location
+    if fingerprint is None or location is None:
+        return NO_VERSION
+    if source.is_remote:
         return digest(fingerprint, location)
     try:
         status = os.stat(location)
     except OSError:
-        return NO_STAMP
-    if lasting and changed_since(status, time.time_ns()):
-        return NO_STAMP
+        return NO_VERSION
+    if settled and changed_since(status, time.time_ns()):
+        return NO_VERSION
     return digest(fingerprint, status.st_ctime_ns, status.st_ino)
 
 
@@ -79,14 +72,14 @@ def checksum(source: Source, ranges: Iterable[Range]) -> int:
 
 
 def members_checksum(archive: Source, members: Iterable[Range]) -> int:
-    """Of the tar header and first block of each member: its name, size and any label."""
+    """A checksum of each member's tar header and first block: its name, size and any label."""
     return checksum(
         archive, ((at - _TAR_BLOCK, _TAR_BLOCK + min(size, _TAR_BLOCK)) for at, size in members)
     )
 
 
-class Seal(NamedTuple):
-    """Covers what opening a video without an index reads: an ordinary MP4's header, else all."""
+class ContentChecksums(NamedTuple):
+    """Checksums of what opening a video would read: an ordinary MP4's header, or else all."""
 
     size: int
     ranges: Sequence[Range]
@@ -94,36 +87,26 @@ class Seal(NamedTuple):
     edges: int  # of the start of each range, and the end of the last
 
     @classmethod
-    def of(cls, source: Source, packets: Sequence[Range] | None, *, thorough: bool) -> Seal:
+    def of(
+        cls, source: Source, packets: Sequence[Range] | None, *, thorough: bool
+    ) -> ContentChecksums:
         """`packets` are some packets of an MP4 whose header tells all, or None."""
         size = source.size
         ranges = [(0, size)]
         if packets is not None:
             samples = [(at, min(length, _EDGE_BYTES)) for at, length in packets]
-            ranges = _joined([_moov(source), *samples])
+            header = find_box(source.read, size, b"moov") or (0, size)
+            ranges = _joined([header, *samples])
         whole = checksum(source, ranges) if thorough or packets is not None else None
         return cls(size, ranges, whole, checksum(source, _edges(ranges)))
 
-    def fits(self, source: Source) -> bool:
+    def matches(self, source: Source) -> bool:
         if source.size != self.size:
             return False
         if source.fingerprint is None:
-            # This server never gives a stamp, and reading all for each clip would undo the index.
+            # This server never gives a version, and reading all for each clip would undo the index.
             return checksum(source, _edges(self.ranges)) == self.edges
         return self.whole is not None and checksum(source, self.ranges) == self.whole
-
-
-def _moov(source: Source) -> tuple[int, int]:
-    at = 0
-    while at + 16 <= source.size:
-        size, kind, large = struct.unpack(">I4sQ", source.read(at, 16))
-        size = large if size == 1 else size
-        if size < 8:
-            break
-        if kind == b"moov":
-            return at, size
-        at += size
-    return 0, source.size
 
 
 def _joined(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -7,15 +7,15 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from framefeed._support.job_pool import REMOTE_THREADS, JobPool
 from framefeed.datasets.formats.folder import is_video_name
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved import checksums
-from framefeed.datasets.saved.checksums import NO_STAMP
+from framefeed.datasets.saved.checksums import NO_VERSION, version_digest
 from framefeed.datasets.saved.index_paths import resolved, within
 from framefeed.errors import SourceError, SourceNotFoundError
 from framefeed.sources import (
@@ -34,35 +34,36 @@ from framefeed.sources.remote.urls import is_http
 T = TypeVar("T")
 R = TypeVar("R")
 
-_REMOTE_THREADS = 16
 _SHARD_HEAD, _SHARD_TAIL = 4 << 10, 16 << 10  # a tar may end in 10 kB of zeros
 
 
-class Witness(NamedTuple):
+class Dependency(NamedTuple):
+    """Something on which a listing rests, as it was when the index was written."""
+
     kind: str  # "file", "shard", "folder", "pattern", "absent", or "pack" for a folder's shards
     path: str
     content: int = 0  # a digest of its bytes or names
-    stamp: int = NO_STAMP
+    version: int = NO_VERSION
     fingerprint: str | None = None
 
 
-class Shard(NamedTuple):
+class ShardState(NamedTuple):
     """A shard as it was found when the index was opened."""
 
     fingerprint: str | None
-    proven: bool  # by its stamp; otherwise each sample is checked when it is made
+    proven: bool  # by its version; otherwise each sample is checked when it is made
 
 
-class ChangedError(Exception):
+class DependencyChangedError(Exception):
     """Its argument is the location that has changed."""
 
 
-def pack_witness(names: Iterable[str]) -> Witness:
-    return Witness("pack", "", _names_digest(names))
+def pack_dependency(names: Iterable[str]) -> Dependency:
+    return Dependency("pack", "", _names_digest(names))
 
 
-class Observer:
-    """Looks at witnesses whose paths are relative to `folder`."""
+class DependencyTracker:
+    """Records and checks dependencies, whose paths are relative to `folder`."""
 
     def __init__(self, folder: str, *, portable: bool) -> None:
         self._folder = folder
@@ -70,12 +71,12 @@ class Observer:
         self.matches: set[str] = set()
         """The files that patterns were seen to match."""
 
-    def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Witness]:
+    def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Dependency]:
         unique = list(dict.fromkeys(listed_from))
         is_remote = any(map(is_url, unique))
         return map_all(lambda each: self._record(each, are_shards), unique, threaded=is_remote)
 
-    def _record(self, location: str, is_shard: bool) -> Witness:
+    def _record(self, location: str, is_shard: bool) -> Dependency:
         path = within(self._folder, location)
         if is_url(location):
             is_pattern = is_url_pattern(location)
@@ -84,59 +85,61 @@ class Observer:
         elif os.path.isdir(location):
             status = os.stat(location)
             is_new = checksums.changed_since(status, time.time_ns())
-            stamp = NO_STAMP if is_new else checksums.local_stamp(status)
-            return Witness("folder", path, _names_digest(_entries(location)), stamp)
+            version = NO_VERSION if is_new else checksums.folder_version(status)
+            return Dependency("folder", path, _names_digest(_entries(location)), version)
         else:
             is_pattern = not os.path.lexists(location) and glob.escape(path) != path
         if is_pattern:
-            return Witness("pattern", path, _names_digest(self._matching(path)))
+            return Dependency("pattern", path, _names_digest(self._matching(path)))
         try:
             with closing(as_source(location)) as source:
                 kind = "shard" if is_shard else "file"
-                stamp = checksums.stamp(source, location, lasting=True)
-                return Witness(kind, path, _content(source, kind), stamp, source.fingerprint)
+                version = version_digest(source, settled=True)
+                return Dependency(kind, path, _content(source, kind), version, source.fingerprint)
         except SourceNotFoundError:
-            return Witness("absent", path)
+            return Dependency("absent", path)
 
-    def check(self, witnesses: Sequence[Witness]) -> dict[str, Shard]:
-        """The shards by path, or `ChangedError`."""
-        files = [each for each in witnesses if each.kind in ("file", "shard", "absent")]
-        for each in witnesses:
+    def check(self, dependencies: Sequence[Dependency]) -> dict[str, ShardState]:
+        """The state of each shard by its path. Any change raises `DependencyChangedError`."""
+        files = [each for each in dependencies if each.kind in ("file", "shard", "absent")]
+        for each in dependencies:
             if each.kind in ("folder", "pattern", "pack") and not self._has_same_names(each):
-                raise ChangedError(redact(resolved(self._folder, each.path)))
+                raise DependencyChangedError(redact(resolved(self._folder, each.path)))
         is_remote = is_url(self._folder) or any(is_url(each.path) for each in files)
         found = map_all(self._check_file, files, threaded=is_remote)
         return {each.path: shard for each, shard in zip(files, found, strict=True)}
 
-    def _check_file(self, witness: Witness) -> Shard:
-        location = resolved(self._folder, witness.path)
+    def _check_file(self, dependency: Dependency) -> ShardState:
+        location = resolved(self._folder, dependency.path)
         try:
             with closing(as_source(location)) as source:
                 fingerprint = source.fingerprint
-                if witness.stamp != NO_STAMP and witness.stamp == checksums.stamp(source, location):
-                    return Shard(fingerprint, proven=True)
+                if dependency.version != NO_VERSION and dependency.version == version_digest(
+                    source
+                ):
+                    return ShardState(fingerprint, proven=True)
                 # A shard's digest is only a sample: where it was not copied, its times count.
-                may_be_same = witness.kind == "file" or (
-                    witness.kind == "shard"
-                    and (self._portable or fingerprint == witness.fingerprint)
+                may_be_same = dependency.kind == "file" or (
+                    dependency.kind == "shard"
+                    and (self._portable or fingerprint == dependency.fingerprint)
                 )
-                if may_be_same and _content(source, witness.kind) == witness.content:
-                    return Shard(fingerprint, proven=False)
+                if may_be_same and _content(source, dependency.kind) == dependency.content:
+                    return ShardState(fingerprint, proven=False)
         except SourceNotFoundError:
-            if witness.kind == "absent" and not os.path.isdir(location):
-                return Shard(None, proven=False)
-        raise ChangedError(redact(location))
+            if dependency.kind == "absent" and not os.path.isdir(location):
+                return ShardState(None, proven=False)
+        raise DependencyChangedError(redact(location))
 
-    def _has_same_names(self, witness: Witness) -> bool:
-        location = resolved(self._folder, witness.path)
+    def _has_same_names(self, dependency: Dependency) -> bool:
+        location = resolved(self._folder, dependency.path)
         try:
-            if witness.kind == "pattern":
-                names = self._matching(witness.path)
-            elif witness.kind == "pack":
+            if dependency.kind == "pattern":
+                names = self._matching(dependency.path)
+            elif dependency.kind == "pack":
                 names = [name for name in self._files if is_shard_name(name) or is_video_name(name)]
             elif is_url(location):
-                names = list(self._remote_entries[witness.path])
-            elif witness.stamp == checksums.local_stamp(os.stat(location)):
+                names = list(self._remote_entries[dependency.path])
+            elif dependency.version == checksums.folder_version(os.stat(location)):
                 return True
             else:
                 names = _entries(location)
@@ -146,7 +149,7 @@ class Observer:
             return self._portable and is_url(location) and isinstance(error, SourceError)
         # Where files can be read but not listed, the index is the only listing there is.
         cannot_list = self._portable and not names and is_http(location)
-        return cannot_list or _names_digest(names) == witness.content
+        return cannot_list or _names_digest(names) == dependency.content
 
     def _matching(self, pattern: str) -> list[str]:
         if is_url(pattern) or (is_url(self._folder) and not pattern.startswith("/")):
@@ -175,9 +178,7 @@ class Observer:
 
 
 def map_all(function: Callable[[T], R], items: list[T], *, threaded: bool) -> list[R]:
-    if not threaded:
-        return list(map(function, items))
-    with ThreadPoolExecutor(_REMOTE_THREADS, "framefeed") as pool:
+    with JobPool(threads=REMOTE_THREADS if threaded else 0) as pool:
         return list(pool.map(function, items))
 
 

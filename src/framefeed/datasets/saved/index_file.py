@@ -15,19 +15,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from framefeed.datasets.saved.checksums import digest, stored_in
-from framefeed.datasets.saved.dependencies import Witness
+from framefeed.datasets.saved.checksums import digest
+from framefeed.datasets.saved.dependencies import Dependency
 from framefeed.datasets.saved.index_paths import within
 from framefeed.datasets.saved.npz import UnusableIndexError, map_arrays, write_arrays
-from framefeed.datasets.saved.records import Record
+from framefeed.datasets.saved.records import VideoRecord
 from framefeed.sources import Source
+from framefeed.sources.member import MemberSource
 from framefeed.video.index.tables import VideoIndex
 
 FORMAT = "framefeed-index"
 VERSION = 1  # also to be raised when a release numbers the frames of some video differently
 
 
-class Rows:
+class ByteRows:
     """Byte strings, end to end."""
 
     def __init__(self, data: memoryview, bounds: memoryview) -> None:
@@ -57,9 +58,9 @@ class IndexFile:
             self.shares_videos: bool = about["shares_videos"]
             self.listing_id: str | None = about["listing_id"]
             """A digest of the samples; None if only packet tables were saved."""
-            self.witnesses = [Witness(*each) for each in about["witnesses"]]
-            self.samples = Rows(arrays["samples"], arrays["sample_bounds"])
-            self._videos = Rows(arrays["videos"], arrays["video_bounds"])
+            self.witnesses = self.dependencies = [Dependency(*each) for each in about["witnesses"]]
+            self.samples = ByteRows(arrays["samples"], arrays["sample_bounds"])
+            self._videos = ByteRows(arrays["videos"], arrays["video_bounds"])
             self._keys = arrays["video_keys"].cast("Q")
             self._rows = arrays["video_rows"].cast("q")
         except UnusableIndexError:
@@ -77,11 +78,15 @@ class IndexFile:
             yield self._keys[at], self._videos[self._rows[at]]
 
 
-def video_key(folder: str, location: str, offset: int) -> int:
-    return digest(within(folder, location), offset)
+def video_key(folder: str, source: Source) -> int | None:
+    """The number under which an index files a video. Decrypted bytes and buffers get none."""
+    if source.location is None:
+        return None
+    offset = source.offset if isinstance(source, MemberSource) else -1
+    return digest(within(folder, source.location), offset)
 
 
-class Tables:
+class SavedTables:
     """Finds the packet tables of videos in some indexes. It pickles as their paths."""
 
     def __init__(self, files: Sequence[IndexFile], folder: str) -> None:
@@ -99,22 +104,20 @@ class Tables:
                 continue  # as on another machine; its videos are opened the usual way
         return files
 
-    def records(self, key: int) -> Iterator[Record]:
+    def records(self, source: Source) -> Iterator[VideoRecord]:
+        """What the indexes hold for the place of a video, whether or not it has changed since."""
+        if (key := video_key(self._folder, source)) is None:
+            return
         for file in self._files:
-            if (data := file.video(key)) and (record := Record.parse(data)):
+            if (data := file.video(key)) and (record := VideoRecord.parse(data)):
                 yield record
 
     def find(self, source: Source) -> VideoIndex | None:
         """The saved index of a video, if it describes the bytes that are there now."""
-        if (place := stored_in(source)) is not None:
-            for record in self.records(video_key(self._folder, *place)):
-                if record.describes(source, place[0]):
-                    return record.video_index()
+        for record in self.records(source):
+            if record.describes(source):
+                return record.video_index()
         return None
-
-    def __call__(self, name: str | None, source: Source) -> VideoIndex | None:
-        """Stands in for `Sample.saved_index`."""
-        return self.find(source)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_paths": self._paths, "_folder": self._folder}
@@ -148,17 +151,21 @@ class IndexWriter:
         self._keys.append(key)
 
     def save(
-        self, classes: Sequence[str], witnesses: Sequence[Witness] | None, *, shares_videos: bool
+        self,
+        classes: Sequence[str],
+        dependencies: Sequence[Dependency] | None,
+        *,
+        shares_videos: bool,
     ) -> None:
-        """Without `witnesses`, the samples could not be trusted later, so they are left out."""
-        is_listed = witnesses is not None
+        """Without `dependencies`, the samples could not be trusted later, so they are left out."""
+        is_listed = dependencies is not None
         about = {
             "format": FORMAT,
             "version": VERSION,
             "classes": list(classes) if is_listed else [],
             "shares_videos": shares_videos,
             "listing_id": f"{self._listing_id:016x}" if is_listed else None,
-            "witnesses": witnesses or [],
+            "witnesses": dependencies or [],
         }
         keys = np.array(self._keys, "<u8")
         rows = keys.argsort(kind="stable")
@@ -183,3 +190,6 @@ class IndexWriter:
 
 def _numbers(values: Any) -> io.BytesIO:
     return io.BytesIO(np.array(values, "<i8").tobytes())
+
+
+Tables = SavedTables

@@ -7,10 +7,12 @@ import re
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
+from framefeed._support.atomic import replacing
 from framefeed.datasets.formats.folder import is_video_name
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.checksums import digest
-from framefeed.datasets.saved.npz import MAGIC, replacing
+from framefeed.datasets.saved.npz import MAGIC
+from framefeed.errors import SourceError
 from framefeed.sources import RemoteSource, is_url, locations, redact
 
 INDEX_NAME = f"{locations.INDEX_PREFIX}.npz"
@@ -23,10 +25,12 @@ _DOWNLOAD_BYTES = 16 << 20
 def cache_folder() -> str:
     if folder := os.environ.get("FRAMEFEED_CACHE_DIR"):
         return os.path.abspath(os.path.expanduser(folder))
-    shared = os.environ.get("XDG_CACHE_HOME", "")
-    return os.path.join(
-        shared if os.path.isabs(shared) else os.path.expanduser("~/.cache"), "framefeed"
-    )
+    import platformdirs
+
+    try:
+        return platformdirs.user_cache_dir("framefeed")
+    except RuntimeError:  # as in a container that runs under an unknown user
+        raise SourceError("There is no home folder for a cache. Set FRAMEFEED_CACHE_DIR.") from None
 
 
 def make_cache_folder() -> None:
@@ -50,7 +54,7 @@ def leaves_folder(path: str) -> bool:
     return path.startswith("/") or "://" in path or "::" in path or ".." in path.split("/")
 
 
-class Request(NamedTuple):
+class DatasetArguments(NamedTuple):
     """The arguments of `open_dataset` that decide the samples, in one spelling."""
 
     sources: tuple[str, ...]
@@ -60,7 +64,7 @@ class Request(NamedTuple):
     """The source if it is a folder, else the one that holds it."""
 
     @classmethod
-    def of(cls, source: Any, root: Any, subset: str | None) -> Request:
+    def of(cls, source: Any, root: Any, subset: str | None) -> DatasetArguments:
         given = locations.as_patterns(source)
         sources = [given] if isinstance(given, str) else given
         root = None if root is None else _absolute(locations.as_text(root, "root"))
@@ -74,10 +78,8 @@ class Request(NamedTuple):
     @property
     def cached(self) -> str:
         """The path of its index in the cache."""
-        # These can change what the same words name.
-        variables = [os.environ.get(f"WDS_{name}") for name in self._variables]
         here = os.getcwd() if any("::" in each for each in self.sources) else ""
-        key = digest(self.sources, self.root, self.subset, variables, here)
+        key = digest(self.sources, self.root, self.subset, self._variables, here)
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name.rpartition("/")[2])[:40]
         return os.path.join(cache_folder(), f"{stem}-{key:016x}.npz")
 
@@ -88,17 +90,18 @@ class Request(NamedTuple):
         root = self.root and within(self.folder, self.root)
         if (paths, root, self.subset) == ([""], None, None):
             return locations.join(self.folder, INDEX_NAME)
-        variables = [os.environ.get(f"WDS_{name}") for name in self._variables]
-        key = digest(paths, root, self.subset, variables)
+        key = digest(paths, root, self.subset, self._variables)
         return locations.join(self.folder, f"{locations.INDEX_PREFIX}-{key:016x}.npz")
 
     @property
-    def whole_folder(self) -> Request:
-        return Request((self.folder,), None, None, self.folder)
+    def whole_folder(self) -> DatasetArguments:
+        return DatasetArguments((self.folder,), None, None, self.folder)
 
     @property
-    def _variables(self) -> list[str]:
-        return [name for each in self.sources for name in re.findall(r"\$\{(\w+)\}", each)]
+    def _variables(self) -> list[str | None]:
+        """The values of the variables in its patterns, which change what the same words name."""
+        names = (name for each in self.sources for name in re.findall(r"\$\{(\w+)\}", each))
+        return [os.environ.get(f"WDS_{name}") for name in names]
 
 
 def _absolute(source: str) -> str:
@@ -121,7 +124,7 @@ def _folder_of(source: str) -> str:
 
 
 def local_copy(url: str) -> str | None:
-    """A remote index in the cache, fetched once for each version of it. None if it is none."""
+    """The path of a remote index, fetched once for each version; None if the URL is no index."""
     with closing(RemoteSource(url)) as source:
         if source.read(0, len(MAGIC)) != MAGIC:  # some servers answer every path with a page
             return None
@@ -129,7 +132,7 @@ def local_copy(url: str) -> str | None:
         path = os.path.join(cache_folder(), f"{stem}{digest(source.fingerprint):016x}.npz")
         if source.fingerprint is None or not os.path.exists(path):
             make_cache_folder()
-            with replacing(path) as file:
+            with replacing(path) as partial, partial.open("xb") as file:
                 for offset in range(0, source.size, _DOWNLOAD_BYTES):
                     file.write(source.read(offset, _DOWNLOAD_BYTES))
             for old in os.scandir(cache_folder()):
@@ -137,3 +140,6 @@ def local_copy(url: str) -> str | None:
                     with suppress(FileNotFoundError):
                         os.unlink(old.path)
         return path
+
+
+Request = DatasetArguments

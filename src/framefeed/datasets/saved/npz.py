@@ -8,10 +8,10 @@ import shutil
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from typing import IO
 
+from framefeed._support.atomic import replacing
 from framefeed.errors import DatasetError
 
 MAGIC = b"PK\x03\x04"
@@ -30,24 +30,13 @@ class UnusableIndexError(DatasetError):
         return cls(f"{path}: the saved index is damaged. Run `framefeed index` again.")
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that appears at `path` whole, or not at all."""
-    partial = os.path.join(os.path.dirname(path), f".framefeed-index-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(partial, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(partial)
-
-
 def write_arrays(path: str, arrays: Mapping[str, tuple[str, IO[bytes]]]) -> None:
     """Save each array, given as NumPy's code of its type and a file of its bytes."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with (
+        replacing(path) as partial,
+        partial.open("xb") as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
         for name, (dtype, content) in arrays.items():
             count = content.seek(0, os.SEEK_END) // int(dtype[2:])
             header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({count},), }}"

@@ -1,7 +1,8 @@
 """One video's index as bytes.
 
-A record is a CRC-32 of the rest, the length of the JSON, the stamp, the JSON, and the tables.
-Each starts at a multiple of 8 bytes, and its wider tables come first, so all are aligned.
+A record is a CRC-32 of the rest, the length of the JSON, the digest of the video's version, the
+JSON, and the tables. Each record starts at a multiple of 8 bytes, and its wider tables come first,
+so all are aligned.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framefeed.backends import CodecSpec
-from framefeed.datasets.saved.checksums import NO_STAMP, Seal, stamp
+from framefeed.datasets.saved.checksums import NO_VERSION, ContentChecksums, version_digest
 from framefeed.pixels import Geometry
 from framefeed.sources import Source
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
@@ -43,39 +44,43 @@ def checked(data: memoryview) -> memoryview | None:
     return content if is_whole else None
 
 
-def encode(index: VideoIndex, stamp: int, seal: Seal) -> bytes:
+def encode(index: VideoIndex, version: int, checksums: ContentChecksums) -> bytes:
     tables = [np.asarray(getattr(index, name), dtype) for name, dtype in _TABLES.items()]
-    about = [seal, [len(table) for table in tables], _plain(index.info)]
+    about = [checksums, [len(table) for table in tables], _plain(index.info)]
     text = json.dumps(about, separators=(",", ":"), default=np.generic.item).encode()
     text += b" " * (-len(text) % 8)
     content = b"".join(table.tobytes() for table in tables)
-    return with_checksum(_HEAD.pack(len(text), stamp) + text + content + bytes(-len(content) % 8))
+    return with_checksum(_HEAD.pack(len(text), version) + text + content + bytes(-len(content) % 8))
 
 
-class Record(NamedTuple):
+class VideoRecord(NamedTuple):
+    """One video's record, of which all but the tables is parsed."""
+
     data: memoryview
-    stamp: int
-    seal: Seal
+    version: int
+    content: ContentChecksums
     lengths: list[int]
     info: list[Any]
     tables_start: int
 
     @classmethod
-    def parse(cls, data: memoryview) -> Record | None:
+    def parse(cls, data: memoryview) -> VideoRecord | None:
         """None if it is damaged."""
         if checked(data) is None:
             return None
-        length, stamp = _HEAD.unpack_from(data, _CHECKSUM.size)
-        seal, lengths, info = json.loads(str(data[_TEXT_START : _TEXT_START + length], "ascii"))
-        return cls(data, stamp, Seal(*seal), lengths, info, _TEXT_START + length)
+        length, version = _HEAD.unpack_from(data, _CHECKSUM.size)
+        checksums, lengths, info = json.loads(
+            str(data[_TEXT_START : _TEXT_START + length], "ascii")
+        )
+        return cls(data, version, ContentChecksums(*checksums), lengths, info, _TEXT_START + length)
 
-    def describes(self, source: Source, location: str) -> bool:
-        if self.stamp != NO_STAMP and self.stamp == stamp(source, location):
-            return True
-        return self.seal.fits(source)
+    def describes(self, source: Source) -> bool:
+        """Whether the source still has the bytes that were indexed."""
+        is_unchanged = self.version != NO_VERSION and self.version == version_digest(source)
+        return is_unchanged or self.content.matches(source)
 
-    def with_stamp(self, stamp: int) -> bytes:
-        head = _HEAD.pack(self.tables_start - _TEXT_START, stamp)
+    def with_version(self, version: int) -> bytes:
+        head = _HEAD.pack(self.tables_start - _TEXT_START, version)
         return with_checksum(head + self.data[_TEXT_START:])
 
     def video_index(self) -> VideoIndex:

@@ -7,26 +7,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from framefeed.datasets.dataset import Dataset
-from framefeed.datasets.formats.shards import ShardDataset
+from framefeed.datasets.dataset import ArchiveEntry, Dataset
 from framefeed.datasets.formats.shards.shard_dataset import shard_sample
 from framefeed.datasets.sample import Sample
-from framefeed.datasets.saved.checksums import members_checksum, stored_in
-from framefeed.datasets.saved.dependencies import Shard, Witness
+from framefeed.datasets.saved.checksums import members_checksum
+from framefeed.datasets.saved.dependencies import Dependency, ShardState
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.datasets.saved.index_paths import leaves_folder, resolved, within
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.datasets.saved.records import checked, with_checksum
 from framefeed.errors import DatasetError
-from framefeed.sources import Source, as_source, is_url, redact
+from framefeed.sources import Source, as_source, redact
 from framefeed.sources.compressed import CompressedSource
 from framefeed.sources.member import MemberSource
 
-_PLAIN_ATTRIBUTES = vars(Sample("")).keys()
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -43,16 +41,16 @@ def check_path(path: str, *, portable: bool) -> str:
 
 
 class RowEncoder:
-    def __init__(self, folder: str, witnesses: list[Witness], *, portable: bool) -> None:
+    def __init__(self, folder: str, dependencies: list[Dependency], *, portable: bool) -> None:
         self._folder = folder
         self._portable = portable
-        self._shards = {each.path: each for each in witnesses if each.kind == "shard"}
-        for each in witnesses:
+        self._shards = {each.path: each for each in dependencies if each.kind == "shard"}
+        for each in dependencies:
             check_path(each.path, portable=portable)
 
     def encode(self, dataset: Dataset, position: int, sample: Sample | None) -> bytes:
-        if isinstance(dataset, ShardDataset):
-            row = self._tar_row(*dataset._entry(position))
+        if (entry := dataset.archive_entry(position)) is not None:
+            row = self._tar_row(entry)
         elif sample is None:
             raise UnlistableError("some cannot be read")
         else:
@@ -71,21 +69,16 @@ class RowEncoder:
         return check_path(within(self._folder, location), portable=self._portable)
 
     def _file_row(self, sample: Sample) -> list[Any]:
-        if (
-            type(sample) is not Sample
-            or vars(sample).keys() != _PLAIN_ATTRIBUTES
-            or sample.annotations
-        ):
+        if not sample.is_plain:
             raise UnlistableError("they hold more than a label and fields")
         video = _by_name(self._path, sample.video)
         span = sample.frame_range and _by_name(list, sample.frame_range)
         return ["file", sample.key, sample.label, video, dict(sample.fields), span, sample.anchor]
 
-    def _tar_row(
-        self, key: str, members: Mapping[str, Any], label: Any, in_pack: bool
-    ) -> list[Any]:
+    def _tar_row(self, entry: ArchiveEntry) -> list[Any]:
+        key, members, label, in_pack = entry
         first = next(iter(members.values()))
-        path = self._path((stored_in(first) or [None])[0])
+        path = self._path(first.location)
         places: list[list[Any]] = [
             [field, each.offset, each.size, each.name.removeprefix(f"{each.parent.name}:")]
             for field, each in members.items()
@@ -94,15 +87,14 @@ class RowEncoder:
             raise UnlistableError("their shards changed meanwhile")
         checksum = None
         # A remote shard with a version is either proven or listed again, so this would be wasted.
-        if not (is_url(resolved(self._folder, path)) and first.parent_fingerprint):
+        if not (first.is_remote and first.parent_fingerprint):
             with closing(first.parent.copy()) as shard:
                 checksum = members_checksum(shard, (place[1:3] for place in places))
-        codec = first.compression
-        return ["tar", key, label, path, codec, in_pack, places, checksum]
+        return ["tar", key, label, path, first.compression, in_pack, places, checksum]
 
 
 class RowDecoder:
-    def __init__(self, folder: str, shards: dict[str, Shard], *, portable: bool) -> None:
+    def __init__(self, folder: str, shards: dict[str, ShardState], *, portable: bool) -> None:
         self._folder = folder
         self._shards = shards
         self._portable = portable
@@ -128,13 +120,13 @@ class RowDecoder:
         return Sample(video, key=key, label=label, fields=fields, frame_range=span, anchor=anchor)
 
     def _tar_sample(self, *values: Any) -> Sample:
-        key, label, path, codec, in_pack, places, checksum = values
+        key, label, path, compression, in_pack, places, checksum = values
         location = self._location(path)
         fingerprint, proven = self._shards[path]
 
         def shard() -> Source:
             stored = as_source(location)
-            return CompressedSource(stored, codec) if codec else stored
+            return CompressedSource(stored, compression) if compression else stored
 
         if not proven:
             with closing(shard()) as source:

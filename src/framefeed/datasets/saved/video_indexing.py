@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from framefeed._support.job_pool import JobPool
 from framefeed._support.jobs import TaskLostError
-from framefeed._support.mapping import ordered_map
 from framefeed.datasets.saved import records
-from framefeed.datasets.saved.checksums import NO_STAMP, Seal, stamp
-from framefeed.datasets.saved.records import Record
+from framefeed.datasets.saved.checksums import NO_VERSION, ContentChecksums, version_digest
+from framefeed.datasets.saved.records import VideoRecord
 from framefeed.errors import FramefeedError, SourceError
-from framefeed.sources import Source, is_url
+from framefeed.sources import Source
 from framefeed.video.index.building import build_index
 from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.tables import Evidence, VideoIndex
@@ -25,70 +24,70 @@ _TASKS_AHEAD = 4  # for each worker
 _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
 
 
-class Video(NamedTuple):
+class VideoToIndex(NamedTuple):
     key: int
     source: Source
-    location: str
     earlier: list[bytes]  # records that may still describe it
-    stamped: bool
+    with_version: bool
 
 
-class Outcome(NamedTuple):
+class IndexingResult(NamedTuple):
     key: int
     record: bytes = b""
     reused: bool = False
     failure: str | None = None
 
 
-class Task(NamedTuple):
-    videos: list[Video]
+class IndexingTask(NamedTuple):
+    videos: list[VideoToIndex]
     samples_done: int
 
 
-def run_tasks(
-    tasks: Iterable[Task], executor: Executor | None
-) -> Iterator[tuple[list[Outcome], int]]:
-    """The outcomes and `samples_done` of each task, in order."""
-    if executor is None:
-        return map(index_videos, tasks)
-    return ordered_map(executor, index_videos, tasks, partial(_lost, executor), ahead=_TASKS_AHEAD)
+_TaskResults: TypeAlias = tuple[list[IndexingResult], int]
 
 
-def _lost(executor: Executor, task: Task, error: TaskLostError) -> tuple[list[Outcome], int]:
+def run_tasks(tasks: Iterable[IndexingTask], pool: JobPool) -> Iterator[_TaskResults]:
+    """The results and `samples_done` of each task, in order."""
+    return pool.map(_run_task, tasks, partial(_lost, pool), ahead=_TASKS_AHEAD)
+
+
+def _lost(pool: JobPool, task: IndexingTask, error: TaskLostError) -> _TaskResults:
     """If a task loses its process, each of its videos is tried alone, to find the one to blame."""
     videos, done = task
     if len(videos) == 1:
-        return [Outcome(videos[0].key, failure=f"{videos[0].source.name}: {error}.")], done
-    results = run_tasks((Task([video], done) for video in videos), executor)
-    return [outcome for outcomes, _ in results for outcome in outcomes], done
+        return [IndexingResult(videos[0].key, failure=f"{videos[0].source.name}: {error}.")], done
+    alone = run_tasks((IndexingTask([video], done) for video in videos), pool)
+    return [result for results, _ in alone for result in results], done
 
 
-def index_videos(task: Task) -> tuple[list[Outcome], int]:
-    outcomes = []
+def _run_task(task: IndexingTask) -> _TaskResults:
+    results = []
     for video in task.videos:
         try:
             with closing(video.source):
-                outcomes.append(_index_video(video))
+                results.append(_index_video(video))
         except FramefeedError as error:
-            outcomes.append(Outcome(video.key, failure=str(error)))
-    return outcomes, task.samples_done
+            results.append(IndexingResult(video.key, failure=str(error)))
+    return results, task.samples_done
 
 
-def _index_video(video: Video) -> Outcome:
-    key, source, location, earlier, stamped = video
-    before = stamp(source, location)
-    lasting = stamp(source, location, lasting=True) if stamped else NO_STAMP
+def _index_video(video: VideoToIndex) -> IndexingResult:
+    key, source, earlier, with_version = video
+    before = version_digest(source)
+    version = version_digest(source, settled=True) if with_version else NO_VERSION
     for data in earlier:
-        old = Record.parse(memoryview(data))
-        # Without a stamp, a seal is only glanced at; this is the time to be sure.
-        if old is not None and before != NO_STAMP and old.describes(source, location):
-            return Outcome(key, old.with_stamp(lasting), reused=True)
+        old = VideoRecord.parse(memoryview(data))
+        # Without a version only the edges would be compared, and this is the time to be sure.
+        if old is not None and before != NO_VERSION and old.describes(source):
+            return IndexingResult(key, old.with_version(version), reused=True)
     index, header_tells_all = _best_index(source)
     ends = [(int(index.offsets[at]), int(index.sizes[at])) for at in (0, -1)]
-    seal = Seal.of(source, ends if header_tells_all else None, thorough=not is_url(location))
-    if stamp(source, location) != before:
+    content = ContentChecksums.of(
+        source, ends if header_tells_all else None, thorough=not source.is_remote
+    )
+    if version_digest(source) != before:
         raise SourceError(f"{source.name}: it changed while it was indexed. Run the command again.")
-    return Outcome(key, records.encode(index, lasting, seal))
+    return IndexingResult(key, records.encode(index, version, content))
 
 
 def _best_index(source: Source) -> tuple[VideoIndex, bool]:

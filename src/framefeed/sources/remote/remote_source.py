@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from framefeed.errors import SourceError
 from framefeed.sources.remote.policy import with_retries
-from framefeed.sources.remote.transports import Version, download, fetch
+from framefeed.sources.remote.transports import RemoteVersion, download, fetch
 from framefeed.sources.remote.urls import redact
 from framefeed.sources.source import Source
 
@@ -36,7 +36,7 @@ class _Download:
         return os.pread(self._file.fileno(), stop - start, start)
 
 
-_downloads: dict[tuple[str, Version], _Download] = {}  # so that a shard's members share one
+_downloads: dict[tuple[str, RemoteVersion], _Download] = {}  # so that a shard's members share one
 
 
 class RemoteSource(Source):
@@ -52,7 +52,7 @@ class RemoteSource(Source):
         self.identity = self.location = self.url = url
         self.name = redact(url)
         self._pid, self._lock = os.getpid(), threading.Lock()
-        self._version: Version | None = None
+        self._version: RemoteVersion | None = None
         self._blocks: tuple[tuple[int, bytes], ...] = ()  # replaced whole, so threads need no lock
         self._download: _Download | None = None
         self._ignores_ranges = False
@@ -79,7 +79,7 @@ class RemoteSource(Source):
             offset += len(part)
         return b"".join(parts)
 
-    def _described(self) -> Version:
+    def _described(self) -> RemoteVersion:
         if self._version is None:
             self._request(0, _LEAST_REQUEST)
         assert self._version is not None
@@ -115,7 +115,7 @@ class RemoteSource(Source):
             self._end = start + len(data)
         return data
 
-    def _downloaded(self, announced: Version) -> _Download:
+    def _downloaded(self, announced: RemoteVersion) -> _Download:
         if self._pid != os.getpid():  # the lock may be held by a thread that fork left behind
             self._pid, self._lock = os.getpid(), threading.Lock()
         with self._lock:
@@ -130,7 +130,7 @@ class RemoteSource(Source):
                 self._download = whole
             return self._download
 
-    def _expect(self, version: Version) -> None:
+    def _expect(self, version: RemoteVersion) -> None:
         if self._version is None:
             self._version = version
         elif version != self._version:

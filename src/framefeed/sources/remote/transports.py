@@ -20,18 +20,18 @@ _VERSION_KEYS = (
 )
 
 
-class Version(NamedTuple):
+class RemoteVersion(NamedTuple):
     size: int | None
     tag: str | None  # changes with the content
 
 
-class Answer(NamedTuple):
-    version: Version
+class RangeResponse(NamedTuple):
+    version: RemoteVersion
     data: bytes | None
     """The start of the range, or all of it. None if the server offers only the whole file."""
 
 
-def fetch(url: str, start: int, stop: int) -> Answer:
+def fetch(url: str, start: int, stop: int) -> RangeResponse:
     (store, path), seconds = filesystem(url), time_limit(stop - start)
     if is_http(url):
         return run(store, _http_range(store, url, start, stop), seconds)
@@ -41,14 +41,14 @@ def fetch(url: str, start: int, stop: int) -> Answer:
     version = _described(store, path)
     stop = min(stop, version.size or 0)
     if stop <= start:
-        return Answer(version, b"")
+        return RangeResponse(version, b"")
     data = call(store, "cat_file", path, start=start, end=stop, seconds=seconds)
     if len(data) != stop - start or _described(store, path) != version:
         raise BusyError("it changes while it is read")
-    return Answer(version, bytes(data))
+    return RangeResponse(version, bytes(data))
 
 
-def download(url: str, file: IO[bytes]) -> Version:
+def download(url: str, file: IO[bytes]) -> RemoteVersion:
     """Write all of an HTTP file to `file`."""
     store, _ = filesystem(url)
     file.seek(0)
@@ -56,7 +56,7 @@ def download(url: str, file: IO[bytes]) -> Version:
     return run(store, _http_whole(store, url, file), None)  # each step has its own limit
 
 
-def _described(store: Any, path: str) -> Version:
+def _described(store: Any, path: str) -> RemoteVersion:
     store.invalidate_cache(path)
     about = call(store, "info", path, seconds=time_limit())
     if about["type"] == "directory":
@@ -64,10 +64,10 @@ def _described(store: Any, path: str) -> Version:
     if about.get("size") is None:
         raise RefusedError("its file system does not tell its size")
     tag = next((str(about[key]) for key in _VERSION_KEYS if about.get(key)), None)
-    return Version(about["size"], tag)
+    return RemoteVersion(about["size"], tag)
 
 
-async def _s3_range(store: Any, path: str, start: int, stop: int) -> Answer:
+async def _s3_range(store: Any, path: str, start: int, stop: int) -> RangeResponse:
     bucket, key, version_id = store.split_path(path)
     if not key or key.endswith("/"):
         raise IsADirectoryError
@@ -79,32 +79,38 @@ async def _s3_range(store: Any, path: str, start: int, stop: int) -> Answer:
         if "InvalidRange" not in str(error.__cause__):
             raise
         reply = await store._call_s3("head_object", **where)
-        return Answer(Version(reply["ContentLength"], reply.get("ETag")), b"")
+        return RangeResponse(RemoteVersion(reply["ContentLength"], reply.get("ETag")), b"")
     try:
         whole = f"bytes 0-{reply['ContentLength'] - 1}/{reply['ContentLength']}"
         size, length = _span(reply.get("ContentRange") or whole, start, stop)
-        return Answer(Version(size, reply.get("ETag")), await _body(reply["Body"], length))
+        return RangeResponse(
+            RemoteVersion(size, reply.get("ETag")), await _body(reply["Body"], length)
+        )
     finally:
         reply["Body"].close()
 
 
-async def _http_range(store: Any, url: str, start: int, stop: int) -> Answer:
+async def _http_range(store: Any, url: str, start: int, stop: int) -> RangeResponse:
     async with await _get(store, url, Range=f"bytes={start}-{stop - 1}") as reply:
         stated, tag = reply.headers.get("Content-Range", ""), _tag(reply)
         if reply.status == 416:  # it starts after the end; such an answer need not tell the version
-            first = await _http_range(store, url, 0, 1) if start else Answer(Version(0, tag), b"")
-            return Answer(first.version, b"")
+            first = (
+                await _http_range(store, url, 0, 1)
+                if start
+                else RangeResponse(RemoteVersion(0, tag), b"")
+            )
+            return RangeResponse(first.version, b"")
         if reply.status != 206 and not stated:
             size = reply.content_length
             if size is None or start or size > stop:
-                return Answer(Version(size, tag), None)
-            return Answer(Version(size, tag), await reply.read())
+                return RangeResponse(RemoteVersion(size, tag), None)
+            return RangeResponse(RemoteVersion(size, tag), await reply.read())
         size, length = _span(stated, start, stop)
         data = None if size is None else await _body(reply.content, length)
-        return Answer(Version(size, tag), data)
+        return RangeResponse(RemoteVersion(size, tag), data)
 
 
-async def _http_whole(store: Any, url: str, file: IO[bytes]) -> Version:
+async def _http_whole(store: Any, url: str, file: IO[bytes]) -> RemoteVersion:
     import asyncio
 
     async with await asyncio.wait_for(_get(store, url), time_limit()) as reply:
@@ -117,7 +123,7 @@ async def _http_whole(store: Any, url: str, file: IO[bytes]) -> Version:
                 except asyncio.IncompleteReadError as end:  # a broken transfer raises otherwise
                     file.write(end.partial)
                     file.flush()
-                    return Version(file.tell(), _tag(reply))
+                    return RemoteVersion(file.tell(), _tag(reply))
 
 
 async def _get(store: Any, url: str, **headers: str) -> Any:
