@@ -365,3 +365,21 @@ def test_bad_options_are_refused_before_anything_is_written(source, out, options
         ff.pack(source, out, **options)
 
     assert not out.exists()
+
+
+def test_what_a_killed_run_of_any_release_left_is_cleared(source, out, undisturbed):
+    def stop(stage, done, total):
+        if stage == "Indexing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ff.pack(source, out, **OPTIONS, progress=stop)
+    (work,) = (path for path in out.iterdir() if path.is_dir())
+    for name in (".framefeed-index-0a1b2c.tmp", ".framefeed-0a1b2c.partial"):
+        (out / name).write_bytes(b"half")
+    (work / "0a1b2c.partial").write_bytes(b"half")
+
+    report = ff.pack(source, out, **OPTIONS)
+
+    assert report.kept_shards == len(report.shards)
+    assert sorted(os.listdir(out)) == sorted(undisturbed)

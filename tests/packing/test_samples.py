@@ -235,3 +235,29 @@ def test_a_pack_can_be_moved(class_folder, tmp_path):
     moved = (tmp_path / "here").rename(tmp_path / "there")
 
     assert barcodes(ff.open_dataset(moved)[4])[:2] == [400, 401]
+
+
+@pytest.mark.parametrize("how", ["slice", "select"])
+def test_a_part_of_a_dataset_keeps_the_classes(class_folder, through_pack, how):
+    dataset = ff.open_dataset(class_folder)
+    folders = sorted(path.name for path in class_folder.iterdir())
+
+    packed = through_pack(dataset[:2] if how == "slice" else dataset.select([0, 1]))
+
+    assert packed.classes == folders and len(folders) > 1
+    assert [(each.key, each.label) for each in packed] == [
+        (dataset[position].key, dataset[position].label) for position in (0, 1)
+    ]
+
+
+def test_samples_of_one_video_keep_their_own_timelines(tiny, through_pack, tmp_path):
+    samples = [ff.Sample(tiny[0], key=key, anchor=0) for key in "abc"]
+    for sample, label in zip(samples, (1, 2, 1), strict=True):
+        sample.timeline = {1: [ff.Label(label)]}
+
+    packed = through_pack(samples)
+
+    assert [each.timeline.get(1)[0].label for each in packed] == [1, 2, 1]
+    with tarfile.open(tmp_path / "0" / "shard-000000.tar") as shard:
+        links = [each.name[0] for each in shard if each.islnk() and not each.name.endswith("mp4")]
+    assert links == ["c"]

@@ -22,6 +22,8 @@ class PackError(FramefeedError, OSError):
 
 @dataclass
 class ShardRecord:
+    """What the manifest says of one shard. The fields are the keys of its JSON."""
+
     name: str
     units: int
     """How many of the dataset's groups of samples it covers, after those of earlier shards."""
@@ -42,6 +44,8 @@ class ShardRecord:
 
 @dataclass
 class Manifest:
+    """How a pack was made, and the shards that it has so far."""
+
     settings: dict[str, Any]
     classes: list[str]
     shards: list[ShardRecord] = field(default_factory=list)

@@ -66,7 +66,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a pack cannot hold the {type(value).__name__} {value!r:.60}")
 
 
-class Members:
+class SampleMembers:
     """All that a pack stores of a sample but the bytes of its videos and of its timeline.
 
     Args:

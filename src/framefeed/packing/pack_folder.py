@@ -12,13 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from framefeed._support.atomic import PARTIAL, publish
 from framefeed.datasets import saved
 from framefeed.datasets.formats.folder import is_video_name
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.opening import _UNFINISHED_PACK
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.errors import DatasetError
-from framefeed.packing.files import PARTIAL, pieces, publish, write_whole
+from framefeed.packing.files import pieces, write_whole
 from framefeed.packing.manifest import (
     MANIFEST_NAME,
     Manifest,
@@ -26,11 +27,12 @@ from framefeed.packing.manifest import (
     ShardRecord,
     read_manifest,
 )
-from framefeed.packing.plan import Unit, digest_of
+from framefeed.packing.plan import SampleGroup, digest_of
 from framefeed.sources import FileSource
 from framefeed.sources.locations import is_hidden_name
 
-_PARTIAL_INDEX = ".framefeed-index-*.tmp"
+# What a killed writer of the index leaves in the folder: this release's, and the first one's.
+_PARTIAL_INDEXES = (f".framefeed-*{PARTIAL}", ".framefeed-index-*.tmp")
 
 
 class PackFolder:
@@ -83,7 +85,7 @@ class PackFolder:
             )
         return earlier
 
-    def resume(self, units: Sequence[Unit], *, overwrite: bool) -> None:
+    def resume(self, groups: Sequence[SampleGroup], *, overwrite: bool) -> None:
         """Take over the earlier shards that hold what would be written now."""
         earlier, wanted = self._earlier, self.manifest
         if earlier is None:
@@ -95,7 +97,7 @@ class PackFolder:
         elif earlier.classes != wanted.classes:
             reason = "of a dataset with other classes"
         for record in earlier.shards:
-            if reason is None and record.digest != digest_of(units[start : start + record.units]):
+            if reason is None and record.digest != digest_of(groups[start : start + record.units]):
                 reason = f"whose source was another, or has changed since ({record.name} differs)"
             if reason is None:
                 wanted.shards.append(record)
@@ -141,7 +143,8 @@ class PackFolder:
         self._mark_unfinished()
         for number in lacking:  # or an altered one would be older than the manifest, and trusted
             (self.path / self.manifest.shards[number].name).unlink(missing_ok=True)
-        for leftover in (*self.work.glob(f"*{PARTIAL}"), *self.path.glob(_PARTIAL_INDEX)):
+        indexes = (path for pattern in _PARTIAL_INDEXES for path in self.path.glob(pattern))
+        for leftover in (*self.work.glob(f"*{PARTIAL}"), *indexes):
             leftover.unlink(missing_ok=True)
         self._save_manifest()
 

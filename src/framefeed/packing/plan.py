@@ -5,53 +5,55 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from framefeed._support.mapping import ordered_map
+from framefeed._support.job_pool import REMOTE_THREADS, JobPool
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import describe
 from framefeed.errors import FramefeedError, OptionError, OptionTypeError
-from framefeed.packing.files import is_remote, outermost, pieces
-from framefeed.packing.members import MemberKeys, Members
-from framefeed.sources import FileSource, Source, as_source
+from framefeed.packing.files import pieces
+from framefeed.packing.members import MemberKeys, SampleMembers
+from framefeed.sources import Source, as_source
 
-_REMOTE_THREADS = 16
 _REMEMBERED_VIDEOS = 64
 
 
-class Video(NamedTuple):
-    """Equal for sources of the same bytes."""
+@dataclass(frozen=True, slots=True)
+class SourceVideo:
+    """A video to be packed. Those that compare equal are stored once.
 
-    place: str  # empty for bytes in memory
+    Bytes in memory have no identity that lasts, so they are told apart by their hash alone.
+    """
+
+    name: str
+    identity: str
     stamp: str  # changes with the content, but not when a folder of videos is moved
     size: int
     path: str  # of the file that holds it, if that is on this machine
-
-    @property
-    def name(self) -> str:
-        return self.place.partition("\n")[0] or f"<{self.size:,} bytes>"
+    version: str | None = field(compare=False)
 
 
-class Entry(NamedTuple):
+class PlannedSample(NamedTuple):
+    """What is remembered of a sample until its shard is written."""
+
     position: int
     key: str | None
     member_key: str
-    videos: dict[str | None, Video]
+    videos: dict[str | None, SourceVideo]
     digest: bytes  # of all that the pack is to hold of it
     problem: str | None  # why it cannot be packed
     is_annotated: bool = False
 
 
 @dataclass(slots=True)
-class Unit:
+class SampleGroup:
     """Samples that shared videos tie together, and that therefore go in one shard."""
 
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[PlannedSample] = field(default_factory=list)
 
-    def videos(self) -> dict[Video, tuple[int, str | None]]:
+    def videos(self) -> dict[SourceVideo, tuple[int, str | None]]:
         """Each video once, with a sample that has it and its name there."""
         return {
             video: (entry.position, name)
@@ -60,25 +62,28 @@ class Unit:
         }
 
 
-def digest_of(units: Sequence[Unit]) -> str:
-    digests = (entry.digest for unit in units for entry in unit.entries)
+def digest_of(groups: Sequence[SampleGroup]) -> str:
+    """What a manifest records of a shard's samples, to notice that they have changed."""
+    digests = (entry.digest for group in groups for entry in group.entries)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
 def plan(
     dataset: Sequence[Sample], *, decrypt: bool, advance: Callable[[int], object]
-) -> list[Unit]:
-    """The units, in the order of their first samples. `advance` is told each sample's number."""
-    _check_encryption(dataset, decrypt)
+) -> list[SampleGroup]:
+    """The groups, in the order of their first samples. `advance` is told how many are done."""
+    if not decrypt and (about := describe(dataset)).encrypted:
+        raise _encrypted(about.name or "The dataset")
     keys, entries = MemberKeys(), []
     with closing(_looks(dataset, decrypt)) as looks:
         for entry in looks:
             entries.append(entry._replace(member_key=keys.add(entry.key, entry.position)))
             advance(entry.position + 1)
-    return _units(entries)
+    return _groups(entries)
 
 
 def stamp_of(source: Source) -> str:
+    """What a manifest's digests know of a video: its fingerprint, or else a hash of it."""
     if source.fingerprint is not None:
         return source.fingerprint
     content = hashlib.sha256()
@@ -87,94 +92,102 @@ def stamp_of(source: Source) -> str:
     return content.hexdigest()
 
 
-def _check_encryption(subject: Any, decrypt: bool) -> None:
-    if getattr(subject, "encrypted", False) and not decrypt:
-        raise OptionError(
-            f"{getattr(subject, 'name', None) or repr(subject)}: this is encrypted, and a pack is "
-            "not. To write it in the clear, pass decrypt=True."
+def _encrypted(name: str) -> OptionError:
+    return OptionError(
+        f"{name}: this is encrypted, and a pack is not. To write it in the clear, pass "
+        "decrypt=True."
+    )
+
+
+def _looks(dataset: Sequence[Sample], decrypt: bool) -> Generator[PlannedSample, None, None]:
+    """Each sample's plan. Threads take over at the first remote video, to wait for servers.
+
+    Samples are still made in this thread, since a dataset need not be safe across threads.
+    """
+    recent: dict[str | bytes, SourceVideo] = {}
+    remaining = _samples(dataset, decrypt)
+    for position, sample in remaining:
+        yield _look(position, sample, recent)
+        if isinstance(sample, Sample) and _is_remote(sample):
+            with JobPool(threads=REMOTE_THREADS) as pool:
+                yield from pool.map(lambda each: _look(*each, recent), remaining)
+
+
+def _samples(dataset: Sequence[Sample], decrypt: bool) -> Iterator[tuple[int, Sample | str]]:
+    """Each position with its sample, or with the reason why that cannot be made."""
+    for position in range(len(dataset)):
+        try:
+            sample = dataset[position]
+        except FramefeedError as error:
+            yield position, str(error)
+            continue
+        check_sample(sample, position)
+        if sample.encrypted and not decrypt:
+            raise _encrypted(repr(sample))
+        yield position, sample
+
+
+def check_sample(sample: object, position: int) -> None:
+    """Refuse an item of a dataset that is not a `Sample`."""
+    if not isinstance(sample, Sample):
+        raise OptionTypeError(
+            f"Item {position} of the dataset is {sample!r:.200}, not a Sample. Wrap each video in "
+            "framefeed.Sample, or use open_dataset()."
         )
 
 
-def _looks(dataset: Sequence[Sample], decrypt: bool) -> Generator[Entry, None, None]:
-    """Datasets need not be safe across threads, so only the waiting for servers is spread."""
-    identify = lru_cache(_REMEMBERED_VIDEOS)(_identify)
-
-    def samples() -> Iterator[tuple[int, Sample | FramefeedError]]:
-        for position in range(len(dataset)):
-            try:
-                sample = dataset[position]
-            except FramefeedError as error:
-                yield position, error
-                continue
-            if not isinstance(sample, Sample):
-                raise OptionTypeError(
-                    f"Item {position} of the dataset is {sample!r:.200}, not a Sample. Wrap each "
-                    "video in framefeed.Sample, or use open_dataset()."
-                )
-            _check_encryption(sample, decrypt)
-            yield position, sample
-
-    remaining = samples()
-    for numbered in remaining:
-        yield _look(*numbered, identify)
-        if _is_remote(numbered[1]):
-            with ThreadPoolExecutor(_REMOTE_THREADS, "framefeed") as pool:
-                yield from ordered_map(pool, lambda each: _look(*each, identify), remaining)
-
-
-def _is_remote(sample: Sample | FramefeedError) -> bool:
-    if isinstance(sample, Sample):
-        with suppress(FramefeedError):
-            given = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
-            return any(is_remote(as_source(v)) for v in given if isinstance(v, str | Source))
+def _is_remote(sample: Sample) -> bool:
+    with suppress(FramefeedError):
+        given = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
+        return any(as_source(each).is_remote for each in given if isinstance(each, str | Source))
     return False
 
 
-class _Given:
-    """A sample's video. It equals another if both are given as one path or one bytes object."""
-
-    def __init__(self, sample: Sample, name: str | None) -> None:
-        self.sample, self.name = sample, name
-        given = sample.video[str(name)] if isinstance(sample.video, Mapping) else sample.video
-        self._key = given if isinstance(given, str | bytes) else object()
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Given) and self._key == other._key
-
-
-def _identify(given: _Given) -> Video:
-    with closing(given.sample.open_source(given.name)) as source:
-        whole = outermost(source)
-        # The name of a URL hides its query, which may be all that tells two videos apart.
-        place = f"{source.name}\n{getattr(whole, 'url', '')}" if source.fingerprint else ""
-        path = whole.path if isinstance(whole, FileSource) else ""
-        return Video(place, stamp_of(source), source.size, path)
+def _identify(
+    sample: Sample, name: str | None, recent: dict[str | bytes, SourceVideo]
+) -> SourceVideo:
+    """A path or bytes that are in `recent` are not opened or hashed again."""
+    given = sample.video[str(name)] if isinstance(sample.video, Mapping) else sample.video
+    if isinstance(given, str | bytes) and (video := recent.get(given)):
+        return video
+    with closing(sample.open_source(name)) as source:
+        is_stored = bool(source.fingerprint)
+        video = SourceVideo(
+            name=source.name if is_stored else f"<{source.size:,} bytes>",
+            identity=source.identity if is_stored and isinstance(source.identity, str) else "",
+            stamp=stamp_of(source),
+            size=source.size,
+            path="" if source.is_remote else source.location or "",
+            version=source.version,
+        )
+    if len(recent) >= _REMEMBERED_VIDEOS:
+        recent.clear()
+    if isinstance(given, str | bytes):
+        recent[given] = video
+    return video
 
 
 def _look(
-    position: int, sample: Sample | FramefeedError, identify: Callable[[_Given], Video]
-) -> Entry:
-    if not isinstance(sample, Sample):
-        return Entry(position, None, "", {}, b"unreadable", str(sample))
+    position: int, sample: Sample | str, recent: dict[str | bytes, SourceVideo]
+) -> PlannedSample:
+    if isinstance(sample, str):
+        return PlannedSample(position, None, "", {}, b"unreadable", sample)
     digest = hashlib.sha256(ascii(sample.key).encode())
     try:
-        videos = {name: identify(_Given(sample, name)) for name in sample.video_names}
+        videos = {name: _identify(sample, name, recent) for name in sample.video_names}
     except FramefeedError as error:
-        return Entry(position, sample.key, "", {}, digest.digest(), str(error))
-    members = Members(sample, "", dict.fromkeys(videos, "mp4"))
+        return PlannedSample(position, sample.key, "", {}, digest.digest(), str(error))
+    members = SampleMembers(sample, "", dict.fromkeys(videos, "mp4"))
     digest.update(ascii([(name, video.stamp) for name, video in videos.items()]).encode())
     # Different files can have one size and time, as after unpacking an archive that keeps none.
     digest.update(ascii([os.path.basename(video.path) for video in videos.values()]).encode())
     for member, data in members.data.items():
         digest.update(f"{member}:{len(data)}:".encode() + data)
     is_annotated = isinstance(sample.annotations, list | tuple) and bool(sample.annotations)
-    return Entry(position, sample.key, "", videos, digest.digest(), None, is_annotated)
+    return PlannedSample(position, sample.key, "", videos, digest.digest(), None, is_annotated)
 
 
-def _units(entries: list[Entry]) -> list[Unit]:
+def _groups(entries: list[PlannedSample]) -> list[SampleGroup]:
     """The connected components of samples and videos, by union-find."""
     leaders = list(range(len(entries)))
 
@@ -184,13 +197,13 @@ def _units(entries: list[Entry]) -> list[Unit]:
             position = leaders[position]
         return position
 
-    first_use: dict[Video, int] = {}
+    first_use: dict[SourceVideo, int] = {}
     for entry in entries:
         for video in entry.videos.values():
             earlier = first_use.setdefault(video, entry.position)
             low, high = sorted((leader(earlier), leader(entry.position)))
             leaders[high] = low
-    units: dict[int, Unit] = {}
+    groups: dict[int, SampleGroup] = {}
     for entry in entries:
-        units.setdefault(leader(entry.position), Unit()).entries.append(entry)
-    return list(units.values())
+        groups.setdefault(leader(entry.position), SampleGroup()).entries.append(entry)
+    return list(groups.values())

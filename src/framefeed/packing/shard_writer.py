@@ -2,43 +2,39 @@
 
 from __future__ import annotations
 
+import hashlib
 import tarfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from framefeed.annotations import Placement
+from framefeed.annotations import Placement, Timeline
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SHARD_NOTE, TIMELINE_FIELD
 from framefeed.datasets.formats.pack.packed_annotations import holds_own_types, timeline_member
 from framefeed.errors import SourceError
 from framefeed.packing.files import pieces
 from framefeed.packing.manifest import ShardRecord
-from framefeed.packing.members import Members, to_json_bytes
-from framefeed.packing.plan import Entry, Video, stamp_of
-from framefeed.packing.staging import Staged
+from framefeed.packing.members import SampleMembers, to_json_bytes
+from framefeed.packing.plan import PlannedSample, SourceVideo, stamp_of
+from framefeed.packing.staging import StagedVideo
 from framefeed.sources import FileSource
 
 _UNMOVED = "annotations of your own types do not follow the resize. Use classes such as Bbox"
 
 
-class Ready(NamedTuple):
-    staged: Staged
-    path: Path
-
-
-def problem_of(entry: Entry, ready: Mapping[Video, Ready]) -> str | None:
+def problem_of(entry: PlannedSample, staged: Mapping[SourceVideo, StagedVideo]) -> str | None:
     """Why a sample must be left out, if it must."""
-    problems = (ready[video].staged.problem for video in entry.videos.values())
+    problems = (staged[video].problem for video in entry.videos.values())
     return entry.problem or next(filter(None, problems), None)
 
 
 class ShardWriter:
-    """The same samples give the same bytes: no member has a time or an owner.
+    """Writes samples to a tar, and counts in `record` what it has written.
 
-    What was written is counted in `record`.
+    No member has a time or an owner, so the same samples always give the same bytes.
     """
 
     def __init__(
@@ -46,15 +42,18 @@ class ShardWriter:
         file: BinaryIO,
         record: ShardRecord,
         classes: Sequence[str],
-        ready: Mapping[Video, Ready],
+        staged: Mapping[SourceVideo, StagedVideo],
+        path_of: Callable[[SourceVideo], Path],
     ) -> None:
-        self._file, self._record, self._ready = file, record, ready
-        self._videos: dict[Video, str] = {}  # the member that holds each
-        self._timelines: dict[tuple[Video, str | None], str] = {}
+        self._file, self._record, self._staged, self._path_of = file, record, staged, path_of
+        self._videos: dict[SourceVideo, str] = {}  # the member that holds each
+        # By video and subset: the last timeline met and its member; and each member by its hash.
+        self._last_timelines: dict[tuple[SourceVideo, str | None], tuple[Timeline, str]] = {}
+        self._timelines: dict[tuple[SourceVideo, str | None, bytes], str] = {}
         self._write(SHARD_NOTE, to_json_bytes({"version": NOTE_VERSION, "classes": classes}))
 
-    def add(self, entry: Entry, sample: Sample) -> None:
-        staged = {name: self._ready[video].staged for name, video in entry.videos.items()}
+    def add(self, entry: PlannedSample, sample: Sample) -> None:
+        staged = {name: self._staged[video] for name, video in entry.videos.items()}
         placements = {
             name: Placement.of(each.source_size, each.size)
             for name, each in staged.items()
@@ -62,7 +61,7 @@ class ShardWriter:
         }
         if placements and holds_own_types(sample.annotations):
             self._count_loss(_UNMOVED, entry)
-        members = Members(
+        members = SampleMembers(
             sample,
             entry.member_key,
             {name: each.extension for name, each in staged.items()},
@@ -80,24 +79,32 @@ class ShardWriter:
     def close(self) -> None:
         self._append([bytes(2 * tarfile.BLOCKSIZE)])
 
-    def _add_timeline(self, entry: Entry, sample: Sample, placement: Placement | None) -> None:
-        timeline, video = getattr(sample, "timeline", None), next(iter(entry.videos.values()))
-        num_frames = self._ready[video].staged.num_frames
+    def _add_timeline(
+        self, entry: PlannedSample, sample: Sample, placement: Placement | None
+    ) -> None:
+        """Store the annotations of a video's other frames, once for the samples that agree."""
+        timeline, video = sample.timeline, next(iter(entry.videos.values()))
+        num_frames = self._staged[video].num_frames
         if timeline is None or num_frames == 1:
             return
-        path = f"{entry.member_key}.{TIMELINE_FIELD}"
-        holder = self._timelines.setdefault((video, getattr(sample, "subset", None)), path)
-        if holder == path:
-            self._write(path, timeline_member(timeline, num_frames, placement))
-        else:
+        path, key = f"{entry.member_key}.{TIMELINE_FIELD}", (video, sample.subset)
+        last, holder = self._last_timelines.get(key, (None, path))
+        # A dict may hold arrays, which `!=` cannot compare.
+        if timeline is not last and (isinstance(timeline, dict) or timeline != last):
+            data = timeline_member(timeline, num_frames, placement)
+            holder = self._timelines.setdefault((*key, hashlib.sha256(data).digest()), path)
+            self._last_timelines[key] = timeline, holder
+            if holder == path:
+                self._write(path, data)
+        if holder != path:
             self._member(path, link=holder)
 
-    def _add_video(self, path: str, entry: Entry, sample: Sample, name: str | None) -> None:
+    def _add_video(self, path: str, entry: PlannedSample, sample: Sample, name: str | None) -> None:
         video = entry.videos[name]
         if (holder := self._videos.setdefault(video, path)) != path:
             self._member(path, link=holder)
             return
-        staged, file = self._ready[video]
+        staged, file = self._staged[video], self._path_of(video)
         with closing(
             FileSource(str(file)) if staged.has_file else sample.open_source(name)
         ) as source:
@@ -115,7 +122,7 @@ class ShardWriter:
         for loss in staged.losses:
             self._count_loss(loss, entry)
 
-    def _count_loss(self, loss: str, entry: Entry) -> None:
+    def _count_loss(self, loss: str, entry: PlannedSample) -> None:
         count, example = self._record.losses.get(loss, (0, str(entry.key or entry.member_key)))
         self._record.losses[loss] = count + 1, example
 

@@ -9,16 +9,16 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from framefeed._support.atomic import partial_path, publish
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.errors import DatasetError, LimitError, VideoError
-from framefeed.packing.files import is_remote, partial_file, pieces, publish, write_whole
-from framefeed.packing.plan import Video
+from framefeed.packing.files import pieces, write_whole
+from framefeed.packing.plan import SourceVideo
 from framefeed.packing.transcode.transcoder import transcode
 from framefeed.sources import FileSource, Source
 from framefeed.video.indexed_video import IndexedVideo
@@ -29,7 +29,7 @@ _EXTENSIONS = {
 }
 
 
-class Settings(NamedTuple):
+class PackSettings(NamedTuple):
     """All that decides a stored video's bytes."""
 
     transcode: bool
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
 
 
 @dataclass
-class Staged:
+class StagedVideo:
     """What became of a video."""
 
     problem: str | None = None
@@ -55,29 +55,33 @@ class Staged:
     losses: list[str] = field(default_factory=list)
 
 
-class Task(NamedTuple):
+class StagingTask(NamedTuple):
+    """One video for a worker, and where its result is to wait."""
+
     source: Source
     path: Path
-    settings: Settings
+    settings: PackSettings
 
 
-def staged_path(work: Path, video: Video, settings: Settings) -> Path:
+def staged_path(work: Path, video: SourceVideo, settings: PackSettings) -> Path:
+    """Another path for each version of a video and each setting, so that none is mistaken."""
     return work / f"{hashlib.sha256(ascii((video, settings)).encode()).hexdigest()[:32]}.video"
 
 
 def discard(path: Path) -> None:
+    """Remove a staged video once its shard is written."""
     path.with_suffix(".json").unlink(missing_ok=True)
     path.unlink(missing_ok=True)
 
 
-def keep(path: Path, staged: Staged, data: bytes | None) -> None:
+def keep(path: Path, staged: StagedVideo, data: bytes | None) -> None:
     """Store what `stage` had to send back."""
     if data is not None:
         write_whole(path, data, path.parent)
         _record(path, staged)
 
 
-def stage(task: Task) -> tuple[Staged, bytes | None]:
+def stage(task: StagingTask) -> tuple[StagedVideo, bytes | None]:
     """Check, fetch or transcode a video, unless that is done already.
 
     A machine that does not see the work folder returns the file's bytes instead.
@@ -95,45 +99,40 @@ def stage(task: Task) -> tuple[Staged, bytes | None]:
             return staged, path.read_bytes() if staged.has_file else None
 
 
-def _recorded(path: Path) -> Staged | None:
+def _recorded(path: Path) -> StagedVideo | None:
+    """What an earlier run has staged at this path, if it is whole."""
     try:
-        staged = Staged(**json.loads(path.with_suffix(".json").read_bytes()))
-        staged.source_size, staged.size = _pair(staged.source_size), _pair(staged.size)
+        saved = json.loads(path.with_suffix(".json").read_bytes())
+        staged = StagedVideo(
+            **saved | {name: tuple(saved[name]) for name in ("source_size", "size")}
+        )
         return staged if path.stat().st_size == staged.bytes else None
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, KeyError):
         return None
 
 
-def _pair(values: Sequence[int]) -> tuple[int, int]:
-    height, width = values
-    return height, width
-
-
-def _record(path: Path, staged: Staged) -> None:
+def _record(path: Path, staged: StagedVideo) -> None:
     write_whole(path.with_suffix(".json"), json.dumps(asdict(staged)).encode(), path.parent)
 
 
-def _stage(source: Source, path: Path, settings: Settings) -> Staged:
+def _stage(source: Source, path: Path, settings: PackSettings) -> StagedVideo:
     with ExitStack() as stack:
         result = None
         try:
-            if is_remote(source):  # one long request instead of many short ones
-                result = stack.enter_context(partial_file(path.parent))
+            if source.is_remote:  # one long request instead of many short ones
+                result = stack.enter_context(partial_path(path.parent))
                 source = _download(source, result)
             with IndexedVideo(source, backend="CPU", threads=1) as video:
                 staged = _describe(video)
                 if settings.transcode:
-                    result = stack.enter_context(partial_file(path.parent))
+                    result = stack.enter_context(partial_path(path.parent))
                     staged.size, staged.psnr, losses = transcode(
-                        video,
-                        os.fspath(result),
-                        short_side=settings.short_side,
-                        crf=settings.crf,
+                        video, os.fspath(result), short_side=settings.short_side, crf=settings.crf
                     )
                     staged.extension = "mp4"
                     staged.losses += losses
         except (VideoError, LimitError, DatasetError) as error:
-            return Staged(problem=str(error))
+            return StagedVideo(problem=str(error))
         if result is not None:
             staged.has_file, staged.bytes = True, result.stat().st_size
             publish(result, path)
@@ -149,12 +148,12 @@ def _download(source: Source, path: Path) -> Source:
     return local
 
 
-def _describe(video: IndexedVideo) -> Staged:
+def _describe(video: IndexedVideo) -> StagedVideo:
     about = video.metadata
     extension = video.name.rpartition(".")[2].lower()
     if extension not in VIDEO_EXTENSIONS:
         extension = _EXTENSIONS.get(about.container, about.container.removesuffix("_pipe"))
-    return Staged(
+    return StagedVideo(
         extension=extension,
         bytes=video.source.size,
         num_frames=about.num_frames,

@@ -15,11 +15,12 @@ import numpy as np
 
 from framefeed._support.arguments import positive, whole
 from framefeed.datasets import Sample, open_dataset
+from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, FramefeedError, OptionError
 from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.loading.order.ranks import default_workers
 from framefeed.packing.packer import PackWarning
-from framefeed.tools.inputs import Data, as_dataset, is_encrypted
+from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.pack import pack
 from framefeed.tools.progress import Progress, no_progress
 
@@ -163,7 +164,7 @@ def _stream(
 
 def _choose_samples(dataset: Sequence[Sample], count: int, options: dict[str, Any]) -> list[Sample]:
     """Random readable samples of different videos, which together can be packed in a short time."""
-    if is_encrypted(dataset):
+    if describe(dataset).encrypted:
         raise DatasetError("it would write an encrypted dataset's videos in the clear.")
     chosen: dict[tuple[str, ...], Sample] = {}
     budget = _MAX_TRIAL_PIXELS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
@@ -11,17 +10,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from framefeed._support.arguments import positive, whole
-from framefeed._support.cores import usable_cores
+from framefeed._support.job_pool import worker_count
 from framefeed._support.jobs import ProcessExecutor, TaskLostError
 from framefeed.datasets import Sample
 from framefeed.datasets.sample import _short
-from framefeed.errors import FramefeedError, OptionTypeError
+from framefeed.errors import FramefeedError
 from framefeed.loading.reading.sample_reader import _by_name
 from framefeed.loading.workers.messages import dumps_with_code
-from framefeed.sources import Source
+from framefeed.packing.plan import check_sample
+from framefeed.sources import identity_of
 from framefeed.tools.check_report import CheckReport, Problem
-from framefeed.tools.inputs import Data, as_dataset, shares_videos
-from framefeed.tools.inspection import Findings, inspect
+from framefeed.tools.inputs import Data, as_dataset
+from framefeed.tools.inspection import VideoFindings, inspect
 from framefeed.tools.progress import Progress, no_progress
 
 _RANGES_NAMED = 3
@@ -29,15 +29,15 @@ _FEW_FRAMES = 30  # decoding so many costs no more than reaching one clip
 _QUEUED_PER_WORKER = 2
 
 
-class _Use(NamedTuple):
-    """One sample's claim on a video."""
+class _VideoUse(NamedTuple):
+    """The frames of a video that one sample may read."""
 
     sample_index: int
     name: str | None
     key: str | None
     start: int
     stop: int | None
-    reaches_out: bool  # whether it is an annotated frame, around which a sampler reads a clip
+    is_frame: bool  # whether it is an annotated frame, around which a sampler reads a clip
 
 
 def check(
@@ -67,7 +67,7 @@ def check(
         timeout: A video that yields no frame for this many seconds is unreadable.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
-    workers = usable_cores() if workers is None else whole("workers", workers, 0)
+    workers = worker_count(workers)
     timeout = None if timeout is None else positive("timeout", timeout)
     whole("max_keyframe_spacing", max_keyframe_spacing)
     dataset = as_dataset(source, dataset_options)
@@ -95,9 +95,9 @@ def check(
 
 def _list_videos(
     dataset: Sequence[Sample], progress: Progress
-) -> tuple[list[list[_Use]], list[Problem]]:
+) -> tuple[list[list[_VideoUse]], list[Problem]]:
     """The uses of each video, and the samples that cannot even be made."""
-    videos: dict[Hashable, list[_Use]] = {}
+    videos: dict[Hashable, list[_VideoUse]] = {}
     problems = []
     for index in range(len(dataset)):
         try:
@@ -105,40 +105,35 @@ def _list_videos(
         except (FramefeedError, OSError) as error:
             problems.append(Problem(index, None, "unreadable", f"sample {index}: {error}"))
             continue
-        if not isinstance(sample, Sample):
-            raise OptionTypeError(
-                f"Item {index} of the dataset is {sample!r:.200}, not a Sample. Wrap each video in "
-                "framefeed.Sample, or use open_dataset()."
-            )
+        check_sample(sample, index)
         for name in sample.video_names:
             start, stop = _by_name(sample.frame_range, name) or (0, None)
             identity = _identity(_by_name(sample.video, name), dataset) or (index, name)
-            reaches_out = getattr(sample, "timeline", None) is not None
-            use = _Use(index, name, sample.key, start, stop, reaches_out)
+            is_frame = sample.timeline is not None
+            use = _VideoUse(index, name, sample.key, start, stop, is_frame)
             videos.setdefault(identity, []).append(use)
         progress("Listing samples", index + 1, len(dataset))
     return list(videos.values()), problems
 
 
 def _identity(video: Any, dataset: Sequence[Sample]) -> Hashable:
-    """Equal only for the same bytes, and None where that cannot be told without reading."""
-    if isinstance(video, str | os.PathLike):
-        return os.fspath(video)
-    if video is not None and type(dataset) in (list, tuple):  # which keeps its address in use
-        return id(video)
-    # Names of sources are unique only in the datasets that rely on them.
-    return (video.name,) if isinstance(video, Source) and shares_videos(dataset) else None
+    """The video's identity, or None if to keep it would hold a lazy dataset's bytes in memory."""
+    with suppress(FramefeedError):  # inspecting the video will report it
+        identity = identity_of(video)
+        if isinstance(identity, str) or (video is not None and isinstance(dataset, list | tuple)):
+            return identity
+    return None
 
 
 def _inspect_all(
     dataset: Sequence[Sample],
-    videos: list[list[_Use]],
+    videos: list[list[_VideoUse]],
     quick: bool,
     workers: int,
     timeout: float | None,
-) -> Generator[tuple[list[_Use], Future[Findings]], None, None]:
+) -> Generator[tuple[list[_VideoUse], Future[VideoFindings]], None, None]:
     """The uses of each video with its finished inspection, in the order that they end."""
-    running: dict[Future[Findings], list[_Use]] = {}
+    running: dict[Future[VideoFindings], list[_VideoUse]] = {}
     with ProcessExecutor(max(workers, 1), timeout=timeout) as pool:
         for uses in videos:
             call = partial(inspect, dataset[uses[0].sample_index], uses[0].name, quick=quick)
@@ -150,11 +145,13 @@ def _inspect_all(
             yield running[future], future
 
 
-def _submit(call: Callable[[], Findings], pool: ProcessExecutor | None) -> Future[Findings]:
+def _submit(
+    call: Callable[[], VideoFindings], pool: ProcessExecutor | None
+) -> Future[VideoFindings]:
     if pool is not None:
         with suppress(pickle.PicklingError, TypeError):  # an open file cannot leave this process
             return pool.submit(_load_and_call, dumps_with_code(call))
-    future: Future[Findings] = Future()
+    future: Future[VideoFindings] = Future()
     try:
         future.set_result(call())
     except Exception as error:
@@ -175,11 +172,11 @@ def _failure(error: Exception, sample: Sample, name: str | None) -> str:
     return f"{video}: {type(error).__name__}: {error}"
 
 
-def _judge(found: Findings, use: _Use, max_spacing: int) -> Iterator[tuple[str, str]]:
+def _judge(found: VideoFindings, use: _VideoUse, max_spacing: int) -> Iterator[tuple[str, str]]:
     """The kind and cause of each problem that a sample has with a video that opens."""
     count = found.num_frames
-    start = 0 if use.reaches_out else use.start
-    stop = count + 1 if use.stop is None or use.reaches_out else use.stop
+    start = 0 if use.is_frame else use.start
+    stop = count + 1 if use.stop is None or use.is_frame else use.stop
     damaged = [f"{a} to {b - 1}" for a, b in found.damaged if a < stop and start < b]
     faults = ["the file ends early"] if found.truncated and stop > count else []
     if damaged:

@@ -13,12 +13,11 @@ import numpy as np
 
 from framefeed._support.arguments import check_dataset
 from framefeed.datasets import Dataset, Sample
+from framefeed.datasets.dataset import Selection
 from framefeed.errors import DatasetError, SourceError
-from framefeed.tools.inputs import is_encrypted, shares_videos
 
 _FORMAT_VERSION = 1
 KINDS = ("unreadable", "damaged", "slow")
-_DESCRIPTIONS = ("infos", "categories", "subsets", "media_type", "ann_types")  # Datumaro's
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class CheckReport:
                 )
             if problem.kind != "slow" or not slow:
                 kept[problem.sample_index] = False
-        return _Selection(dataset, np.flatnonzero(kept))
+        return Selection(dataset, kept)  # `Dataset.select`, for any sequence
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as the JSON that `framefeed check --json` prints."""
@@ -108,23 +107,3 @@ class CheckReport:
                 f"{path}: not a report that this release can read: {cause}. Make one with "
                 "`framefeed check SOURCE --out FILE`."
             ) from None
-
-
-class _Selection(Dataset):
-    """Some samples of a dataset, each still made only when it is asked for."""
-
-    def __init__(self, dataset: Sequence[Sample], positions: np.ndarray) -> None:
-        self.name = f"the usable part of {getattr(dataset, 'name', 'a dataset')}"
-        self.classes = getattr(dataset, "classes", [])
-        self.shares_videos = shares_videos(dataset)
-        self.encrypted = is_encrypted(dataset)
-        self._dataset, self._positions = dataset, positions
-        for name in _DESCRIPTIONS:
-            if hasattr(dataset, name):
-                setattr(self, name, getattr(dataset, name))
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    def _sample(self, position: int) -> Sample:
-        return self._dataset[int(self._positions[position])]

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from framefeed.datasets import Dataset, Sample, open_dataset
-from framefeed.datasets.dataset import warn
-from framefeed.datasets.formats.datumaro import DatumaroDataset, KeyLike, WriteReport, generate_key
+from framefeed.datasets.dataset import describe, warn
+from framefeed.datasets.formats.datumaro import KeyLike, WriteReport, generate_key
+from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroSample
 from framefeed.datasets.formats.datumaro.export import Target, write
 from framefeed.datasets.formats.datumaro.keys import as_key, refuse_key_as_path
 from framefeed.datasets.formats.datumaro.releases import confined_id
@@ -55,7 +56,7 @@ def convert(
             source, subset=subset, root=root, encryption_key=encryption_key, coordinates=coordinates
         )
         # A key in the environment is no sign that the caller knows the data to be encrypted.
-        if getattr(source, "encrypted", False) and not (key or decrypt or encryption_key):
+        if source.encrypted and not (key or decrypt or encryption_key):
             raise OptionError(
                 f"{source.name}: this is encrypted, and the copy would not be. Give the copy a key "
                 "with out_key_file=, or pass decrypt=True."
@@ -68,7 +69,7 @@ def convert(
     if key_path and new_key:
         _save(new_key, key_path)  # first, so that no dataset ever exists without its key
     try:
-        name = None if hasattr(source, "subsets") else subset
+        name = None if "subsets" in describe(source).details else subset
         report = write({name: _counted(source, progress)}, target, source)
     except Exception:
         if key_path and new_key:
@@ -90,7 +91,7 @@ def _save(key: str, path: Path) -> None:
 def _counted(dataset: Dataset, progress: Progress) -> Iterator[Sample]:
     total = len(dataset)
     for done, sample in enumerate(dataset, 1):
-        if isinstance(dataset, Dataset) and not isinstance(dataset, DatumaroDataset) and sample.key:
+        if isinstance(dataset, Dataset) and not isinstance(sample, DatumaroSample) and sample.key:
             sample.key = confined_id(sample.key)  # a list file's keys are paths, such as ../a/b
         yield sample
         if done % max(total // 1000, 1) == 0 or done == total:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from framefeed._support.arguments import whole
-from framefeed._support.cores import usable_cores
-from framefeed._support.jobs import ProcessExecutor
+from framefeed._support.job_pool import JobPool, worker_count
 from framefeed.datasets import Dataset
 from framefeed.datasets.opening import scan_dataset
 from framefeed.datasets.saved.index_file import Tables
@@ -67,7 +65,7 @@ def index(
         DatasetError: The source is no dataset, or an encrypted one.
         SourceError: It is missing, or the index cannot be written.
     """
-    workers = usable_cores() if workers is None else whole("workers", workers, 0)
+    workers = worker_count(workers)
     source = as_patterns(source)
     request = Request.of(source, root, subset)
     if beside and is_url(request.folder):
@@ -79,7 +77,7 @@ def index(
     found = list(find_indexes(request, []))
     scan = partial(_scan, source, subset, root, request, found)
     dataset, witnesses = witnessed(scan, request.folder, portable=beside)
-    if getattr(dataset, "encrypted", False):
+    if dataset.encrypted:
         raise DatasetError(
             f"{request.name}: the dataset is encrypted, and an index would keep what it hides "
             "in the clear. Open it without one."
@@ -90,14 +88,12 @@ def index(
     earlier = Tables([each.file for each in found], request.folder)
     job = IndexJob(request.folder, portable=beside, earlier=earlier)
     progress("Indexing", 0, count)
-    with ExitStack() as stack:
-        if executor is None and workers:
-            executor = stack.enter_context(ProcessExecutor(workers))
+    with JobPool(executor, processes=workers) as pool:
         try:
             if not beside:
                 make_cache_folder()
             advance = partial(_advance, progress, count)
-            tally = job.write(path, dataset, witnesses, executor=executor, advance=advance)
+            tally = job.write(path, dataset, witnesses, executor=pool.executor, advance=advance)
         except FramefeedError:
             raise
         except OSError as error:

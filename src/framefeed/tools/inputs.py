@@ -47,13 +47,3 @@ def _is_video(path: PathLike) -> bool:
             return video.metadata.container != "tty"  # FFmpeg can play a text file
     except FramefeedError:
         return False
-
-
-def shares_videos(dataset: Sequence[Sample]) -> bool:
-    return type(dataset) in (list, tuple) or getattr(dataset, "shares_videos", False)
-
-
-def is_encrypted(dataset: Sequence[Sample]) -> bool:
-    if type(dataset) in (list, tuple):
-        return any(getattr(sample, "encrypted", False) for sample in dataset)
-    return bool(getattr(dataset, "encrypted", False))

@@ -15,7 +15,7 @@ from framefeed.video.index.tables import Evidence, VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
 
-class Findings(NamedTuple):
+class VideoFindings(NamedTuple):
     """What is known of a video that opens."""
 
     name: str
@@ -26,7 +26,7 @@ class Findings(NamedTuple):
     damaged: list[tuple[int, int]]  # half-open ranges of frames
 
 
-def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
+def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
     """Decode every frame or, if `quick`, only the first."""
     with closing(sample.open_source(name)) as source:
         is_indexed = sample.saved_index(name, source) is not None
@@ -40,7 +40,7 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> Findings:
                 damaged.append((first, end))
         if not damaged or damaged[0][0]:
             video.read([0], video.pixels(size=(8, 8)))  # a picture may decode and yet not convert
-        return Findings(
+        return VideoFindings(
             video.name,
             len(video),
             video.metadata.truncated,

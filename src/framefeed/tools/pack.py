@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import numbers
 import os
 import time
 from concurrent.futures import Executor
@@ -11,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from framefeed._support.arguments import whole
-from framefeed._support.cores import usable_cores
+from framefeed._support.arguments import number, whole, whole_or_none
+from framefeed._support.job_pool import worker_count
+from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, FramefeedError, OptionError
 from framefeed.packing.manifest import Manifest, PackError, ShardRecord
 from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.packer import Packer
-from framefeed.packing.plan import Unit, plan
-from framefeed.packing.staging import Settings
+from framefeed.packing.plan import SampleGroup, plan
+from framefeed.packing.staging import PackSettings
 from framefeed.sources import is_url, redact
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.progress import Progress, no_progress
@@ -100,23 +100,24 @@ def pack(
     started = time.perf_counter()
     settings = _settings(transcode, short_side, crf)
     shard_bytes = whole("shard_bytes", shard_bytes)
-    workers = usable_cores() if workers is None else whole("workers", workers, 0)
+    workers = worker_count(workers)
     if is_url(out):
         raise OptionError(f"{redact(str(out))}: pack into a local folder, and then upload that.")
     path = Path(os.path.abspath(os.path.expanduser(out)))
     for each in source if isinstance(source, list | tuple) else [source]:
         _check_outside(path, each)
     dataset = as_dataset(source, dataset_options)
-    _check_outside(path, getattr(dataset, "name", None))
+    about = describe(dataset)
+    _check_outside(path, about.name)
     if not (total := len(dataset)):
         raise DatasetError("The dataset has no samples, so there is nothing to pack.")
-    wanted = Manifest(settings._asdict(), list(map(str, getattr(dataset, "classes", ()))))
+    wanted = Manifest(settings._asdict(), list(map(str, about.classes)))
     try:
         with PackFolder(path, wanted) as folder:
-            units = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
-            _check_not_holding(path, units)
-            folder.resume(units, overwrite=overwrite)
-            packer = Packer(dataset, units, folder, settings, progress)
+            groups = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
+            _check_not_holding(path, groups)
+            folder.resume(groups, overwrite=overwrite)
+            packer = Packer(dataset, groups, folder, settings, progress)
             packer.run(shard_bytes, workers, executor)
     except OSError as error:
         if isinstance(error, FramefeedError):
@@ -129,18 +130,16 @@ def pack(
     return _report(path, wanted.shards, packer.kept_shards, time.perf_counter() - started)
 
 
-def _settings(transcode: bool, short_side: int | None, crf: float | None) -> Settings:
+def _settings(transcode: bool, short_side: int | None, crf: float | None) -> PackSettings:
     if not transcode:
         if short_side is not None or crf is not None:
             raise OptionError(
                 "A short side or a quality has no effect on videos that are copied unchanged. "
                 "Pass transcode=True as well."
             )
-        return Settings(False, None, None)
-    if crf is not None and not (isinstance(crf, numbers.Real) and 1 <= float(crf) <= 51):
-        raise OptionError(f"crf={crf!r} must be a number from 1 (the best quality) to 51.")
-    short_side = None if short_side is None else whole("short_side", short_side)
-    return Settings(True, short_side, None if crf is None else float(crf))
+        return PackSettings(False, None, None)
+    crf = None if crf is None else number("crf", crf, 1, 51)
+    return PackSettings(True, whole_or_none("short_side", short_side), crf)
 
 
 def _check_outside(out: Path, source: object) -> None:
@@ -153,8 +152,8 @@ def _check_outside(out: Path, source: object) -> None:
             )
 
 
-def _check_not_holding(out: Path, units: list[Unit]) -> None:
-    folders = {os.path.dirname(video.path) for unit in units for video in unit.videos()} - {""}
+def _check_not_holding(out: Path, groups: list[SampleGroup]) -> None:
+    folders = {os.path.dirname(video.path) for group in groups for video in group.videos()} - {""}
     if os.path.realpath(out) in map(os.path.realpath, folders):
         raise PackError(
             f"{out}: the videos to be packed are in this folder, and packing must not change "

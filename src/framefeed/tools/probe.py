@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framefeed.backends.choice import BACKENDS, check_device, device_of
+from framefeed.backends import BACKENDS
+from framefeed.backends.choice import check_device, device_of
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.syntax import DISPOSABLE, HAS_HEADERS
 from framefeed.datasets.formats.folder import is_video_name
@@ -74,14 +75,13 @@ class BackendReport:
 def probe_backends() -> list[BackendReport]:
     """Try to open each back end's device, which starts its driver in this process."""
     reports = []
-    for name in BACKENDS:
+    for name, backend in BACKENDS.items():
         problem = None
         try:
-            if name != "CPU":
-                check_device(device_of(name))
+            check_device(device_of(name))
         except BackendError as error:
             problem = str(error)
-        reports.append(BackendReport(name, problem is None, problem, name == "CPU"))
+        reports.append(BackendReport(name, problem is None, problem, backend.tested_on_hardware))
     return reports
 
 

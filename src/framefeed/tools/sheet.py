@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from framefeed._support.arguments import whole
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, Loader, Resize
-from framefeed.tools.inputs import Data, PathLike, as_dataset, is_encrypted, refuse_options
+from framefeed.tools.inputs import Data, PathLike, as_dataset, refuse_options
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
 
@@ -105,7 +106,7 @@ def sheet(
     else:
         in_memory = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read")
         dataset = as_dataset(Sample(cast(Any, source)) if in_memory else source, dataset_options)
-        if is_encrypted(dataset) and not decrypt:
+        if describe(dataset).encrypted and not decrypt:
             raise OptionError(
                 f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "
                 "is intended, pass decrypt=True."

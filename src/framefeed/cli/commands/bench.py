@@ -10,6 +10,7 @@ import typer
 
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
 from framefeed._support.arguments import whole
+from framefeed.backends import BACKENDS
 from framefeed.cli import options
 from framefeed.cli.output import counted, print_report, progress_bar
 
@@ -34,7 +35,7 @@ def bench(
     batch_size: Annotated[int, typer.Option(help="Clips in a batch.")] = 8,
     workers: options.LoaderWorkers = None,
     backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Where to decode: CPU, CUDA or Ascend.")
+        str | None, typer.Option(metavar="NAME", help=f"Where to decode: {', '.join(BACKENDS)}.")
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to load for.")] = 10,
     pack_videos: Annotated[

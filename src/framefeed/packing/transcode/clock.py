@@ -15,18 +15,20 @@ _MIN_TIMESCALE = 90_000
 _MAX_OFFSET = 2**31 - 1  # between two of a frame's times; the tables hold 32 bits
 
 
-class Clock:
+class FrameTimes:
     """Times count from the first frame, and are exact wherever MP4 allows.
 
     Frames that share a time are set one tick apart, since in MP4 the times give the order.
-    `reach` is how many frames apart a frame's decoding and showing may be.
+    `reordering` is how many frames apart a frame's decoding and showing may be.
     """
 
-    def __init__(self, name: str, index: VideoIndex, reach: int) -> None:
+    def __init__(self, name: str, index: VideoIndex, reordering: int) -> None:
         ticks = np.append(index.ticks, index.info.end_tick) - index.ticks[0]
         common = int(np.gcd.reduce(ticks)) or 1
         ticks, unit = ticks // common, index.info.time_base * common
-        longest = int((ticks - ticks[np.maximum(np.arange(len(ticks)) - reach, 0)]).max()) * unit
+        longest = (
+            int((ticks - ticks[np.maximum(np.arange(len(ticks)) - reordering, 0)]).max()) * unit
+        )
         exact = unit.denominator * -(-_MIN_TIMESCALE // unit.denominator)
         for timescale in (exact, _MIN_TIMESCALE, 1000):
             if max(float(longest), 2) * timescale + len(ticks) < _MAX_OFFSET:

@@ -15,7 +15,7 @@ from av.container import OutputContainer
 from av.video.stream import VideoStream
 
 from framefeed.packing.transcode.picture_conversion import PictureConverter
-from framefeed.packing.transcode.quality import Quality
+from framefeed.packing.transcode.quality import RateControl
 
 B_FRAMES = 7
 
@@ -48,7 +48,7 @@ class Encoder:
         converter: PictureConverter,
         rate: Fraction,
         aspect: Fraction | None,
-        quality: Quality,
+        quality: RateControl,
     ) -> None:
         self._converter, self._aspect, self._quality = converter, aspect, quality
         self._rate = min(max(rate, Fraction(1)), Fraction(1000)).limit_denominator(1001)

@@ -17,7 +17,7 @@ _DECIBELS_PER_CRF = 0.63
 _CRF_PER_DOUBLING = 5.7
 
 
-class Quality:
+class RateControl:
     """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's.
 
     Encode a group at `crf` and pass the result to `accepts`, until that is true. A `fixed` CRF

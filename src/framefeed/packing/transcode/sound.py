@@ -23,7 +23,7 @@ _CHUNK_SECONDS = 30
 _MAX_OVERHANG_SECONDS = 3600  # past the last frame; more is taken for a wrong timestamp
 
 
-class Sound:
+class AudioTrackWriter:
     """The track that `get_audio` reads. AAC in an MP4 is copied; anything else becomes AAC.
 
     `demuxer` is the video's own, still at its start.

@@ -11,11 +11,11 @@ import av
 from av import VideoFrame
 
 from framefeed.errors import VideoError
-from framefeed.packing.transcode.clock import Clock
+from framefeed.packing.transcode.clock import FrameTimes
 from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
 from framefeed.packing.transcode.picture_conversion import PictureConverter, Size, packed_size
-from framefeed.packing.transcode.quality import Quality
-from framefeed.packing.transcode.sound import Sound
+from framefeed.packing.transcode.quality import RateControl
+from framefeed.packing.transcode.sound import AudioTrackWriter
 from framefeed.sources import FileSource
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.indexed_video import IndexedVideo
@@ -48,7 +48,7 @@ def transcode(
     index = None
     while index is not video.index:  # decoding may prove an index wrong, and replace it
         index = video.index
-        clock = Clock(video.name, index, B_FRAMES + 2)
+        clock = FrameTimes(video.name, index, B_FRAMES + 2)
         try:
             result = _write(video, path, clock, short_side, crf)
         except av.FFmpegError as error:
@@ -68,14 +68,14 @@ def transcode(
 
 
 def _write(
-    video: IndexedVideo, path: str, clock: Clock, short_side: int | None, crf: float | None
+    video: IndexedVideo, path: str, clock: FrameTimes, short_side: int | None, crf: float | None
 ) -> Transcoded:
     info, count, times = video.index.info, len(video), video.timestamps
     pictures = _pictures(video)
     first = next(pictures)
     size = packed_size(info.geometry.height, info.geometry.width, short_side)
     converter = PictureConverter(first, info.geometry, size)
-    quality = Quality(int(video.index.sizes.sum()), count, crf)
+    quality = RateControl(int(video.index.sizes.sum()), count, crf)
     timescale = str(clock.time_base.denominator)
     options = {
         "movflags": "+faststart",  # other tools can then read it from a pipe
@@ -87,7 +87,7 @@ def _write(
         aspect = demuxer.video_stream(info.stream_index).sample_aspect_ratio
         aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
         encoder = Encoder(output, converter, info.average_rate, aspect, quality)
-        sound = Sound(video, demuxer, output)
+        sound = AudioTrackWriter(video, demuxer, output)
         for number, packet in enumerate(encoder.packets(chain([first], pictures))):
             clock.stamp(packet, last=number == count - 1)
             output.mux(packet)
