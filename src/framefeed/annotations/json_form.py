@@ -16,6 +16,7 @@ from framefeed.errors import OptionError
 _REQUIRED: Any = object()
 _ALWAYS_PLAIN = {type(None), bool, str}
 _NAMES = {int: "a whole number", str: "text", list: "a list", dict: "an object"}
+_TYPES = {each.value: each for each in AnnotationType}
 _PLAIN_SHAPES = {"polygon": kinds.Polygon, "polyline": kinds.PolyLine, "cuboid_2d": kinds.Cuboid2D}
 
 
@@ -68,9 +69,9 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
     }
     if annotation.object_id >= 0:
         form["object_id"] = int(annotation.object_id)
-    if hasattr(annotation, "label"):
+    if isinstance(annotation, kinds.Labelled):
         form["label_id"] = plain(annotation.label)
-    if hasattr(annotation, "z_order"):
+    if isinstance(annotation, kinds.Shape | kinds.Mask):
         form["z_order"] = int(annotation.z_order)
     match annotation:
         case kinds.Caption():
@@ -93,9 +94,9 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
 
 def type_of(form: Any) -> AnnotationType:
     name = member(form, "type", str)
-    if name not in AnnotationType._value2member_map_:
+    if name not in _TYPES:
         raise OptionError(f"{name!r:.60} is not among the types {', '.join(AnnotationType)}")
-    return AnnotationType(name)
+    return _TYPES[name]
 
 
 def from_json(form: Any) -> Annotation:

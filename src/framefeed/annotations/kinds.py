@@ -98,14 +98,14 @@ class Cuboid3d(Annotation):
 class Shape(Annotation):
     """An annotation made of `points`, which are flat: x, y, x, y and so on."""
 
-    _count: ClassVar[int | None] = None
+    num_coordinates: ClassVar[int | None] = None
     points: list[float]
     _: KW_ONLY
     label: int | None = None
     z_order: int = 0
 
     def __post_init__(self) -> None:
-        self.points = _numbers(self, self.points, self._count)
+        self.points = _numbers(self, self.points, self.num_coordinates)
 
     def get_bbox(self) -> list[float] | None:
         """x, y, width and height of the box around the points; None if there are none."""
@@ -135,7 +135,7 @@ class Cuboid2D(Shape):
     """The eight corners of a box, as the camera sees them."""
 
     type = AnnotationType.cuboid_2d
-    _count = 16
+    num_coordinates = 16
 
 
 @dataclass(slots=True)
@@ -167,7 +167,7 @@ class Bbox(Shape):
     """A box. Its `points` are the corners: x1, y1, x2, y2."""
 
     type = AnnotationType.bbox
-    _count = 4
+    num_coordinates = 4
 
     def __init__(self, x: float, y: float, w: float, h: float, **options: Any) -> None:
         Shape.__init__(self, [x, y, x + w, y + h], **options)
@@ -202,7 +202,7 @@ class Ellipse(Shape):
     """The ellipse within a box. Its `points` are that box's corners."""
 
     type = AnnotationType.ellipse
-    _count = 4
+    num_coordinates = 4
 
     def __init__(self, x1: float, y1: float, x2: float, y2: float, **options: Any) -> None:
         Shape.__init__(self, [x1, y1, x2, y2], **options)
@@ -267,6 +267,10 @@ class Mask(Annotation):
         # Looking pixels up in the runs never unpacks the mask, however large it is.
         positions = placement.mask_positions(*self.size)
         self._set_image(self._runs().cumsum().searchsorted(positions.T, side="right").T & 1)
+
+
+Labelled = Label | Shape | Mask | Cuboid3d
+"""The annotations that have a `label`."""
 
 
 class FrameAnnotations(list[Annotation]):

@@ -1,21 +1,21 @@
-"""`open_dataset`: recognises what a source is."""
+"""`open_dataset`: finds the format of a source, and opens it."""
 
 from __future__ import annotations
 
-import numbers
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
-from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.formats.folder import FolderDataset, VideosDataset, is_video_name
-from framefeed.datasets.formats.lists import ListDataset
-from framefeed.datasets.formats.shards import ShardDataset
-from framefeed.datasets.formats.shards.compressed import is_archive
-from framefeed.datasets.formats.shards.grouping import is_shard_name
+from framefeed._support.arguments import whole_or_none
+from framefeed.datasets.dataset import Dataset
+from framefeed.datasets.formats.datumaro import KeyLike
+from framefeed.datasets.formats.interface import Candidate, Format, name_of
+from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.tar import BLOCK
+from framefeed.datasets.formats.table import FORMATS
+from framefeed.datasets.saved import open_saved
 from framefeed.datasets.string_table import Texts
 from framefeed.errors import (
     DatasetError,
@@ -27,11 +27,14 @@ from framefeed.errors import (
 from framefeed.sources import as_source, is_url, locations, redact
 from framefeed.sources.locations import PathLike
 
-if TYPE_CHECKING:
-    from framefeed.datasets.formats.datumaro import KeyLike
-
-_UNFINISHED_PACK = ".framefeed-packing"
-_REMOTE_THREADS = 8
+_UNFINISHED_PACK = UNFINISHED_PACK
+_DEFAULTS = {"root": None, "subset": None, "encryption_key": None, "coordinates": "upright"}
+_REFUSALS = {
+    "root": "root is only for the paths in a list file. Leave it out.",
+    "subset": "{noun}s have no subsets. Name only the files of {value!r}.",
+    "encryption_key": "not a Datumaro dataset. Leave encryption_key out.",
+    "coordinates": "not a Datumaro dataset. Leave coordinates out.",
+}
 
 
 def open_dataset(
@@ -45,6 +48,9 @@ def open_dataset(
 ) -> Dataset:
     """The samples of a folder, list file, set of tar shards, pack or Datumaro dataset.
 
+    The format is recognised from the source, and no video is decoded. If `index` has saved an
+    index that still holds, the samples come from that, without listing the files again.
+
     Args:
         source: A path or URL, a pattern such as `"shard-{000..099}.tar"` or `"*.tar"`, or a list
             of those.
@@ -57,182 +63,84 @@ def open_dataset(
 
     Raises:
         DatasetError: The source holds no video, or can be understood in more than one way.
-    """
-    from framefeed.datasets.saved import open_saved
 
+    Example:
+        >>> train = open_dataset("videos", subset="train")
+        >>> sample = train[0]
+    """
+    options = {"root": root, "subset": subset, "workers": workers}
+    options |= {"encryption_key": encryption_key, "coordinates": coordinates}
+    for form in FORMATS:
+        if form.recognises_object(source):
+            return _open(form, source, f"the {form.noun}", options)
     source = locations.as_patterns(source)
-    scan = partial(
-        scan_dataset,
-        source,
-        subset=subset,
-        root=root,
-        encryption_key=encryption_key,
-        workers=workers,
-        coordinates=coordinates,
-    )
+    scan = partial(scan_dataset, source, **options)
     if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
         return scan()
     saved = open_saved(source, root=root, subset=subset, scan=scan)
     return scan() if saved is None else saved
 
 
-def scan_dataset(
-    source: PathLike | Iterable[PathLike],
-    *,
-    subset: str | Sequence[str] | None = None,
-    root: PathLike | None = None,
-    encryption_key: KeyLike | None = None,
-    workers: int = 0,
-    coordinates: str = "upright",
-) -> Dataset:
+def scan_dataset(source: PathLike | Iterable[PathLike], **options: Any) -> Dataset:
     """`open_dataset`, but from the files themselves even where there is a saved index."""
-    from framefeed.datasets.formats.datumaro import is_datumaro, open_datumaro
-
     patterns = locations.as_patterns(source)
-    root = None if root is None else locations.as_text(root, "root")
-    only = patterns if isinstance(patterns, str) else patterns[0] if len(patterns) == 1 else None
-    if only is not None and not is_url(only) and is_datumaro(only):
-        return open_datumaro(
-            only,
-            subset=subset,
-            root=root,
-            encryption_key=encryption_key,
-            workers=workers,
-            coordinates=coordinates,
-        )
-    if not isinstance(workers, numbers.Integral) or workers < 0:
-        raise OptionError(f"workers={workers!r} must be a whole number, 0 or more.")
-    if not isinstance(subset, str | None):
-        raise OptionTypeError(f"subset={subset!r} must be one name.")
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    name = name_of(patterns)
     try:
         with locations.recording() as consulted:
-            dataset = _scan(patterns, subset, root, workers)
+            found = locations.expand(patterns)
+            form = _common_format(found, name, is_alone=len(found) == 1 and found == patterns)
+            dataset = _open(form, found, name, options)
     except FramefeedError as error:
         error.args = (redact(str(error)),)
         raise
-    if encryption_key is not None or coordinates != "upright":
-        option = "coordinates" if encryption_key is None else "encryption_key"
-        raise OptionError(f"{redact(dataset.name)}: not a Datumaro dataset. Leave {option} out.")
-    dataset.name, dataset.listed_from = redact(dataset.name), Texts(consulted)
+    dataset.name = redact(dataset.name)
+    dataset.listed_from = Texts(consulted) if form.records_listing else None
     return dataset
 
 
-def _scan(patterns: str | list[str], subset: str | None, root: str | None, workers: int) -> Dataset:
-    name = patterns if isinstance(patterns, str) else _name_of(patterns)
-    found = locations.expand(patterns)
-    kind = _common_kind(found, name)
-    if kind == "list":
-        return ListDataset(found, name, root=root, subset=subset)
-    if root is not None:
-        raise OptionError(f"{name}: root is only for the paths in a list file. Leave it out.")
-    if kind == "folder":
-        return _open_folders(found, subset, workers)
-    if subset is not None:
-        raise OptionError(f"{name}: {kind}s have no subsets. Name only the files of {subset!r}.")
-    return _open_shards(found, name, workers) if kind == "shard" else VideosDataset(found, name)
+def _open(form: Format, found: object, name: str, given: dict[str, Any]) -> Dataset:
+    """Check the options, and pass the format those that it takes."""
+    options: dict[str, Any] = _DEFAULTS | given
+    workers = whole_or_none("workers", given.get("workers"), 0, name=name, strict=False)
+    options["workers"] = workers or 0
+    if options["root"] is not None:
+        options["root"] = locations.as_text(options["root"], "root")
+    if not (form.several_subsets or isinstance(options["subset"], str | None)):
+        raise OptionTypeError(f"subset={options['subset']!r} must be one name.")
+
+    def refuse(*names: str) -> None:
+        for option in names:
+            if option not in form.options and options[option] != _DEFAULTS[option]:
+                cause = _REFUSALS[option].format(noun=form.noun, value=options[option])
+                raise OptionError(f"{name}: {cause}")
+
+    refuse("root", "subset")
+    dataset = form.open(found, name, **{option: options[option] for option in form.options})
+    refuse(*_DEFAULTS)  # only now, as opening may tell where the Datumaro dataset really is
+    return dataset
 
 
-def _name_of(patterns: list[str]) -> str:
-    return patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
-
-
-def _common_kind(found: list[str], name: str) -> str:
-    examples = {_kind(location): location for location in reversed(found)}
+def _common_format(found: list[str], name: str, *, is_alone: bool) -> Format:
+    examples = {_format_of(location, is_alone): location for location in reversed(found)}
     if len(examples) > 1:
-        kinds = " and ".join(f"the {kind} {location}" for kind, location in examples.items())
+        kinds = " and ".join(f"the {form.noun} {location}" for form, location in examples.items())
         raise DatasetError(f"{name}: this mixes {kinds}. Name files of one kind.")
     return next(iter(examples))
 
 
-def _kind(location: str) -> str:
-    """By the name where that tells, so that many remote files cost no request each."""
+def _format_of(location: str, is_alone: bool) -> Format:
     name = locations.base_name(location)
-    if not name or (not is_url(location) and os.path.isdir(location)):
-        return "folder"
-    if is_shard_name(location):
-        return "shard"
-    if is_video_name(name):
-        return "video"
-    if locations.is_list_name(name):
-        return "list"
+    is_folder = not name or (not is_url(location) and os.path.isdir(location))
+    candidate = Candidate(location, name, is_folder, is_alone)
+    for form in FORMATS:
+        if form.recognises(candidate):
+            return form
     try:
         with closing(as_source(location)) as source:
             start = source.read(0, BLOCK)
+        is_folder = is_url(location) and start.lstrip().startswith(b"<")  # a web server's listing
     except SourceNotFoundError:
-        return "folder"  # in a bucket, a folder is only the start of other names
-    if is_url(location) and start.lstrip().startswith(b"<"):
-        return "folder"  # a web server's listing
-    return "shard" if is_archive(start) else "list"
-
-
-def _open_folders(folders: list[str], subset: str | None, workers: int) -> Dataset:
-    name = _name_of(folders)
-    shards: list[str] = []
-    for folder in folders:
-        _check_finished(folder)
-        folder = folder if subset is None else _subfolder(folder, subset)
-        base = locations.absolute(folder)
-        files = locations.files_below(base)
-        if not files and is_url(base):
-            raise SourceNotFoundError(
-                f"{folder}: no such file or folder, or the server lists nothing there. Check the "
-                "URL, or name the files, as in shard-{000..099}.tar."
-            )
-        if datums := [path for path in files if path.endswith(".datum")]:
-            raise DatasetError(
-                f"{folder}: it holds the Datumaro file {datums[0]}. Pass that dataset's own "
-                "folder, which must be on this machine."
-            )
-        tars = [locations.join(base, path) for path in files if is_shard_name(path)]
-        if any(map(is_video_name, files)):
-            if len(folders) > 1:
-                raise DatasetError(
-                    f"{name}: several folders of videos cannot be one dataset. Pass the folder "
-                    "above them, or a pattern of the videos such as 'train/*/*.mp4'."
-                )
-            if tars:
-                warn(
-                    f"{folder}: its videos are read, and tar files such as {tars[0]} are not. To "
-                    "read those instead, pass a pattern such as '*.tar'."
-                )
-            return FolderDataset(folder, files)
-        if not tars:
-            held = f"it holds {', '.join(files[:3])}" if files else "it is empty"
-            raise DatasetError(
-                f"{folder}: no video in this folder or below; {held}. Check the path."
-            )
-        shards += tars
-    return _open_shards(shards, name, workers)
-
-
-def _is_unfinished(folder: str) -> bool:
-    return not is_url(folder) and os.path.isdir(os.path.join(folder, _UNFINISHED_PACK))
-
-
-def _check_finished(folder: str) -> None:
-    if _is_unfinished(folder):
-        raise DatasetError(
-            f"{folder}: this pack is unfinished. Run the same `framefeed pack` command again to "
-            "finish it."
-        )
-
-
-def _subfolder(folder: str, subset: str) -> str:
-    path = f"{folder.rstrip('/')}/{subset}"
-    if not is_url(folder) and not os.path.isdir(path):
-        others = sorted(locations.subfolders(folder))
-        choice = f"Choose one of {others[:10]}" if others else "Leave subset out"
-        raise DatasetError(f"{folder}: no subfolder for the subset {subset!r}. {choice}.")
-    _check_finished(path)
-    return path
-
-
-def _open_shards(found: list[str], name: str, workers: int) -> Dataset:
-    for location in found:
-        locations.consulted(location)
-    for folder in filter(_is_unfinished, sorted(set(map(os.path.dirname, found)))):
-        warn(
-            f"{folder or '.'}: this pack is unfinished, so some of its samples are missing. Run "
-            "the same `framefeed pack` command again to finish it."
-        )
-    return ShardDataset(found, name, workers or (_REMOTE_THREADS if is_url(found[0]) else 1))
+        is_folder = True  # in a bucket, a folder is only the start of other names
+    candidate = Candidate(location, name, is_folder, is_alone, None if is_folder else start)
+    return next(form for form in FORMATS if form.recognises(candidate))

@@ -246,13 +246,17 @@ class Sample:
         return start, stop
 
     def __repr__(self) -> str:
-        name = self.key if self.key is not None else _short(self.video)
+        name = self.key if self.key is not None else short_name(self.video)
         return f"Sample({name!r}{'' if self.label is None else f', label={self.label!r}'})"
 
 
-def _short(video: Any) -> str:
+def short_name(video: Any) -> str:
+    """What a message calls a sample's `video`, without opening it or showing credentials."""
     if isinstance(video, Mapping):
         return ", ".join(map(str, video))
     if isinstance(video, bytes | bytearray | memoryview):
         return f"<{len(video):,} bytes>"
     return video.name if isinstance(video, Source) else redact(str(video))
+
+
+_short = short_name

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
 from framefeed.sources.locations import (
@@ -95,6 +96,9 @@ class VideosDataset(FolderDataset):
 
     def _video(self, position: int) -> str:
         return self._videos[position]  # with any query, which a signed URL needs
+
+
+VIDEOS = Format("video", lambda it: is_video_name(it.name), VideosDataset, records_listing=True)
 
 
 def _top_folders(paths: list[str]) -> set[str]:

@@ -18,11 +18,11 @@ from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.formats.datumaro.model import Item, SubsetFile
-from framefeed.datasets.formats.datumaro.resuming import LastReader
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import Source
 from framefeed.video import VideoDecoder
+from framefeed.video.cache import VideoCache
 from framefeed.video.decoder import video_of
 from framefeed.video.index.tables import VideoIndex
 
@@ -56,7 +56,7 @@ class DatumaroDataset(Dataset):
             media_type = model.narrowest_media_type(kinds)
         self.media_type = model.MEDIA_NAMES[media_type]
         self.shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})
-        self._last_reader = LastReader()
+        self._videos = VideoCache()
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -131,8 +131,8 @@ class DatumaroSample(Sample):
         media = self.media
         if isinstance(media, PointCloud):
             images = enumerate(media.extra_images)
-            return {f"extra_image_{n}": each._location() for n, each in images if each.path} or None
-        return None if media is None or media.path is None else media._location()
+            return {f"extra_image_{n}": each.source() for n, each in images if each.path} or None
+        return None if media is None or media.path is None else media.source()
 
     def open(
         self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
@@ -140,9 +140,8 @@ class DatumaroSample(Sample):
         """A decoder of the whole video, which goes on from where the last one was closed."""
         if not isinstance(self.media, VideoFrame | Video) or not isinstance(self.video, str):
             return super().open(name, backend=backend, threads=threads)
-        source = self.open_source(name)
-        saved_index = partial(self.saved_index, name, source)
-        return self.dataset._last_reader.open(source, saved_index, backend, threads)
+        saved_index = partial(self.saved_index, name)
+        return self.dataset._videos.open(self.open_source(name), saved_index, backend, threads)
 
     @cached_property
     def timeline(self) -> Timeline | None:  # type: ignore[override]

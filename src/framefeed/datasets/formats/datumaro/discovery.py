@@ -16,7 +16,9 @@ from framefeed.datasets.formats.datumaro.json_reading import (
 from framefeed.datasets.formats.datumaro.keys import KeyLike, as_key
 from framefeed.datasets.formats.datumaro.media_files import MediaFiles
 from framefeed.datasets.formats.datumaro.model import Header, SubsetFile
-from framefeed.errors import DatasetError, OptionError, SourceNotFoundError
+from framefeed.datasets.formats.interface import Format
+from framefeed.errors import DatasetError, OptionError
+from framefeed.sources import is_url
 
 _SNIFFED_BYTES = 1 << 16
 
@@ -33,7 +35,7 @@ def open_datumaro(
     subset: str | Iterable[str] | None = None,
     root: str | os.PathLike[str] | None = None,
     encryption_key: KeyLike | None = None,
-    workers: int | None = 0,
+    workers: int = 0,
     coordinates: str = "upright",
 ) -> DatumaroDataset:
     """A dataset in Datumaro's binary or JSON format, of any release.
@@ -48,10 +50,6 @@ def open_datumaro(
     name = os.fspath(path)
     if coordinates not in ("upright", "stored"):
         raise OptionError(f'{name}: coordinates={coordinates!r} must be "upright" or "stored".')
-    if workers is not None and not (hasattr(workers, "__index__") and workers >= 0):
-        raise OptionError(f"{name}: workers={workers!r} must be a whole number, 0 or more.")
-    if not os.path.exists(os.path.expanduser(name)):
-        raise SourceNotFoundError(f"{name}: no such file or folder. Check the path.")
     folder, paths = _layout(path)
     key = None if encryption_key is None else as_key(encryption_key)
     elsewhere = None if root is None else os.path.abspath(os.path.expanduser(root))
@@ -59,7 +57,7 @@ def open_datumaro(
     for each in _chosen(name, list(paths), subset):
         media = MediaFiles(folder, each, elsewhere)
         if _extension(paths[each]) == ".datum":
-            files[each] = BinaryFile(paths[each], media, key, int(workers or 0))
+            files[each] = BinaryFile(paths[each], media, key, workers)
         else:
             with contextlib.suppress(NotDatumaro):
                 files[each] = JsonFile(paths[each], media, each)
@@ -70,6 +68,15 @@ def open_datumaro(
         )
     _check_agreement(list(files.values()), key_given=key is not None)
     return DatumaroDataset(name, files, turn=coordinates == "stored")
+
+
+DATUMARO = Format(
+    "Datumaro dataset",
+    lambda it: it.is_alone and not is_url(it.location) and is_datumaro(it.location),
+    lambda found, _, **options: open_datumaro(found[0], **options),
+    options=("subset", "root", "encryption_key", "workers", "coordinates"),
+    several_subsets=True,
+)
 
 
 def _layout(path: str | os.PathLike[str]) -> tuple[str, dict[str, str]]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numbers
 import os
-import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from framefeed._support.atomic import replacing
 from framefeed.annotations import kinds
 from framefeed.annotations.json_form import plain
 from framefeed.datasets.dataset import Description, describe, warn
@@ -117,8 +117,9 @@ def write(
         raise OptionError(
             f"{target.path}: the categories or infos are not valid: {error}."
         ) from None
-    with _appearing(target.path) as folder, ExitStack() as files:
-        job = _Job(target, folder, files, model.class_names(header.categories))
+    with replacing(target.path.resolve()) as folder, ExitStack() as files:
+        (folder / "annotations").mkdir(parents=True)
+        job = _Export(target, folder, files, model.class_names(header.categories))
         for name, samples in groups.items():
             for subset in described.details.get("subsets", ()) if name is None else [name]:
                 job.declare(subset)
@@ -148,32 +149,20 @@ def _header(dataset: Description, categories: Any, infos: Any) -> model.Header:
     return model.Header(infos, categories, media_type)
 
 
-@contextmanager
-def _appearing(path: Path) -> Iterator[Path]:
-    """A folder that takes the name `path` once it is complete."""
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial-{secrets.token_hex(4)}")
-    try:
-        (partial / "annotations").mkdir(parents=True)
-        yield partial
-        partial.rename(path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
 class _Subset(NamedTuple):
     writer: BinaryWriter | JsonWriter
     body: BinaryIO
     ids: set[str]
 
 
-class _Job:
+class _Export:
     def __init__(self, target: Target, folder: Path, files: ExitStack, classes: list[str]) -> None:
         self._target, self._folder, self._files = target, folder / "annotations", files
         self._labels = {name: number for number, name in enumerate(classes)}
         self._kinds: set[int] = set()
         self._decrypts = self._drops_object_ids = False
         self._refused_id: str | None = None
+        self._overruled: Sample | None = None
         self.subsets: dict[str, _Subset] = {}
         media_key = target.key if target.encrypt_media else None
         self.media = MediaCopier(str(folder), target.release, media_key)
@@ -220,8 +209,11 @@ class _Job:
         for each in annotations:
             _check(each, release)
             self._drops_object_ids |= release < releases.WITH_OBJECT_IDS and each.object_id >= 0
-        if label is not None and not any(isinstance(each, kinds.Label) for each in annotations):
-            label = self._labels.get(label, label) if isinstance(label, str) else label
+        label = self._labels.get(label, label) if isinstance(label, str) else label
+        stated = [each.label for each in annotations if isinstance(each, kinds.Label)]
+        if stated and isinstance(label, numbers.Integral) and label not in stated:
+            self._overruled = sample
+        elif label is not None and not stated:
             if not isinstance(label, numbers.Integral):
                 raise ValueError("its label must be a whole number, or a name in categories=")
             annotations.insert(0, kinds.Label(int(label)))
@@ -264,6 +256,11 @@ class _Job:
                 f"Datumaro 1.13.12 refuses a dataset with an id such as {self._refused_id!r}, as "
                 "it could lead out of a folder. Change those keys, or use an earlier release"
             )
+        if self._overruled is not None:
+            found.append(
+                f"the label of {self._overruled!r} is left out, as its Label annotations say "
+                "otherwise. Change those too"
+            )
         if self._drops_object_ids and target.format == "datumaro_binary":
             found.append(f"object ids are left out, as Datumaro {target.release} has none")
         return [f"{target.path}: {message}." for message in found]
@@ -275,12 +272,12 @@ def _check(annotation: Any, release: releases.Release) -> None:
         raise ValueError(f"{annotation!r:.60} is not an annotation such as Bbox")
     if not isinstance(annotation.attributes, (dict, Mapping)):
         raise ValueError("attributes must be a dict")
-    label = getattr(annotation, "label", None)
+    label = annotation.label if isinstance(annotation, kinds.Labelled) else None
     if not hasattr(label, "__index__") and (label is not None or annotation.type == "label"):
         raise ValueError(f"label={label!r} must be a position among the categories")
     if isinstance(annotation, kinds.Shape):
         count = len(annotation.points)
-        if count % 2 or count != (annotation._count or count):
+        if count % 2 or count != (annotation.num_coordinates or count):
             raise ValueError(f"a {annotation.type} cannot have {count} coordinates")
         if isinstance(annotation, kinds.Polygon) and count < 6:
             raise ValueError("a polygon needs three points")

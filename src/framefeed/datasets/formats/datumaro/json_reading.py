@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
+from framefeed._support.text import decode_text
 from framefeed.annotations.json_form import from_json, member, size_of, type_of
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.errors import MALFORMED, damaged
@@ -19,7 +20,7 @@ from framefeed.errors import DatasetError
 from framefeed.sources import BufferSource
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_MARKS = re.compile(r'"dm_format_version"|"categories"\s*:\s*\{|"items"\s*:\s*\[\s*\{\s*"id"')
+_MARKS = re.compile(rb'"dm_format_version"|"categories"\s*:\s*\{|"items"\s*:\s*\[\s*\{\s*"id"')
 _MEDIA_KEYS = ("image", "video_frame", "video", "point_cloud")
 _parse_at = json.JSONDecoder().raw_decode
 
@@ -29,10 +30,10 @@ class NotDatumaro(Exception):
 
 
 def looks_like_datumaro(head: bytes) -> bool:
-    return bool(_MARKS.search(head.decode(json.detect_encoding(head), "replace")))
+    return bool(_MARKS.search(head.replace(b"\0", b"")))  # also in UTF-16 and UTF-32
 
 
-class _Cursor:
+class _JsonWalker:
     """Walks JSON one value at a time, so that all items are never in memory together."""
 
     def __init__(self, data: bytes) -> None:
@@ -72,42 +73,38 @@ class JsonFile(SubsetFile):
         self._subset = subset
         self.table, self._stops = Table(), array("q")
         data = self._read(0, self._source.size)
-        encoding = json.detect_encoding(data)
-        if not encoding.startswith("utf-8"):  # as Windows PowerShell saves text
-            try:
-                data = data.decode(encoding).encode()
-            except UnicodeDecodeError as error:
-                raise damaged(path, f"offset {error.start}", f"text is not {encoding}") from None
+        if b"\0" in data[:4]:  # UTF-16, as Windows PowerShell saves text; UTF-8 is read in place
+            data = decode_text(data, path).encode()
             self._source, self._fingerprint = BufferSource(data, path), None
-        cursor = _Cursor(data)
+        walker = _JsonWalker(data)
         try:
-            self._scan(cursor)
+            self._scan(walker)
         except json.JSONDecodeError as error:
             cause = f"not valid JSON ({error.msg})"
-            if error.pos >= len(cursor.text.rstrip()) or error.msg.startswith("Unterminated"):
+            if error.pos >= len(walker.text.rstrip()) or error.msg.startswith("Unterminated"):
                 cause = "it is truncated"
             raise damaged(path, f"offset {error.pos} (line {error.lineno})", cause) from None
         except MALFORMED as error:
-            line = data.count(b"\n", 0, cursor.start) + 1
-            raise damaged(path, f"offset {cursor.start} (line {line})", error) from None
+            line = data.count(b"\n", 0, walker.start) + 1
+            raise damaged(path, f"offset {walker.start} (line {line})", error) from None
 
-    def _scan(self, cursor: _Cursor) -> None:
-        if cursor.peek() == "[":
+    def _scan(self, walker: _JsonWalker) -> None:
+        if walker.peek() == "[":
             raise NotDatumaro
         seen, media_type = set(), model.IMAGE
         infos: dict[str, Any] = {}
         categories: dict[str, Any] = {}
-        for _ in cursor.members("{", "}"):
-            key = str(cursor.value())
-            cursor.expect(":")
+        for _ in walker.members("{", "}"):
+            key = str(walker.value())
+            walker.expect(":")
             if key in seen:
                 raise ValueError(f'"{key}" is there twice')
             seen.add(key)
             if key == "items":
-                for _ in cursor.members("[", "]"):
-                    self._note(cursor.value(), cursor.start, cursor.at)
+                for _ in walker.members("[", "]"):
+                    self._add_item(walker.value(), walker.start, walker.at)
                 continue
-            part = {key: cursor.value()}
+            part = {key: walker.value()}
             if key == "dm_format_version":
                 model.check_version(part[key])
             elif key == "infos":
@@ -116,12 +113,12 @@ class JsonFile(SubsetFile):
                 media_type = model.checked_media_type(member(part, key, int, model.IMAGE))
             elif key == "categories" and not isinstance(part[key], list):  # a list is COCO's
                 categories = model.complete_categories(member(part, key, dict, {}))
-        cursor.expect("")
+        walker.expect("")
         if "items" not in seen:
             raise ValueError('"items" is missing') if "dm_format_version" in seen else NotDatumaro
         self.header = Header(infos, categories, media_type)
 
-    def _note(self, form: Any, start: int, stop: int) -> None:
+    def _add_item(self, form: Any, start: int, stop: int) -> None:
         table, video, frame = self.table, -1, 0
         table.ann_types.update(map(type_of, member(form, "annotations", list, [])))
         kind = _media_key(form)
@@ -161,19 +158,19 @@ class JsonFile(SubsetFile):
         about = form[kind]
         if kind == "video_frame":
             stored, frame = _frame(about)
-            return VideoFrame(files.video(stored), frame, _files=files)
+            return VideoFrame(files.video(stored), frame, files=files)
         if kind == "image":
             stored = member(about, "path", str, "") or f"{name}.jpg"
-            return Image(files.image(stored), _size(about), _files=files)
+            return Image(files.image(stored), _size(about), files=files)
         stored = member(about, "path", str)
         if kind == "video":
             step, start = member(about, "step", int, 1), member(about, "start_frame", int, 0)
             end = member(about, "end_frame", int, None)
-            return Video(files.video(stored, whole=True), step, start, end, _files=files)
-        cloud = PointCloud(files.point_cloud(stored), _files=files)
+            return Video(files.video(stored, whole=True), step, start, end, files=files)
+        cloud = PointCloud(files.point_cloud(stored), files=files)
         for image in member(form, "related_images", list, []):
             path = files.related_image(member(image, "path", str), name)
-            cloud.extra_images.append(Image(path, _size(image), _files=files, _is_related=True))
+            cloud.extra_images.append(Image(path, _size(image), files=files, is_related=True))
         return cloud
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import base64
-import json
 import os
 import re
 import secrets
 from typing import Any, TypeAlias
 
+from framefeed._support.text import encoding_of
 from framefeed.datasets.formats.datumaro.errors import WrongKeyError
 from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError
 
@@ -105,8 +105,8 @@ def _from_file(path: str) -> Key:
 
 
 def _parse(given: str | bytes, complaint: str) -> Key:
-    if isinstance(given, bytes):
-        given = given.decode(json.detect_encoding(given), "replace")  # Windows writes UTF-16
+    if isinstance(given, bytes):  # not `decode_text`, whose messages may quote a character
+        given = given.decode(encoding_of(given) or "utf-8", "replace")
     text = re.sub(r"[\s\ufeff\u200b\x1a\0]", "", given).strip("\"'")
     if not (match := _KEY.fullmatch(text)):
         raise WrongKeyError(f"{complaint}. {_SHAPE}.")

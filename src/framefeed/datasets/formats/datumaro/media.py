@@ -19,7 +19,7 @@ class Media:
 
     kind: ClassVar[str]
     path: str | None
-    _files: MediaFiles | None = field(default=None, repr=False, compare=False, kw_only=True)
+    files: MediaFiles | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     @property
     def exists(self) -> bool:
@@ -27,23 +27,23 @@ class Media:
 
     def read_bytes(self) -> bytes:
         """The content of the file, decrypted if need be."""
-        with closing(as_source(self._location())) as source:
+        with closing(as_source(self.source())) as source:
             return source.read(0, source.size)
 
-    def _location(self) -> str | Source:
+    def source(self) -> str | Source:
         if self.path is None:
-            where = "" if self._files is None else f"{self._files.root}: "
+            where = "" if self.files is None else f"{self.files.root}: "
             raise SourceNotFoundError(
                 f"{where}this {self.kind} was not saved. Export the dataset again with its media."
             )
-        return self.path if self._files is None else self._files.checked(self.path)
+        return self.path if self.files is None else self.files.checked(self.path)
 
 
 @dataclass(slots=True)
 class Pictures(Media):
     def open(self) -> VideoDecoder:
         """A decoder of the whole file. An image has one frame."""
-        return VideoDecoder(self._location())
+        return VideoDecoder(self.source())
 
 
 @dataclass(slots=True)
@@ -51,11 +51,11 @@ class Image(Pictures):
     kind = "image"
     size: tuple[int, int] | None = None
     """Height and width, if the dataset states them."""
-    _is_related: bool = field(default=False, repr=False, compare=False, kw_only=True)
+    is_related: bool = field(default=False, repr=False, compare=False, kw_only=True)
 
-    def _location(self) -> str | Source:
-        path = Media._location(self)
-        key = None if self._files is None or self._is_related else self._files.image_key
+    def source(self) -> str | Source:
+        path = Media.source(self)
+        key = None if self.files is None or self.is_related else self.files.image_key
         return path if key is None else DecryptedSource(str(path), key)
 
 

@@ -17,7 +17,7 @@ from framefeed.datasets.formats.datumaro.keys import Key
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.sample import Sample
 from framefeed.errors import OptionError, VideoError
-from framefeed.sources import Source, as_source
+from framefeed.sources import Source, as_source, identity_of
 
 _CHUNK_BYTES = 4 << 20
 _FOLDERS = {"image": "images", "point_cloud": "point_clouds"}  # and otherwise videos
@@ -35,7 +35,6 @@ class MediaCopier:
         self._taken: dict[str, bool] = {}  # whether each path is a folder
         self._numbers: dict[str, int] = {}
         self._last_frames: dict[Hashable, int | None] = {}
-        self._held: dict[int, Any] = {}  # so that no other object gets a known one's address
         self.copied = 0
         self.missing: list[str] = []
         self.left_plain = 0
@@ -49,9 +48,7 @@ class MediaCopier:
         with closing(sample.open_source(None)) as source:
             name = _file_name(source, item_id)
             media = _media_of(sample, os.path.splitext(name)[1].lower())
-            identity: Hashable = source.name, source.fingerprint
-            if source.fingerprint is None:
-                identity = id(self._held.setdefault(id(sample.video), sample.video))
+            identity = identity_of(sample.video), source.version
             place = self._folder(media, subset), identity
             if place not in self._names:
                 self._names[place] = self._store(source, place[0], name, isinstance(media, Image))
@@ -71,14 +68,14 @@ class MediaCopier:
 
     def _copy_media(self, media: Media, item_id: str, subset: str) -> Media:
         folder = self._folder(media, subset)
-        secret = isinstance(media, Image) and not media._is_related
+        secret = isinstance(media, Image) and not media.is_related
         place = folder, media.path or item_id, secret
         if place not in self._names:
             name = _safe(item_id) + _USUAL_EXTENSIONS.get(media.kind, ".mp4")
-            if media.path is not None and media._files is not None:
-                name = _safe(media._files.name_of(media.path))
+            if media.path is not None and media.files is not None:
+                name = _safe(media.files.name_of(media.path))
             if media.exists:
-                with closing(as_source(media._location())) as source:
+                with closing(as_source(media.source())) as source:
                     self._names[place] = self._store(source, folder, name, secret)
             else:
                 self._names[place] = self._reserve(folder, name)

@@ -93,7 +93,7 @@ class MediaFiles:
         if not target.startswith(tuple(self._allowed)):
             raise DatasetError(
                 f"{self.root}: the media file {target!r} lies outside the dataset. If you trust "
-                "the dataset, name a folder that holds the file with root= or --root."
+                "the dataset, name a folder that holds the file with root=."
             )
         if os.path.basename(target) == KEY_FILE:
             raise DatasetError(f"{path}: an item's media is the key file. Export the data again.")
@@ -108,6 +108,7 @@ class DecryptedSource(Source):
     def __init__(self, path: str, key: Key) -> None:
         self.name, self._key = path, key
         self._file = FileSource(path)
+        self.identity = f"{self._file.identity}\0decrypted"
         self._plain: bytes | None = None
 
     def _data(self) -> bytes:
@@ -127,6 +128,10 @@ class DecryptedSource(Source):
     @property
     def fingerprint(self) -> str:
         return self._file.fingerprint
+
+    @property
+    def version(self) -> str | None:
+        return self._file.version
 
     def read(self, offset: int, length: int) -> bytes:
         return self._data()[offset : offset + length]

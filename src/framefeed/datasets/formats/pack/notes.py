@@ -18,7 +18,7 @@ Both notes are JSON objects, and every entry but `version` may be absent.
     fields       {name: value} of fields that are plain JSON
     members      {name: field} of fields whose member is named otherwise
     links        {field: the path of the member that it is a hard link to}, for other readers
-    annotations, subset, frame_step, timeline
+    annotations, subset, frame_step, timeline, annotated_frame
                  see `packed_annotations`, which also reads the field `TIMELINE_FIELD`
 
 A tar with a `SHARD_NOTE` is a pack's. There a hard link stands for the earlier member that it

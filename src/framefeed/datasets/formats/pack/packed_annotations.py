@@ -11,18 +11,13 @@ import json
 from collections.abc import Mapping
 from contextlib import closing
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
-from framefeed.annotations import Annotation, Mask, Placement, from_json, to_json
+from framefeed.annotations import Annotation, Mask, Placement, Timeline, from_json, to_json
 from framefeed.annotations.kinds import Shape
-from framefeed.datasets.formats.pack.notes import TIMELINE_FIELD
+from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError
 from framefeed.sources import Source
-
-if TYPE_CHECKING:
-    from framefeed.datasets.sample import Sample
-
-S = TypeVar("S", bound="Sample")
 
 _FIRST_READ = 16 << 10
 
@@ -45,7 +40,7 @@ def annotation_entries(
     return entries
 
 
-def timeline_member(timeline: Any, num_frames: int, placement: Placement | None) -> bytes:
+def timeline_member(timeline: Timeline, num_frames: int, placement: Placement | None) -> bytes:
     places, lines = {}, bytearray()
     for frame in range(num_frames):
         if (annotations := timeline.get(frame)) is not None:
@@ -53,20 +48,6 @@ def timeline_member(timeline: Any, num_frames: int, placement: Placement | None)
             places[frame] = len(lines), len(line)
             lines += line + b"\n"
     return json.dumps(places, separators=(",", ":")).encode() + b"\n" + lines
-
-
-def with_annotations(sample: S) -> S:
-    """Give a shard's sample what `annotation_entries` stored, and return it."""
-    note = getattr(sample.fields, "note", {})
-    if "annotations" in note:
-        sample.annotations = _parsed(note["annotations"], repr(sample))
-    restored = {"subset": note.get("subset"), "frame_step": note.get("frame_step")}
-    if note.get("timeline"):
-        member = getattr(sample.fields, "members", {}).get(TIMELINE_FIELD)
-        restored["timeline"] = {} if member is None else _Timeline(member)
-        restored["annotated_frame"] = note.get("annotated_frame", sample.anchor)
-    vars(sample).update({name: value for name, value in restored.items() if value is not None})
-    return sample
 
 
 def holds_own_types(annotations: Any) -> bool:
@@ -103,12 +84,13 @@ def _forms(annotations: Any, placement: Placement | None) -> Any:
     ]
 
 
-def _parsed(form: Any, name: str) -> Any:
+def parse_annotations(form: Any, name: str) -> Any:
+    """The annotations of their stored form. `name` is for messages."""
     try:
         if isinstance(form, list):
             return [each["value"] if "value" in each else from_json(each) for each in form]
         if "videos" in form:
-            return {video: _parsed(each, name) for video, each in form["videos"].items()}
+            return {video: parse_annotations(each, name) for video, each in form["videos"].items()}
         return form["value"]
     except (OptionError, TypeError, KeyError, AttributeError) as error:
         raise _damaged(name) from error
@@ -118,43 +100,37 @@ def _damaged(name: str) -> DatasetError:
     return DatasetError(f"{name}: the pack's annotations are damaged. Pack the dataset again.")
 
 
-class _Timeline:
-    """Reads one frame's annotations at a time."""
+class PackedTimeline:
+    """Reads one frame's annotations at a time. Those of one member are equal."""
 
     def __init__(self, member: Source) -> None:
         self._member = member
 
+    def __hash__(self) -> int:
+        return hash(self._member.identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PackedTimeline) and self._member.identity == other._member.identity
+
     def get(self, frame: int) -> Any:
         with closing(self._member.copy()) as member:
             try:
-                start, places = _table(_Identified(member))
+                start, places = _table(PackedTimeline(member), member.version or object())
                 if str(frame) not in places:
                     return None
                 offset, length = places[str(frame)]
-                return _parsed(json.loads(member.read(start + offset, length)), member.name)
+                form = json.loads(member.read(start + offset, length))
             except (ValueError, TypeError) as error:
                 if isinstance(error, OSError):  # a missing file is a ValueError too
                     raise
                 raise _damaged(member.name) from error
-
-
-class _Identified:
-    """A source that equals any other of the same bytes."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self._key = source.name, source.fingerprint or id(self)
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identified) and self._key == other._key
+        return parse_annotations(form, member.name)
 
 
 @lru_cache(maxsize=64)
-def _table(member: _Identified) -> tuple[int, dict[str, Any]]:
-    source, length = member.source, _FIRST_READ
+def _table(timeline: PackedTimeline, version: object) -> tuple[int, dict[str, Any]]:
+    """The length of a timeline's first line, and what it says. `version` only keys the cache."""
+    source, length = timeline._member, _FIRST_READ
     while b"\n" not in (head := source.read(0, length)) and length < source.size:
         length *= 8
     line = head.partition(b"\n")[0]

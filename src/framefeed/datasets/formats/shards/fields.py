@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
+from framefeed.datasets.formats.pack.packed_samples import field_places
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.limits import Limit
 from framefeed.sources import Source
@@ -42,14 +43,7 @@ class MemberFields(Mapping[str, Any]):
     @cached_property
     def _places(self) -> dict[str, str | None]:
         """For each name its member, or None where the note holds the value."""
-        if SAMPLE_NOTE not in self.members:
-            return {field: field for field in self.members}
-        renamed: dict[str, str] = self.note.get("members", {})
-        taken = [SAMPLE_NOTE, TIMELINE_FIELD, *renamed.values()]
-        places: dict[str, str | None] = {
-            field: field for field in self.members if field not in taken
-        }
-        return places | renamed | dict.fromkeys(self.note.get("fields", {}))
+        return field_places(self.note, self.members)
 
     def __getitem__(self, name: str) -> Any:
         field = self._places[name]

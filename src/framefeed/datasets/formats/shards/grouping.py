@@ -16,7 +16,7 @@ from framefeed.datasets.formats.shards.compressed import decompressed
 from framefeed.datasets.formats.shards.fields import decode_field
 from framefeed.datasets.formats.shards.tar import BLOCK, Member, ReadAhead, members
 from framefeed.errors import DatasetError
-from framefeed.sources import FileSource, Source, as_source
+from framefeed.sources import Source, as_source
 from framefeed.sources.locations import base_name
 
 _SHARD_NAME = re.compile(r"\.(tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz|zst|lz4))$", re.IGNORECASE)
@@ -73,7 +73,7 @@ def camera_names(fields: Collection[str]) -> dict[str, str | None]:
 def scan_shard(location: str) -> Shard:
     """List the samples of one shard. Of a plain tar, only headers and labels are read."""
     with closing(as_source(location)) as stored:
-        archive = ReadAhead(stored, remote=not isinstance(stored, FileSource))
+        archive = ReadAhead(stored, remote=stored.is_remote)
         content = decompressed(stored, archive.read(0, BLOCK))
         if content is not stored:
             archive = ReadAhead(content, remote=False)

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from framefeed._support.mapping import ordered_map
+from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE
-from framefeed.datasets.formats.pack.packed_annotations import with_annotations
+from framefeed.datasets.formats.interface import Format
+from framefeed.datasets.formats.pack.packed_samples import noted_sample, taken_fields
+from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
+from framefeed.datasets.formats.shards.compressed import is_archive
 from framefeed.datasets.formats.shards.fields import MemberFields
-from framefeed.datasets.formats.shards.grouping import Shard, camera_names, scan_shard
+from framefeed.datasets.formats.shards.grouping import (
+    Shard,
+    camera_names,
+    is_shard_name,
+    scan_shard,
+)
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
 from framefeed.errors import DatasetError
-from framefeed.sources import Source
+from framefeed.sources import Source, is_url
+from framefeed.sources.locations import consulted
 from framefeed.sources.member import MemberSource
+
+_REMOTE_THREADS = 8
 
 
 class ShardDataset(Dataset):
@@ -42,10 +52,11 @@ class ShardDataset(Dataset):
         labels: dict[Any, int] = {}
         left_out: list[str] = []
         links: list[str] = []
-        for shard in _scan(locations, threads):
-            self._add(shard, fields, labels)
-            left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
-            links += (f"{path!r} in {shard.source.name}" for path in shard.links)
+        with JobPool(threads=threads if min(threads, len(locations)) > 1 else 0) as pool:
+            for shard in pool.map(scan_shard, locations, ahead=2):  # their listings are bulky
+                self._add(shard, fields, labels)
+                left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
+                links += (f"{path!r} in {shard.source.name}" for path in shard.links)
         self.shares_videos = any(shard.shared for shard in self._shards)
         self._fields = list(fields)
         self._labels = self._numbered(list(labels))
@@ -111,7 +122,11 @@ class ShardDataset(Dataset):
             # The loader lets samples share a decode if their videos have one name.
             name = f"{shard.source.name}:{shard.shared.get(offset) or f'{key}.{field}'}"
             members[field] = MemberSource(
-                shard.source.copy(), offset, self._sizes[at], name, located_in=shard.fingerprint
+                shard.source.copy(),
+                offset,
+                self._sizes[at],
+                name,
+                parent_fingerprint=shard.fingerprint,
             )
         label = self._labels[self._label_numbers[position]]
         return ArchiveEntry(key, members, label, shard.note is not None)
@@ -124,32 +139,27 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack
     everything = MemberFields(dict(members))
     note = everything.note
     cameras = note.get("videos") or camera_names(members)
-    taken = {*cameras, *([note["label_field"]] if "label_field" in note else [])}
-    if not cameras or not members.keys() >= {*taken, *note.get("members", {}).values()}:
-        raise DatasetError(
-            f"{members[SAMPLE_NOTE].name}: the sample lacks a member that this describes. Pack "
-            "the dataset again."
-        )
+    taken = taken_fields(note, members, cameras, in_pack)
     if "label_field" in note:
         label = everything.decoded(note["label_field"])
-    if in_pack and "cls" not in note.get("members", {}).values():
-        taken.add("cls")
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
-    sample = Sample(
-        videos.get(None, videos),
-        key=note.get("key", key),
-        label=note.get("label", label),
-        fields=MemberFields({f: each for f, each in members.items() if f not in taken}, note),
-        frame_range=note.get("frame_range"),
-        anchor=note.get("anchor"),
-    )
-    return with_annotations(sample)
+    fields = MemberFields({f: each for f, each in members.items() if f not in taken}, note)
+    return noted_sample(note, members, videos.get(None, videos), key, label, fields)
 
 
-def _scan(locations: Sequence[str], threads: int) -> Iterator[Shard]:
-    """Each shard in order, with only a few of their bulky listings in memory at once."""
-    if threads <= 1 or len(locations) == 1:
-        yield from map(scan_shard, locations)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield from ordered_map(pool, scan_shard, locations, ahead=2)
+def open_shards(found: list[str], name: str, *, workers: int) -> Dataset:
+    """The shards that a user has named, or that lie in a folder."""
+    for location in found:
+        consulted(location)
+    for folder in sorted(set(map(os.path.dirname, found))):
+        warn_if_unfinished(folder)
+    return ShardDataset(found, name, workers or (_REMOTE_THREADS if is_url(found[0]) else 1))
+
+
+SHARDS = Format(
+    "shard",
+    lambda file: is_shard_name(file.location) if file.start is None else is_archive(file.start),
+    open_shards,
+    options=("workers",),
+    records_listing=True,
+)

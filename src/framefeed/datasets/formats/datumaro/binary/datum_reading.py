@@ -7,11 +7,14 @@ import os
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from framefeed._support.job_pool import JobPool
+from framefeed._support.jobs import TaskLostError
 from framefeed.annotations.json_form import member
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.binary.byte_layout import SIGNATURE, U32
@@ -32,7 +35,6 @@ from framefeed.datasets.formats.datumaro.keys import (
 )
 from framefeed.datasets.formats.datumaro.media_files import KEY_FILE, MediaFiles
 from framefeed.datasets.formats.datumaro.model import Header, Item, SubsetFile, Table
-from framefeed.datasets.formats.datumaro.processes import spread
 from framefeed.errors import DatasetError
 
 _T = TypeVar("_T")
@@ -121,7 +123,16 @@ class BinaryFile(SubsetFile):
         return damaged(self.path, place, cause)
 
     def _scan(self, has_object_ids: bool, workers: int) -> list[Table]:
-        return spread(partial(self._scan_blobs, has_object_ids), len(self._blobs), workers)
+        scan, count = partial(self._scan_blobs, has_object_ids), len(self._blobs)
+        if (workers := min(workers, count)) < 2:
+            return scan(range(count))
+        parts = [range(count * n // workers, count * (n + 1) // workers) for n in range(workers)]
+        try:
+            with JobPool(processes=workers, may_fork=True) as pool:
+                return [table for tables in pool.map(scan, parts) for table in tables]
+        except (BrokenExecutor, TaskLostError) as error:
+            cause = "a process that was opening the dataset died"
+            raise DatasetError(f"{self.path}: {cause}. Try workers=0.") from error
 
     def _scan_blobs(self, has_object_ids: bool, blobs: range) -> list[Table]:
         tables = []
@@ -179,9 +190,9 @@ class BinaryFile(SubsetFile):
         if key is None:
             left = os.path.join(self.files.root, KEY_FILE)
             raise MissingKeyError(
-                f"{self.path}: the dataset is encrypted, and no key was given. Pass "
-                f"encryption_key= or --key-file, or set {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
-                + (f" Datumaro left the key in {left}." if os.path.exists(left) else "")
+                f"{self.path}: the dataset is encrypted, and no key was given. "
+                + (f"Datumaro left the key in {left}. " if os.path.exists(left) else "")
+                + f"Pass encryption_key=, or set {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
             )
         if key.passes(self._read(*check)):
             return key

@@ -105,19 +105,19 @@ class Decoder:
             return None, at + 4
         stored, at = _text(data, at + 4)
         if kind == model.VIDEO_FRAME:
-            return VideoFrame(files.video(stored), _u32(data, at)[0], _files=files), at + 4
+            return VideoFrame(files.video(stored), _u32(data, at)[0], files=files), at + 4
         if kind == model.IMAGE:
-            return Image(files.image(stored), _size(data, at), _files=files), at + 8
+            return Image(files.image(stored), _size(data, at), files=files), at + 8
         if kind == model.VIDEO:
             step, start, end = byte_layout.CLIP.unpack_from(data, at)
             path, end = files.video(stored, whole=True), None if end == byte_layout.NO_END else end
-            return Video(path, step, start, end, _files=files), at + 12
-        cloud = PointCloud(files.point_cloud(stored), _files=files)
+            return Video(path, step, start, end, files=files), at + 12
+        cloud = PointCloud(files.point_cloud(stored), files=files)
         at += 4
         for _ in range(_u32(data, at - 4)[0]):
             stored, at = _text(data, at + 4)
             path = files.related_image(stored, item_id)
-            cloud.extra_images.append(Image(path, _size(data, at), _files=files, _is_related=True))
+            cloud.extra_images.append(Image(path, _size(data, at), files=files, is_related=True))
             at += 8
         return cloud, at
 
