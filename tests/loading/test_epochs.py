@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import framefeed as ff
-from framefeed.loading.order.steps import Order, Place
+from framefeed.loading.order.steps import OrderOptions, Place
+from framefeed.loading.order.uniform import UniformOrder
 from tests.loading.helpers import AUGMENT, Logged, contents, epochs, run_script
 
 
@@ -38,17 +39,17 @@ def clips(batches):
 @given(st.integers(1, 60), st.integers(1, 7), st.integers(1, 5), st.booleans(), st.data())
 def test_ranks_share_out_the_rest_of_an_epoch(length, batch_size, world_size, drop_last, data):
     start = data.draw(st.integers(0, length - 1))
-    whole = Order(length, 3, True, length, False, 0, 1).step(Place(2, 0)).draws
+    whole = UniformOrder(length, OrderOptions(3, True, length)).step(Place(2, 0)).draws
     assert sorted(draw.sample_index for draw in whole) == list(range(length))
     fresh, sizes = [], set()
     for rank in range(world_size):
-        order = Order(length, 3, True, batch_size, drop_last, rank, world_size)
+        order = UniformOrder(length, OrderOptions(3, True, batch_size, drop_last, rank, world_size))
         place, own = Place(2, start), []
-        while order.steps_left(place.position):
+        while order.step_positions(place):
             draws, is_repeat, place = order.step(place)
             fresh += [draw for draw, repeat in zip(draws, is_repeat, strict=True) if not repeat]
             own.append(len(draws))
-        assert len(own) == order.steps_left(start)
+        assert len(own) == len(order.step_positions(Place(2, start)))
         sizes.add(tuple(own))
     (own,) = sizes
     dropped = (length - start) % (batch_size * world_size) if drop_last else 0
@@ -57,7 +58,7 @@ def test_ranks_share_out_the_rest_of_an_epoch(length, batch_size, world_size, dr
 
 
 def test_every_order_is_about_equally_likely():
-    order = Order(3, 0, True, 3, False, 0, 1)
+    order = UniformOrder(3, OrderOptions(0, True, 3))
     steps = [order.step(Place(epoch, 0)) for epoch in range(1200)]
     counts = Counter(tuple(draw.sample_index for draw in step.draws) for step in steps)
     assert len(counts) == 6 and all(160 < count < 240 for count in counts.values())

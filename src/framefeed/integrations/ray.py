@@ -5,27 +5,29 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, InvalidStateError
 from concurrent.futures import wait as wait_for
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeVar
-from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.jobs import TaskLostError
+from framefeed._support.warning import warn
 from framefeed.datasets import Sample
-from framefeed.errors import BackendError, FramefeedError
+from framefeed.errors import BackendError
+from framefeed.integrations._ray_loopback import on_loopback_only
 from framefeed.loading import WorkerError
-from framefeed.loading.batch import PER_VIDEO
-from framefeed.loading.order.steps import Order, Place
+from framefeed.loading.order.ordering import order_for
+from framefeed.loading.order.steps import OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
-from framefeed.loading.reading.sample_reader import Item, Request, SampleReader
+from framefeed.loading.reading.job import ReadingJob
+from framefeed.loading.reading.result import PER_VIDEO
+from framefeed.loading.reading.sample_reader import SampleReader, new_arrays
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 
@@ -33,14 +35,8 @@ __all__ = ["RayExecutor", "read_clips", "start_ray"]
 
 T = TypeVar("T")
 
-_TESTED_RAY = "2.61"
 _RETRIES = 3
 _MAX_READ_TASKS = 10_000
-_PRIVATE = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Despite its name this holds on Linux too. Without it, Ray swaps 127.0.0.1 for a public one.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
 
 
 def _import_ray() -> Any:
@@ -49,24 +45,6 @@ def _import_ray() -> Any:
     except ImportError as error:
         raise BackendError("Ray is not installed. Install framefeed[ray].") from error
     return ray
-
-
-def _on_loopback_only(ray: Any) -> contextlib.ExitStack:
-    """Ray has no public options for this. With a Ray whose insides differ, nothing is started."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _PRIVATE))
-        try:
-            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-            # With no dashboard, this server only gathers usage data. Even with reporting off, it
-            # asks the metadata addresses of three clouds where it runs.
-            server = "ray._private.services.start_api_server"
-            stack.enter_context(patch(server, return_value=("", None)))
-        except (AttributeError, ImportError) as error:
-            raise BackendError(
-                f"Ray {ray.__version__} cannot be kept to this machine, so it was not started "
-                f"({error}). Install Ray {_TESTED_RAY}, or start one yourself and give its address."
-            ) from error
-        return stack.pop_all()
 
 
 def start_ray(address: str | None = None, **options: Any) -> bool:
@@ -84,7 +62,7 @@ def start_ray(address: str | None = None, **options: Any) -> bool:
         if address != "local":
             ray.init(address, **options)
             return True
-        with _on_loopback_only(ray):
+        with on_loopback_only(ray):
             ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **options)
     except BackendError:
         raise
@@ -213,62 +191,47 @@ def read_clips(
         sampler, transform, layout=layout, color=color, dtype=dtype, audio=audio, backend="CPU"
     )
     seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
-    order = Order(len(dataset), seed, shuffle, block_size, drop_last=False, rank=0, world_size=1)
-    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
-    job = _ReadJob(dataset, reader, order, whole("epoch", epoch, 0), extras, skip)
+    order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size))
+    job = ReadingJob(dataset, reader, order, one_of("on_error", on_error, ("raise", "skip")))
+    start = Place(whole("epoch", epoch, 0), 0)
     ray = _import_ray()
     start_ray()
-    blocks = order.steps_left(0)
+    blocks = len(order.step_positions(start))
     numbers = ray.data.range(blocks, override_num_blocks=min(max(blocks, 1), _MAX_READ_TASKS))
-    return numbers.map_batches(_read_blocks, fn_args=([ray.put(job)],), batch_size=None)
-
-
-@dataclass
-class _ReadJob:
-    dataset: Sequence[Sample]
-    reader: SampleReader
-    order: Order
-    epoch: int
-    extras: bool
-    skip: bool
-
-    def items(self, block: int) -> list[Item]:
-        requests, results = [], list[Item | Exception]()
-        for draw in self.order.step(Place(self.epoch, block * self.order.batch_size)).draws:
-            try:
-                requests.append(Request(self.dataset[draw.sample_index], draw))
-            except Exception as error:
-                results.append(error)
-        results += self.reader.read_many(requests)
-        for result in results:
-            if self.skip and isinstance(result, FramefeedError | OSError):
-                warnings.warn(f"A sample is skipped: {result}", stacklevel=1)
-            elif isinstance(result, Exception):
-                raise result
-        return [result for result in results if isinstance(result, Item)]
-
-    def row(self, item: Item) -> dict[str, Any]:
-        names = ["label", "key", "sample_index", *(["fields", "annotations"] * self.extras)]
-        return {
-            column if video is None else f"{column}.{video}": array
-            for column in PER_VIDEO
-            for video, array in getattr(item, column).items()
-        } | {name: getattr(item, name) for name in names}
+    arguments = [ray.put(job)], start, extras
+    return numbers.map_batches(_read_blocks, fn_args=arguments, batch_size=None)
 
 
 @lru_cache(maxsize=2)  # a worker keeps the dataset, and the indexes it has built, between tasks
-def _fetch(reference: Any) -> _ReadJob:
-    job: _ReadJob = _import_ray().get(reference)
+def _fetch(reference: Any) -> ReadingJob:
+    job: ReadingJob = _import_ray().get(reference)
     return job
 
 
-def _read_blocks(numbers: dict[str, Any], references: list[Any]) -> Iterator[dict[str, Any]]:
+def _read_blocks(
+    numbers: dict[str, Any], references: list[Any], start: Place, extras: bool
+) -> Iterator[dict[str, Any]]:
     job = _fetch(references[0])
+    positions = job.order.step_positions(start)
     for block in numbers["id"].tolist():
-        rows = [job.row(item) for item in job.items(block)]
+        rows = list(_read_rows(job, Place(start.epoch, positions[block]), extras))
         if rows:
             names = dict.fromkeys(name for row in rows for name in row)
             yield {name: _column(name, [row.get(name) for row in rows]) for name in names}
+
+
+def _read_rows(job: ReadingJob, place: Place, extras: bool) -> Iterator[dict[str, Any]]:
+    for result in job.read([(draw, new_arrays) for draw in job.order.step(place).draws]):
+        if result.error is not None:
+            raise result.error
+        if result.skipped:
+            warn(f"A sample is skipped: {result.skipped[0].error}")
+            continue
+        yield {
+            column if video is None else f"{column}.{video}": array
+            for column in PER_VIDEO
+            for video, array in getattr(result, column).items()
+        } | result.about(extras)
 
 
 def _column(name: str, values: list[Any]) -> Any:

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 
 from framefeed._support.arguments import check_dataset, whole
 from framefeed.datasets import Sample
-from framefeed.loading.batch import PER_VIDEO, to_tensors, unnamed
+from framefeed.loading.batch import to_tensors, unnamed
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.clip_audio import AudioLike
-from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, Item, Request, SampleReader
+from framefeed.loading.reading.result import PER_VIDEO, SampleResult
+from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 
@@ -89,16 +90,13 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         """A `DataLoader`'s whole batch, so that samples of one video share its decode."""
         positions = [range(len(self))[index] for index in indices]
         requests = [Request(self.dataset[each], self._draw(each)) for each in positions]
-        return [self._as_dict(result) for result in self._reader.read_many(requests)]
+        return [self._as_dict(result) for result in self._reader.read(requests)]
 
     def _draw(self, index: int) -> Draw:
         seed = int(torch.randint(1 << 62, (), device="cpu")) if self._seed is None else self._seed
         return Draw(seed, int(self._epoch), index)
 
-    def _as_dict(self, item: Item | Exception) -> dict[str, Any]:
-        if isinstance(item, Exception):
-            raise item
-        values = {name: to_tensors(unnamed(getattr(item, name))) for name in PER_VIDEO}
-        names = ["label", "key", "sample_index", *(["fields", "annotations"] * self._extras)]
-        values |= {name: getattr(item, name) for name in names}
+    def _as_dict(self, result: SampleResult) -> dict[str, Any]:
+        values = {name: to_tensors(unnamed(getattr(result, name))) for name in PER_VIDEO}
+        values |= result.about(self._extras)
         return {name: value for name, value in values.items() if value is not None}

@@ -13,10 +13,11 @@ from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
 from framefeed.datasets.formats.shards.grouping import camera_names, video_fields
 from framefeed.errors import DatasetError
-from framefeed.loading.batch import PER_VIDEO, unnamed
+from framefeed.loading.batch import unnamed
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.clip_audio import AudioLike
-from framefeed.loading.reading.sample_reader import Item, SampleReader
+from framefeed.loading.reading.result import PER_VIDEO, SampleResult
+from framefeed.loading.reading.sample_reader import Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
 from framefeed.sources import BufferSource, redact
@@ -83,20 +84,20 @@ class ClipDecoder:
             camera: BufferSource(sample[field], f"{name}.{field}")
             for field, camera in cameras.items()
         }
-        item = self._read(
+        result = self._read(
             Sample(
                 videos.get(None, videos),
                 frame_range=note.get("frame_range"),
                 anchor=note.get("anchor"),
             )
         )
-        extras = {each: unnamed(getattr(item, each)) for each in PER_VIDEO if each != "frames"}
-        clips = {field: item.frames[camera] for field, camera in cameras.items()}
+        extras = {each: unnamed(getattr(result, each)) for each in PER_VIDEO if each != "frames"}
+        clips = {field: result.frames[camera] for field, camera in cameras.items()}
         extras = {each: value for each, value in extras.items() if value is not None}
         return {**extras, **sample, **clips}  # a member named `timestamps` is not lost
 
-    def _read(self, sample: Sample) -> Item:
-        return self._reader.read(sample, Draw(random.getrandbits(62), 0, 0))
+    def _read(self, sample: Sample) -> SampleResult:
+        return self._reader.read([Request(sample, Draw(random.getrandbits(62), 0, 0))])[0]
 
 
 def _is_doubtful_text(field: str, data: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 from framefeed.loading.batch import Batch
 from framefeed.loading.loader import Loader
+from framefeed.loading.reading.result import Skipped
 from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames, Window
 from framefeed.loading.transforms import (
     CenterCrop,
@@ -26,6 +27,7 @@ __all__ = [
     "RandomResizedCrop",
     "Resize",
     "Segments",
+    "Skipped",
     "ThreeCrop",
     "UniformFrames",
     "Window",

@@ -1,4 +1,4 @@
-"""`Batch`, and how items are put together to make one."""
+"""`Batch`, and how the results of reading are put together to make one."""
 
 from __future__ import annotations
 
@@ -12,10 +12,9 @@ import numpy as np
 from framefeed._support.notebook import notebook_png
 from framefeed.errors import BackendError, OptionError
 from framefeed.loading.reading.clip_audio import stack_padded
-from framefeed.loading.reading.sample_reader import Arrays, Item, Name
+from framefeed.loading.reading.result import PER_VIDEO, Arrays, Name, SampleResult
 from framefeed.pixels import Pixels
 
-PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
 
 
@@ -26,31 +25,52 @@ class Legend(NamedTuple):
     classes: Sequence[str] = ()
 
 
+class BatchArray(Any):  # type: ignore[misc]
+    """For editors and type checkers: what a batch's arrays have in common. None is ever made.
+
+    They are NumPy arrays or tensors, or dicts or lists of them, as the loader's arguments and the
+    samples decide. So the common names are completed, and every other use is allowed too.
+    """
+
+    shape: tuple[int, ...]
+    ndim: int
+    nbytes: int
+    dtype: Any
+    mean: Any
+    reshape: Any
+    tolist: Any
+    transpose: Any
+
+
 @dataclass(eq=False, repr=False)
 class Batch:
     """The samples of one step. Its arrays stay valid while they, or any view of them, are held.
 
     What belongs to a video (`frames` to `audio_lengths`) is a dict by name if the samples name
     their videos, and has a list in place of the first axis under `collate="list"`.
+
+        batch = next(iter(Loader(dataset, RandomClip(16), transform=CenterCrop(224), batch_size=8)))
+        batch.frames.shape  # (8, 16, 224, 224, 3)
     """
 
-    frames: Any
-    """(B, ...) in the loader's layout, or (B, views, ...)."""
-    frame_indices: Any
-    """int64 (B, T) or (B, views, T), counted in the whole video."""
-    timestamps: Any
-    """The same frames' seconds from the video's first frame."""
-    is_padding: Any
+    frames: BatchArray | Any
+    """The clips, shaped (B, ...) in the loader's layout, or (B, views, ...)."""
+    frame_indices: BatchArray | Any
+    """Each frame's index in the whole video, as int64 (B, T) or (B, views, T)."""
+    timestamps: BatchArray | Any
+    """When each of those frames starts, in seconds from the video's first frame."""
+    is_padding: BatchArray | Any
     """Which of those frames stand in for ones that the sample lacks."""
-    audio: Any
+    audio: BatchArray | Any
     """float32 (B, channels, samples) or (B, views, channels, samples); None unless asked for."""
-    audio_lengths: Any
+    audio_lengths: BatchArray | Any
     """How many of each clip's audio samples come before the silence that evens them out."""
-    labels: Any
+    labels: BatchArray | Any
     """An array if the labels are numbers or arrays of one shape, and otherwise a list."""
     keys: list[str | None]
-    sample_indices: Any
-    is_repeat: Any
+    sample_indices: BatchArray | Any
+    """Each sample's position in the dataset."""
+    is_repeat: BatchArray | Any
     """Which samples were added so that every rank takes the same steps."""
     fields: list[dict[str, Any]]
     annotations: list[Any]
@@ -69,6 +89,15 @@ class Batch:
 
     def _repr_png_(self) -> bytes | None:
         return notebook_png(self)
+
+
+def legend_of(batch: Batch) -> Legend | None:
+    """How to show a batch. One that no loader has made has no legend."""
+    return batch._legend
+
+
+def set_legend(batch: Batch, legend: Legend) -> None:
+    batch._legend = legend
 
 
 def import_torch() -> Any:
@@ -97,45 +126,50 @@ def unnamed(by_name: dict[Name, Any]) -> Any:
     return by_name.get(None, by_name or None)
 
 
-def check_alike(items: Sequence[Item], *, stack: bool) -> None:
-    """Refuse items that cannot share a batch."""
+def check_alike(results: Sequence[SampleResult], *, stack: bool) -> None:
+    """Refuse results that cannot share a batch."""
 
-    def form(item: Item) -> Any:
+    def form(result: SampleResult) -> Any:
         if not stack:
-            return item.frames.keys()
+            return result.frames.keys()
         return {
-            name: (frames.shape, frames.dtype, item.frame_indices[name].shape)
-            for name, frames in item.frames.items()
-        }, {name: sound.shape[:-1] for name, sound in item.audio.items()}
+            name: (frames.shape, frames.dtype, result.frame_indices[name].shape)
+            for name, frames in result.frames.items()
+        }, {name: sound.shape[:-1] for name, sound in result.audio.items()}
 
-    def describe(item: Item) -> str:
-        sound = f" and audio {_describe(unnamed(item.audio))}" if item.audio else ""
-        name = item.sample_index if item.key is None else repr(item.key)
-        return f"sample {name} has frames {_describe(unnamed(item.frames))}{sound}"
+    def describe(result: SampleResult) -> str:
+        sound = f" and audio {_describe(unnamed(result.audio))}" if result.audio else ""
+        name = result.sample_index if result.key is None else repr(result.key)
+        return f"sample {name} has frames {_describe(unnamed(result.frames))}{sound}"
 
-    for item in items[1:]:
-        if form(item) != form(items[0]):
+    for result in results[1:]:
+        if form(result) != form(results[0]):
             advice = "Give every sample the same video names"
-            if item.frames.keys() == items[0].frames.keys():
+            if result.frames.keys() == results[0].frames.keys():
                 advice = (
                     "Make them alike with a sampler, a Resize or crop of fixed size and one "
                     'number of audio channels, or pass collate="list"'
                 )
             raise OptionError(
-                f"These cannot share a batch: {describe(items[0])}, but {describe(item)}. {advice}."
+                f"These cannot share a batch: {describe(results[0])}, but {describe(result)}. "
+                f"{advice}."
             )
 
 
 def collate(
-    items: Sequence[Item], is_repeat: Sequence[bool], *, stack: bool, frames: Arrays | None = None
+    results: Sequence[SampleResult],
+    is_repeat: Sequence[bool],
+    *,
+    stack: bool,
+    frames: Arrays | None = None,
 ) -> Batch:
-    """Make a batch of items that are alike. `frames` are theirs, if they lie stacked already."""
+    """Make a batch of results that are alike. `frames` are theirs, if they lie stacked already."""
 
     def column(attribute: str) -> Any:
         if attribute == "frames" and frames is not None:
             return unnamed(frames)
         join: Callable[[Any], Any] = stack_padded if attribute == "audio" else np.array
-        rows = [getattr(item, attribute) for item in items]
+        rows = [getattr(result, attribute) for result in results]
         if not rows:
             return None if attribute.startswith("audio") else np.empty(0) if stack else []
         lists = {name: [row[name] for row in rows] for name in rows[0]}
@@ -143,12 +177,12 @@ def collate(
 
     return Batch(
         **{attribute: column(attribute) for attribute in PER_VIDEO},
-        labels=_labels([item.label for item in items]),
-        keys=[item.key for item in items],
-        sample_indices=np.array([item.sample_index for item in items], np.int64),
+        labels=_labels([result.label for result in results]),
+        keys=[result.key for result in results],
+        sample_indices=np.array([result.sample_index for result in results], np.int64),
         is_repeat=np.array(is_repeat, bool),
-        fields=[item.fields for item in items],
-        annotations=[item.annotations for item in items],
+        fields=[result.fields for result in results],
+        annotations=[result.annotations for result in results],
     )
 
 

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from framefeed.backends import backend_name
 from framefeed.backends.choice import check_device, device_of
 from framefeed.backends.pictures import new_tensor
 from framefeed.errors import OptionError
 
-MAX_DEFAULT_WORKERS = 4  # each has a context of its own in the device's memory
-
 
 def loader_backend(backend: str | None, results_on: str | None, start_method: str | None) -> str:
     """A checked name, with the device's number: workers cannot ask the caller's PyTorch for it."""
-    backend = backend_name(backend)
-    if backend == "CPU":
-        return backend
     device = device_of(backend, results_on)
-    if start_method == "fork":
+    if start_method == "fork" and not device.backend.survives_fork:
         raise OptionError(
-            f'start_method="fork" cannot be used with {device.backend}, which does not survive a '
-            "fork. Leave start_method out."
+            f'start_method="fork" cannot be used with {device.backend.name}, which does not '
+            "survive a fork. Leave start_method out."
         )
     check_device(device)
     return str(device)

@@ -12,18 +12,21 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from framefeed._support.arguments import check_dataset, one_of, positive, whole
-from framefeed.backends import get_video_backend
+from framefeed.backends import backend_for, get_video_backend
 from framefeed.backends.choice import device_of
 from framefeed.backends.pictures import torch_device
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import describe
 from framefeed.errors import FramefeedError
-from framefeed.loading.batch import Batch, Legend, emptied
-from framefeed.loading.devices import MAX_DEFAULT_WORKERS, DeviceBuffers, loader_backend
+from framefeed.loading.batch import Batch, Legend, emptied, set_legend
+from framefeed.loading.devices import DeviceBuffers, loader_backend
+from framefeed.loading.order.ordering import order_for
 from framefeed.loading.order.ranks import default_workers, find_rank
 from framefeed.loading.order.state import load_state, save_state
-from framefeed.loading.order.steps import Order, Place
+from framefeed.loading.order.steps import OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
-from framefeed.loading.reading.job import Job, Skipped
+from framefeed.loading.reading.job import ReadingJob
+from framefeed.loading.reading.result import Skipped
 from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
@@ -37,7 +40,9 @@ _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
 
 
 class Loader:
-    """Batches of clips, which depend only on the seed, the epoch and the dataset.
+    """Batches of clips that depend only on the dataset, the seed and the epoch.
+
+    The number of workers, and how they are started, never change a batch.
 
         with Loader(dataset, RandomClip(16), transform=[RandomResizedCrop(224)]) as loader:
             for batch in loader:
@@ -49,6 +54,7 @@ class Loader:
         dataset: Any sequence of `Sample`s.
         sampler: Chooses each sample's frames. None takes its whole `frame_range`.
         transform: Transforms, then any functions of `(clip, rng)`.
+        batch_size: The number of samples in each batch of this rank.
         workers: The number of processes; 0 reads in the caller, and None is this rank's share of
             the cores, up to 16, or up to 4 with a hardware back end.
         layout, color, dtype: As in `VideoDecoder.get_frames_at`.
@@ -106,18 +112,24 @@ class Loader:
             index_cache_bytes=index_cache_bytes,
         )
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
-        self._job = Job(dataset, reader, on_error)
-        self._order = Order(
-            len(dataset),
+        options = OrderOptions(
             whole("seed", seed, None),
             bool(shuffle),
             whole("batch_size", batch_size),
             bool(drop_last),
             *find_rank(rank, world_size),
         )
-        self._workers = default_workers() if workers is None else whole("workers", workers, 0)
-        if workers is None and backend != "CPU":
-            self._workers = min(self._workers, MAX_DEFAULT_WORKERS)
+        self._job = ReadingJob(dataset, reader, order_for(dataset, options), on_error)
+        about = describe(dataset)
+        self._legend, self._shares_videos = (
+            Legend(reader.pixels, about.classes),
+            about.shares_videos,
+        )
+        self._batch_size = options.batch_size
+        if workers is None:
+            workers = default_workers()
+            workers = min(workers, backend_for(backend).max_default_workers or workers)
+        self._workers = whole("workers", workers, 0)
         self._stack = one_of("collate", collate, ("stack", "list")) == "stack"
         self._timeout = None if timeout is None else positive("timeout", timeout)
         self._prefetch = None if prefetch is None else whole("prefetch", prefetch, 0)
@@ -133,6 +145,7 @@ class Loader:
 
     @property
     def dataset(self) -> Sequence[Sample]:
+        """The dataset, as it was given."""
         return self._job.dataset
 
     @property
@@ -155,14 +168,17 @@ class Loader:
         return dict(self._stats)
 
     def __len__(self) -> int:
-        """The steps of a whole epoch, which are the same on every rank."""
-        return self._order.steps_left(0)
+        """The number of steps in a whole epoch, which is the same on every rank."""
+        return self._steps_left(0)
+
+    def _steps_left(self, position: int) -> int:
+        return len(self._job.order.step_positions(Place(self.epoch, position)))
 
     def __iter__(self) -> Iterator[Batch]:
         if self._is_spent():
             self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
-        while self._order.steps_left(self._place.position):
+        while self._steps_left(self._place.position):
             yield self._next_batch()
         self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
@@ -170,7 +186,7 @@ class Loader:
     def _is_spent(self) -> bool:
         """Whether a loop was left after its last batch. A resumed run still has that to end."""
         position = self._place.position
-        return position > 0 and not self._order.steps_left(position) and not self._just_loaded
+        return position > 0 and not self._steps_left(position) and not self._just_loaded
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the one under way keeps the place in it."""
@@ -178,16 +194,28 @@ class Loader:
             self._place = Place(int(epoch), 0)
 
     def state_dict(self) -> dict[str, Any]:
-        """The progress so far, as small JSON. Ranks that are in step have equal states."""
-        return save_state(self._order, self._place)
+        """The progress so far, as small JSON. Ranks that are in step have equal states.
+
+        It counts the batches that you were given, and none that were read ahead.
+
+            checkpoint["loader"] = loader.state_dict()
+        """
+        return save_state(self._job.order, self._place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a saved state, with its seed, under any world size and batch size.
 
+        The next loop gives exactly the samples that were left of the saved epoch.
+
+            loader.load_state_dict(checkpoint["loader"])
+
         Raises:
             DatasetError: The state is of a dataset with another length.
         """
-        self._order, self._place = load_state(state, self._order)
+        order, self._place = load_state(state, self._job.order)
+        if order != self._job.order:
+            self.close()  # the workers draw substitutes from their copy of the order
+            self._job = replace(self._job, order=order)
         self._just_loaded = True
 
     def _next_batch(self) -> Batch:
@@ -197,7 +225,7 @@ class Loader:
             batch = self._empty_batch(batch)
         elif self._empty is None:
             self._empty = emptied(batch)
-        batch._legend = Legend(self._job.reader._pixels, getattr(self.dataset, "classes", ()))
+        set_legend(batch, self._legend)
         if self._device is not None:
             batch = batch.to_torch(self._device)
         self._skipped |= {each.sample_index: each for each in skipped}
@@ -213,24 +241,24 @@ class Loader:
         if not self._workers:
             if self._private is None:
                 self._private = self._own_buffers()
-            step = self._order.step(self._place)
+            step = self._job.order.step(self._place)
             return read_here(self._job, step, self._private, stack=self._stack)
         try:
             if self._prefetcher is None or self._prefetcher.pool.pid != os.getpid():
                 self._prefetcher = self._start()
-            return self._prefetcher.read(self._order, self._place)
+            return self._prefetcher.read(self._job.order, self._place)
         except BaseException:  # Ctrl-C too may have come between any two lines of bookkeeping
             self.close()
             raise
 
     def _own_buffers(self) -> PrivateBuffers | DeviceBuffers:
         """Frames stay on the device that decodes them, unless something needs them as arrays."""
-        reader, device = self._job.reader, self._device
-        needs_arrays = self._job.on_error != "raise" or reader._pipeline.functions
-        decodes_there = reader.backend != "CPU" and device_of(reader.backend).torch_name == device
-        if device is not None and decodes_there and not needs_arrays:
+        reader, decoder = self._job.reader, device_of(self._job.reader.backend)
+        needs_arrays = self._job.on_error != "raise" or reader.pipeline.functions
+        device = decoder.torch_name
+        if device == self._device and not (decoder.backend.in_host_memory or needs_arrays):
             return DeviceBuffers(device)
-        return PrivateBuffers(2 * (1 if self._stack else self._order.batch_size))
+        return PrivateBuffers(2 * (1 if self._stack else self._batch_size))
 
     def _start(self) -> Prefetcher:
         self._job.default_backend = get_video_backend()
@@ -244,7 +272,7 @@ class Loader:
                 if method == methods[-1]:
                     raise
         self._stop = weakref.finalize(self, pool.close)
-        grouper = Grouper(self.dataset)
+        grouper = Grouper(self.dataset, self._shares_videos)
         return Prefetcher(
             pool, grouper, workers=self._workers, prefetch=self._prefetch, stack=self._stack
         )
@@ -252,7 +280,7 @@ class Loader:
     def _empty_batch(self, shapeless: Batch) -> Batch:
         """A step whose samples were all skipped still counts, and has the usual shapes."""
         if self._empty is None:
-            step = self._order.step(self._place)
+            step = self._job.order.step(self._place)
             first = step._replace(draws=step.draws[:1])
             job = replace(self._job, on_error="replace")
             try:
@@ -280,6 +308,6 @@ class Loader:
 
     def __repr__(self) -> str:
         return (
-            f"<Loader: {self._order.length:,} samples in {len(self):,} steps, epoch {self.epoch}, "
-            f"{self._workers} workers>"
+            f"<Loader: {self._job.order.length:,} samples in {len(self):,} steps, "
+            f"epoch {self.epoch}, {self._workers} workers>"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,6 +30,8 @@ class Span(NamedTuple):
 
 
 class Sampler(ABC):
+    """The base of the samplers here. A user's own is a function of `(timestamps, rng)`."""
+
     @abstractmethod
     def _choose(self, span: Span, rng: Generator) -> Indices:
         """Indices into the span, shaped (T,) or (views, T). Those outside it mean padding."""
@@ -39,7 +41,9 @@ SamplerLike: TypeAlias = Sampler | Callable[[NDArray[np.float64], Generator], Ar
 
 
 @dataclass
-class _Clips(Sampler):
+class ClipSampler(Sampler):
+    """`n` evenly spaced frames. Subclasses say where each clip starts."""
+
     n: int
     stride: int = 1
     _: KW_ONLY
@@ -74,8 +78,12 @@ class _Clips(Sampler):
         return clips[0] if self.views is None else clips
 
 
-class RandomClip(_Clips):
-    """`n` frames from a uniformly random start.
+class RandomClip(ClipSampler):
+    """A clip of `n` frames whose start is uniformly random.
+
+    A sample that is too short repeats its last frame, and `batch.is_padding` marks the repeats.
+
+        RandomClip(16, stride=4)  # every fourth of 61 frames
 
     Args:
         stride: Take every `stride`-th frame.
@@ -88,10 +96,12 @@ class RandomClip(_Clips):
         return (rng.random(self.views or 1) * (last + 1)).astype(np.int64)
 
 
-class EvenClips(_Clips):
+class EvenClips(ClipSampler):
     """The middle clip or, with `views`, clips spread evenly from the first to the last.
 
-    The arguments are those of `RandomClip`.
+    Nothing is random, which suits evaluation. The arguments are those of `RandomClip`.
+
+        EvenClips(16, stride=4, views=5)  # five clips for each sample
     """
 
     def _starts(self, last: int, rng: Generator) -> Indices:
@@ -102,7 +112,9 @@ class EvenClips(_Clips):
 class UniformFrames(Sampler):
     """`n` frames spread evenly from the first to the last.
 
-    With `fps`, their number is the duration times `fps`, rounded, and at most `n`.
+    With `fps`, their number is the duration in seconds times `fps`, rounded, and at most `n`.
+
+        UniformFrames(64, fps=2)  # two frames a second, but no more than 64
     """
 
     n: int | None = None
@@ -124,7 +136,11 @@ class UniformFrames(Sampler):
 
 @dataclass
 class Segments(Sampler):
-    """One frame from each of `n` equal parts: a random one, or the middle."""
+    """One frame from each of `n` equal parts of the sample: a random one, or the middle.
+
+    Example:
+        Segments(8, random=False)  # the middle frame of each eighth
+    """
 
     n: int
     _: KW_ONLY
@@ -149,6 +165,8 @@ class Window(Sampler):
 
     A time outside the sample's range gives its first or last frame, as padding. Inside it, a
     frame must start within `tolerance` seconds.
+
+        Window([-0.1, 0.0, 0.1])  # the anchor, and a tenth of a second to each side
     """
 
     offsets_seconds: Sequence[float]
@@ -181,7 +199,9 @@ class Window(Sampler):
         return found
 
 
-class _Everything(Sampler):
+class AllFrames(Sampler):
+    """What `sampler=None` means."""
+
     def _choose(self, span: Span, rng: Generator) -> Indices:
         return np.arange(len(span.timestamps))
 
@@ -205,9 +225,42 @@ class _Function(Sampler):
         return np.array(valid, np.int64).reshape(chosen.shape)
 
 
+class Candidates(NamedTuple):
+    """A sampler, the frames that it chooses from, and where those lie in the video."""
+
+    sampler: Sampler
+    span: Span
+    frames: int | Indices  # their indices in the video; only the first, if they are adjacent
+
+    def choose(self, rng: Generator) -> Indices:
+        """Indices into the span, shaped (T,) or (views, T). Those outside it mean padding."""
+        return self.sampler._choose(self.span, rng)
+
+    def indices(self, chosen: Indices) -> Indices:
+        """The indices in the video of frames that are counted in the span."""
+        return self.frames[chosen] if isinstance(self.frames, np.ndarray) else chosen + self.frames
+
+
+def candidates_around(frame: int, sampler: ClipSampler, whole_video: Span) -> Candidates:
+    """Frames with the sampler's spacing, of which any `n` neighbours include `frame`."""
+    name, times, end, _ = whole_video
+    steps = np.arange(1 - sampler.n, sampler.n)
+    if sampler.fps is None:
+        frames = frame + steps * sampler.stride
+        frames = frames[(frames >= 0) & (frames < len(times))]
+    else:
+        wanted = times[frame] + steps / sampler.fps + _TIME_SLACK
+        frames = times.searchsorted(wanted, side="right") - 1
+        frames[steps == 0] = frame
+        frames = frames[(steps == 0) | ((wanted >= 0) & (wanted < end))]
+    adjacent = replace(sampler, stride=1, fps=None)
+    return Candidates(adjacent, Span(name, times[frames], end, None), frames)
+
+
 def as_sampler(sampler: Any) -> Sampler:
+    """The sampler for whatever `sampler=` takes."""
     if sampler is None:
-        return _Everything()
+        return AllFrames()
     if isinstance(sampler, Sampler):
         return sampler
     if callable(sampler) and not isinstance(sampler, type):

@@ -1,10 +1,9 @@
-"""Annotated samples in the loader: which frames they offer, and their annotations in a batch."""
+"""Which frames of an annotated sample may be chosen, and its annotations in a batch."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,51 +13,41 @@ from framefeed.annotations.fitting import check_picture
 from framefeed.annotations.kinds import Shape
 from framefeed.datasets import Sample
 from framefeed.errors import OptionError
-from framefeed.loading.samplers import _TIME_SLACK, Sampler, Span, Window, _Clips, _Everything
+from framefeed.loading.samplers import (
+    AllFrames,
+    Candidates,
+    ClipSampler,
+    Sampler,
+    Span,
+    Window,
+    candidates_around,
+)
 from framefeed.loading.transforms import View
 from framefeed.video.indexed_video import IndexedVideo
 
 
-class Offer(NamedTuple):
-    """The frames that `sampler` chooses from."""
-
-    sampler: Sampler
-    span: Span
-    frames: int | NDArray[np.int64]  # their indices in the video; the first, if they are adjacent
-
-    def indices(self, chosen: NDArray[np.int64]) -> NDArray[np.int64]:
-        return self.frames[chosen] if isinstance(self.frames, np.ndarray) else chosen + self.frames
-
-
-def frames_on_offer(
+def candidate_frames(
     sample: Sample, sampler: Sampler, video: IndexedVideo, start: int, span: Span
-) -> Offer:
-    """The sample's range, unless it has a step or is one frame around which a clip is wanted."""
+) -> Candidates:
+    """What the sampler chooses from, given the sample's range, which begins at frame `start`.
+
+    That is the range itself, or every so many frames of it. For a sample that is one annotated
+    frame, samplers of clips and windows choose among the frames around it.
+    """
     check_picture(sample, video.name, video.geometry)
-    step = getattr(sample, "frame_step", 1)
+    step = sample.frame_step
     if step > 1:
         frames = np.arange(start, start + len(span.timestamps), step)
         anchor = None if span.anchor is None else span.anchor // step
         span = span._replace(timestamps=span.timestamps[::step], anchor=anchor)
-        return Offer(sampler, span, frames)
-    is_frame = getattr(sample, "timeline", None) is not None and len(span.timestamps) == 1
-    if not (is_frame and isinstance(sampler, Window | _Clips)):
-        return Offer(sampler, span, start)
-    times, end = video.timestamps, video.metadata.duration_seconds
+        return Candidates(sampler, span, frames)
+    is_frame = sample.timeline is not None and len(span.timestamps) == 1
+    if not (is_frame and isinstance(sampler, Window | ClipSampler)):
+        return Candidates(sampler, span, start)
+    whole_video = Span(span.name, video.timestamps, video.metadata.duration_seconds, start)
     if isinstance(sampler, Window):
-        return Offer(sampler, Span(span.name, times, end, start), 0)
-    # Any n neighbours among these hold the annotated frame.
-    steps = np.arange(1 - sampler.n, sampler.n)
-    if sampler.fps is None:
-        frames = start + steps * sampler.stride
-        frames = frames[(frames >= 0) & (frames < len(times))]
-    else:
-        wanted = times[start] + steps / sampler.fps + _TIME_SLACK
-        frames = times.searchsorted(wanted, side="right") - 1
-        frames[steps == 0] = start
-        frames = frames[(steps == 0) | ((wanted >= 0) & (wanted < end))]
-    adjacent = replace(sampler, stride=1, fps=None)
-    return Offer(adjacent, Span(span.name, times[frames], end, None), frames)
+        return Candidates(sampler, whole_video, 0)
+    return candidates_around(start, sampler, whole_video)
 
 
 def output_annotations(
@@ -83,17 +72,13 @@ def output_annotations(
             f"{sample!r}: its videos are cut differently, and its shapes could be on any of them. "
             "Give annotations as a dict by video name."
         )
-    timeline = getattr(sample, "timeline", None)
-    if timeline is None or (
-        isinstance(sampler, _Everything) and frame_indices[name].shape[-1] == 1
-    ):
-        return _by_view(own, frame_indices[name], views[name])
-    indices, annotated = frame_indices[name], getattr(getattr(sample, "media", None), "index", None)
-    annotated = sample.anchor if annotated is None else annotated  # the caller may move the anchor
-    found = {
-        index: own if index == annotated else timeline.get(index)
-        for index in set(indices.ravel().tolist())
-    }
+    indices = frame_indices[name]
+    if sample.timeline is None:
+        return _by_view(own, indices, views[name])
+    found = {index: sample.annotations_at(index) for index in set(indices.ravel().tolist())}
+    if isinstance(sampler, AllFrames) and indices.shape[-1] == 1:
+        shown = own if sample.own_frame is None else found[indices.item(0)]
+        return _by_view([] if shown is None else shown, indices, views[name])
     clips = [
         [_of_frame(found[index], placement) for index in row]
         for row, placement in zip(

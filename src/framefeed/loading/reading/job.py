@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
-from framefeed.loading.order.steps import Draw
-from framefeed.loading.reading.sample_reader import Arrays, Item, Request, SampleReader, Shapes
+from framefeed.loading.order.steps import Draw, Order
+from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped
+from framefeed.loading.reading.sample_reader import Allocate, Request, SampleReader
 from framefeed.loading.workers.shared_memory import populate
-from framefeed.loading.workers.video_groups import video_key
 
 _MAX_SUBSTITUTES = 100
 _ALIGNMENT = 64
@@ -40,7 +40,7 @@ class Slot(NamedTuple):
     rows: int
 
     def arrays(self, shapes: Shapes, memory: Memory) -> Arrays:
-        """All the rows."""
+        """All the rows of each video's array, not only this slot's."""
         offsets, size = {}, 0
         for name in sorted(shapes, key=str):
             shape, dtype = shapes[name]
@@ -60,96 +60,80 @@ def _tensor_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -
     return part.view(getattr(sys.modules["torch"], dtype)).view(shape)
 
 
-class Skipped(NamedTuple):
-    """A sample that could not be read, and why."""
-
-    sample_index: int
-    key: str | None
-    error: str
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What came of one place in a batch: an item, an error to raise, or neither."""
-
-    item: Item | None = None
-    error: BaseException | None = None
-    skipped: list[Skipped] = field(default_factory=list)
-    written: list[Shapes] = field(default_factory=list)  # by every attempt; the item's are last
-    video_key: Any = None
-
-
 Task: TypeAlias = Sequence[tuple[Draw, Slot]]
-Report: TypeAlias = tuple[list[Outcome], dict[str, float]]  # and the seconds by stage
 
 
 @dataclass
-class Job:
+class ReadingJob:
+    """All that it takes to read a dataset's samples and to deal with those that fail."""
+
     dataset: Sequence[Sample]
     reader: SampleReader
+    order: Order
     on_error: str
     default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
     refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
 
-    def run(self, task: Task, memory: Memory) -> Report:
-        """Read samples into their slots. The items come back without their frames."""
-        outcomes = [Outcome() for _ in task]
-        self._attempt(task, outcomes, memory)
-        for (draw, slot), outcome in zip(task, outcomes, strict=True):
-            if self.on_error == "replace" and outcome.skipped:
-                self._replace(draw, slot, outcome, memory)
-        seconds = dict(self.reader.seconds)
-        self.reader.seconds.clear()
-        return outcomes, seconds
+    def run(self, task: Task, memory: Memory) -> list[SampleResult]:
+        """Read samples into their slots. The results come back without their frames."""
+        results = self.read([(draw, partial(_allocate, slot, memory)) for draw, slot in task])
+        for result in results:
+            result.frames = {}
+        return results
 
-    def _attempt(self, task: Task, outcomes: Sequence[Outcome], memory: Memory) -> None:
+    def read(self, rows: Sequence[tuple[Draw, Allocate]]) -> list[SampleResult]:
+        """A result for each of one or more rows. No sample's error is raised here."""
+        results = self._attempt(rows)
+        for row, result in enumerate(results):
+            if result.skipped and self.on_error == "replace":
+                results[row] = self._replace(*rows[row], result)
+        results[0].seconds = dict(self.reader.seconds)
+        self.reader.seconds.clear()
+        return results
+
+    def _attempt(self, rows: Sequence[tuple[Draw, Allocate]]) -> list[SampleResult]:
         started = perf_counter()
-        requests, asked = [], []
-        for (draw, slot), outcome in zip(task, outcomes, strict=True):
+        requests, missing = [], {}
+        for row, (draw, allocate) in enumerate(rows):
             self.reader.announce(f"sample {draw.sample_index} of the dataset")
             try:
-                sample = self.dataset[draw.sample_index]
+                requests.append(Request(self.dataset[draw.sample_index], draw, allocate))
             except Exception as error:
-                self._fail(outcome, draw, None, error)
-            else:
-                requests.append(Request(sample, draw, partial(_allocate, slot, memory, outcome)))
-                asked.append(outcome)
+                missing[row] = SampleResult(draw.sample_index, error=error)
         self.reader.seconds["dataset"] += perf_counter() - started
-        if self.reader.backend == "CPU":
-            results = self.reader.read_many(requests)
-        else:
-            with once_for_each_reason(self.refusals):
-                results = self.reader.read_many(requests)
-        for (sample, draw, _), outcome, result in zip(requests, asked, results, strict=True):
-            if isinstance(result, Item):
-                result.frames = {}
-                outcome.item, outcome.video_key = result, video_key(sample, portable=True)
-            else:
-                self._fail(outcome, draw, getattr(sample, "key", None), result)
+        with once_for_each_reason(self.refusals):
+            results = self.reader.try_to_read(requests)
+        for row, result in missing.items():
+            results.insert(row, result)
+        return [each if each.error is None else self._failed(each, each.error) for each in results]
 
-    def _fail(self, outcome: Outcome, draw: Draw, key: str | None, error: Exception) -> None:
+    def _failed(self, result: SampleResult, error: Exception) -> SampleResult:
+        """The result as a skip or an error, without what had been read before it failed."""
+        index, key = result.sample_index, result.key
         # Anything else is a bug or a failing device, which skipping would hide.
         blames_sample = isinstance(error, FramefeedError | OSError)
         if self.on_error != "raise" and blames_sample and not isinstance(error, BackendError):
-            outcome.skipped.append(Skipped(draw.sample_index, key, str(error)))
-        else:
-            named = "" if key is None else f" ({key})"
-            error.add_note(f"While reading sample {draw.sample_index}{named}.")
-            outcome.error = error
+            skipped = Skipped(index, key, str(error))
+            return SampleResult(index, skipped=(skipped,), written=result.written)
+        error.add_note(f"While reading sample {index}{'' if key is None else f' ({key})'}.")
+        return SampleResult(index, error=error)
 
-    def _replace(self, draw: Draw, slot: Slot, outcome: Outcome, memory: Memory) -> None:
-        for other in itertools.islice(draw.substitutes(len(self.dataset)), _MAX_SUBSTITUTES):
-            self._attempt([(other, slot)], [outcome], memory)
-            if outcome.item is not None or outcome.error is not None:
-                return
-        outcome.error = DatasetError(
-            f"Sample {draw.sample_index} cannot be read, nor can the {len(outcome.skipped) - 1} "
-            f"drawn to replace it. The first error was: {outcome.skipped[0].error}"
+    def _replace(self, draw: Draw, allocate: Allocate, failed: SampleResult) -> SampleResult:
+        for other in itertools.islice(self.order.substitutes(draw), _MAX_SUBSTITUTES):
+            (result,) = self._attempt([(other, allocate)])
+            result.skipped = failed.skipped + result.skipped
+            result.written = failed.written + result.written
+            if result.is_read or result.error is not None:
+                return result
+            failed = result
+        failed.error = DatasetError(
+            f"Sample {draw.sample_index} cannot be read, nor can the {len(failed.skipped) - 1} "
+            f"drawn to replace it. The first error was: {failed.skipped[0].error}"
         )
+        return failed
 
 
-def _allocate(slot: Slot, memory: Memory, outcome: Outcome, shapes: Shapes) -> Arrays:
-    outcome.written.append(shapes)
+def _allocate(slot: Slot, memory: Memory, shapes: Shapes) -> Arrays:
     arrays = {name: rows[slot.row, ...] for name, rows in slot.arrays(shapes, memory).items()}
     for array in arrays.values():
         if isinstance(array, np.ndarray):

@@ -6,7 +6,6 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
@@ -21,8 +20,9 @@ from framefeed.datasets import Sample
 from framefeed.errors import FrameNotFoundError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.loading.order.steps import Draw
-from framefeed.loading.reading.clip_annotations import frames_on_offer, output_annotations
+from framefeed.loading.reading.clip_annotations import candidate_frames, output_annotations
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
+from framefeed.loading.reading.result import Arrays, Name, SampleResult, Shapes
 from framefeed.loading.samplers import SamplerLike, Span, as_sampler
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
@@ -32,9 +32,6 @@ from framefeed.video.indexed_video import IndexedVideo
 
 INDEX_CACHE_BYTES = 256 << 20
 
-Name: TypeAlias = str | None  # of a sample's video; None for a single one
-Arrays: TypeAlias = dict[Name, NDArray[Any]]
-Shapes: TypeAlias = dict[Name, tuple[tuple[int, ...], str]]  # the shape and dtype of the frames
 Allocate: TypeAlias = Callable[[Shapes], Arrays]
 
 
@@ -48,27 +45,10 @@ class Request(NamedTuple):
     allocate: Allocate = new_arrays  # gives the C-contiguous arrays that the frames go in
 
 
-@dataclass(slots=True)
-class Item:
-    """A sample as it was read: one row of a batch."""
-
-    sample_index: int
-    key: str | None
-    label: Any
-    fields: dict[str, Any]
-    annotations: Any = ()
-    frames: Arrays = field(default_factory=dict)
-    frame_indices: Arrays = field(default_factory=dict)
-    timestamps: Arrays = field(default_factory=dict)
-    is_padding: Arrays = field(default_factory=dict)
-    audio: Arrays = field(default_factory=dict)
-    audio_lengths: Arrays = field(default_factory=dict)
-
-
 _Videos: TypeAlias = dict[Hashable, BorrowedVideo]  # by identity and version
 
 
-class _Part(NamedTuple):
+class _VideoClips(NamedTuple):
     """What one sample wants from one video."""
 
     name: Name
@@ -96,52 +76,52 @@ class SampleReader:
         index_cache_bytes: int = INDEX_CACHE_BYTES,
     ) -> None:
         self._sampler = as_sampler(sampler)
-        self._pipeline = Pipeline.of(transform)
-        self._pixels = _common_pixels(self._pipeline, layout=layout, color=color, dtype=dtype)
+        self.pipeline = Pipeline.of(transform)
+        self.pixels = _common_pixels(self.pipeline, layout=layout, color=color, dtype=dtype)
         self._audio = audio_options(audio)
         self._cache = VideoCache(whole("index_cache_bytes", index_cache_bytes, 0))
         self.backend = backend_name(backend)
         self.seconds: dict[str, float] = defaultdict(float)
         """The time spent in each stage, for the caller to collect."""
         self.announce: Callable[[str], object] = str
-        """Is told the name of each video before work on it starts."""
+        """It is called with the name of each video before work on it starts."""
 
-    def read(self, sample: Sample, draw: Draw) -> Item:
-        """Read one sample into new arrays."""
-        (result,) = self.read_many([Request(sample, draw)])
-        if isinstance(result, Exception):
-            raise result
-        return result
+    def read(self, requests: Sequence[Request]) -> list[SampleResult]:
+        """`try_to_read`, which raises the first error."""
+        results = self.try_to_read(requests)
+        for result in results:
+            if result.error is not None:
+                raise result.error
+        return results
 
-    def read_many(self, requests: Sequence[Request]) -> list[Item | Exception]:
-        """An item or an error for each request. Those that name one video share its decode."""
-        if not requests:
-            return []
+    def try_to_read(self, requests: Sequence[Request]) -> list[SampleResult]:
+        """A result for each request, perhaps an error. Those of one video share its decode."""
         videos: _Videos = {}
-        results: dict[int, Item | Exception] = {}
-        parts: dict[int, list[_Part]] = {}
+        results = [SampleResult(request.draw.sample_index) for request in requests]
+        parts: dict[int, list[_VideoClips]] = {}  # by request
         self._mark = perf_counter()
         try:
             for number, request in enumerate(requests):
                 try:
-                    results[number], parts[number] = self._plan(request, videos)
+                    parts[number] = self._plan(request, results[number], videos)
                 except Exception as error:
-                    results[number] = error
+                    results[number].error = error
             for borrowed in videos.values():
-                results |= self._decode(borrowed.video, parts)
-            for number, result in results.items():
-                if isinstance(result, Item):
+                self._decode(borrowed.video, parts, results)
+            for number, own in parts.items():
+                if results[number].error is None:
                     try:
-                        self._finish(requests[number], result, parts[number])
+                        self._finish(requests[number], results[number], own)
                     except Exception as error:
-                        results[number] = error
+                        results[number].error = error
         finally:
             # If the last sample is only part of a video, the next may go on from there.
-            last, own = requests[-1].sample, parts.get(len(requests) - 1, ())
-            is_part = own and (last.anchor is not None or last.frame_range is not None)
-            self._cache.give_back(videos.values(), [part.video for part in own] if is_part else ())
+            pause = [part.video for part in parts.get(len(requests) - 1, ())]
+            if pause and (last := requests[-1].sample).anchor is None and last.frame_range is None:
+                pause = []
+            self._cache.give_back(videos.values(), pause)
         self._lap("open")
-        return list(results.values())
+        return results
 
     def _lap(self, stage: str) -> None:
         before, self._mark = self._mark, perf_counter()
@@ -157,67 +137,77 @@ class SampleReader:
             else:
                 saved_index = partial(sample.saved_index, name)
                 videos[key] = self._cache.borrow(source, saved_index, self.backend, threads=1)
+        except BaseException:
+            source.close()
+            raise
         finally:
             self._lap("open")
         return videos[key].video
 
-    def _plan(self, request: Request, videos: _Videos) -> tuple[Item, list[_Part]]:
+    def _plan(self, request: Request, result: SampleResult, videos: _Videos) -> list[_VideoClips]:
+        """Open the sample's videos, choose its frames, and find memory for them."""
         sample, draw, allocate = request
         if not isinstance(sample, Sample):
             raise TypeError(
                 f"Item {draw.sample_index} of the dataset is {sample!r:.200}, not a Sample. Wrap "
                 "each video in framefeed.Sample, or use open_dataset()."
             )
-        item = Item(draw.sample_index, sample.key, sample.label, dict(sample.fields))
+        result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
         parts, views, shapes = [], {}, {}
         for name in sample.video_names:
             video = self._open(sample, name, videos)
             rng = draw.rng()  # the same for each camera, which keeps them in step
-            views[name] = self._choose(sample, name, video, rng, item)
-            *leading, length = item.frame_indices[name].shape
+            views[name] = self._choose(sample, name, video, rng, result)
+            *leading, length = result.frame_indices[name].shape
             shape = (*leading, *self._pixels_of(views[name][0]).shape(length))
-            size = math.prod(shape) * np.dtype(self._pixels.dtype).itemsize
+            size = math.prod(shape) * np.dtype(self.pixels.dtype).itemsize
             RESULT_BYTES.check(size, video.name, "the sample (use a sampler, or a Resize)")
-            shapes[name] = shape, self._pixels.dtype
-            parts.append(_Part(name, video, rng, []))
+            shapes[name] = shape, self.pixels.dtype
+            parts.append(_VideoClips(name, video, rng, []))
             self._lap("sample")
-        item.annotations = output_annotations(sample, item.frame_indices, views, self._sampler)
-        item.frames = new_arrays(shapes) if self._pipeline.functions else allocate(shapes)
+        result.annotations = output_annotations(sample, result.frame_indices, views, self._sampler)
+        stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
+        result.identities = tuple(stored) if len(stored) == len(parts) else ()
+        if self.pipeline.functions:
+            result.frames = new_arrays(shapes)
+        else:
+            result.written, result.frames = (shapes,), allocate(shapes)
         for name, _, _, clips in parts:
-            indices, out = item.frame_indices[name], item.frames[name]
+            indices, out = result.frame_indices[name], result.frames[name]
             if indices.ndim == 1:
                 indices, out = indices[None], out[None]
             clips += map(Clip, indices.tolist(), map(self._pixels_of, views[name]), out)
         self._lap("sample")
-        return item, parts
+        return parts
 
     def _choose(
-        self, sample: Sample, name: Name, video: IndexedVideo, rng: Generator, item: Item
+        self, sample: Sample, name: Name, video: IndexedVideo, rng: Generator, result: SampleResult
     ) -> list[View]:
-        """Note in `item` which frames are read, and draw how each view of them is cut."""
-        offer = frames_on_offer(sample, self._sampler, video, *_span(sample, name, video))
-        span = offer.span
-        wanted = offer.sampler._choose(span, rng)
+        """Note in `result` which frames are read, and draw how each view of them is cut."""
+        candidates = candidate_frames(sample, self._sampler, video, *_span(sample, name, video))
+        span, wanted = candidates.span, candidates.choose(rng)
         clips = 1 if wanted.ndim == 1 else len(wanted)
-        views = [view for _ in range(clips) for view in self._pipeline.draw(video, rng)]
+        views = [view for _ in range(clips) for view in self.pipeline.draw(video, rng)]
         if len({view.size for view in views}) > 1:
             raise TypeError(f"{video.name}: Resize's function must give all views one size.")
         if len(views) > clips:
             wanted = np.atleast_2d(wanted).repeat(len(views) // clips, axis=0)
         found = np.minimum(np.maximum(wanted, 0), len(span.timestamps) - 1)
-        item.frame_indices[name] = offer.indices(found)
-        item.timestamps[name] = span.timestamps[found]
-        item.is_padding[name] = found != wanted
+        result.frame_indices[name] = candidates.indices(found)
+        result.timestamps[name] = span.timestamps[found]
+        result.is_padding[name] = found != wanted
         return views
 
     def _pixels_of(self, view: View) -> Pixels:
         # Rounding in the folded crop must not carry it past the edge.
         (top, left, height, width), (rows, columns) = view.crop, view.upright
         crop = top, left, min(height, rows - top), min(width, columns - left)
-        return Pixels(crop, view.size, view.interpolation, view.flip, *self._pixels[4:])
+        return Pixels(crop, view.size, view.interpolation, view.flip, *self.pixels[4:])
 
-    def _decode(self, video: IndexedVideo, parts: dict[int, list[_Part]]) -> dict[int, Exception]:
-        """Fill every clip of one video, and return the errors by request."""
+    def _decode(
+        self, video: IndexedVideo, parts: dict[int, list[_VideoClips]], results: list[SampleResult]
+    ) -> None:
+        """Fill every clip of one video. If that fails, find out which samples are to blame."""
         wanted = {
             number: clips
             for number, own in parts.items()
@@ -227,37 +217,40 @@ class SampleReader:
         try:
             video.fill([clip for clips in wanted.values() for clip in clips])
         except Exception as error:
-            if len(wanted) == 1:
-                return dict.fromkeys(wanted, error)
-            alone = [self._decode(video, {number: parts[number]}) for number in wanted]
-            return {number: blame for errors in alone for number, blame in errors.items()}
+            for number in wanted:
+                if len(wanted) == 1:
+                    results[number].error = error
+                else:
+                    self._decode(video, {number: parts[number]}, results)
         finally:
             self._lap("decode")
-        return {}
 
-    def _finish(self, request: Request, item: Item, parts: list[_Part]) -> None:
+    def _finish(self, request: Request, result: SampleResult, parts: list[_VideoClips]) -> None:
         if self._audio is not None:
             for name, video, _, _ in parts:
-                sound = read_audio(video, item.frame_indices[name], self._audio)
-                item.audio[name], item.audio_lengths[name] = sound
+                sound = read_audio(video, result.frame_indices[name], self._audio)
+                result.audio[name], result.audio_lengths[name] = sound
             self._lap("audio")
-        if self._pipeline.functions:
-            results = {part.name: self._call_functions(part) for part in parts}
+        if self.pipeline.functions:
+            outputs = {part.name: self._call_functions(part) for part in parts}
             shapes: Shapes = {
-                name: ((*item.frame_indices[name].shape[:-1], *views[0].shape), views[0].dtype.name)
-                for name, views in results.items()
+                name: (
+                    (*result.frame_indices[name].shape[:-1], *views[0].shape),
+                    views[0].dtype.name,
+                )
+                for name, views in outputs.items()
             }
-            item.frames = request.allocate(shapes)
-            for name, views in results.items():
-                np.stack(views, out=item.frames[name].reshape(len(views), *views[0].shape))
+            result.written, result.frames = (shapes,), request.allocate(shapes)
+            for name, views in outputs.items():
+                np.stack(views, out=result.frames[name].reshape(len(views), *views[0].shape))
             self._lap("transform")
 
-    def _call_functions(self, part: _Part) -> list[NDArray[Any]]:
+    def _call_functions(self, part: _VideoClips) -> list[NDArray[Any]]:
         self.announce(part.video.name)
         views = []
         for clip in part.clips:
             frames: Any = clip.out
-            for function in self._pipeline.functions:
+            for function in self.pipeline.functions:
                 frames = function(frames, part.rng)
             views.append(np.asarray(frames))
             if views[-1].dtype.kind not in "biufc" or views[-1].shape != views[0].shape:
@@ -280,13 +273,17 @@ def _common_pixels(pipeline: Pipeline, **options: Any) -> Pixels:
     return pixels
 
 
-def _by_name(value: Any, name: Name) -> Any:
+def for_video(value: Any, name: Name) -> Any:
+    """One video's part of a sample's value, which may be a dict by name or common to all."""
     return value.get(name) if isinstance(value, Mapping) else value
+
+
+_by_name = for_video
 
 
 def _span(sample: Sample, name: Name, video: IndexedVideo) -> tuple[int, Span]:
     """The first frame of the sample's range, and the range as far as the video has it."""
-    start, stop = _by_name(sample.frame_range, name) or (0, None)
+    start, stop = for_video(sample.frame_range, name) or (0, None)
     times = video.timestamps
     if start >= len(times):
         raise FrameNotFoundError(
@@ -295,7 +292,7 @@ def _span(sample: Sample, name: Name, video: IndexedVideo) -> tuple[int, Span]:
         )
     ends_early = stop is not None and stop < len(times)
     end_seconds = float(times[stop]) if ends_early else video.metadata.duration_seconds
-    anchor = _by_name(sample.anchor, name)
+    anchor = for_video(sample.anchor, name)
     try:
         anchor = None if anchor is None else operator.index(anchor) - start
     except TypeError:

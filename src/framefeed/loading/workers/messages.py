@@ -19,13 +19,13 @@ _LINE_BYTES = 2048
 _NUMBER = struct.Struct("=Q")
 
 
-class Wire(NamedTuple):
+class WorkerFiles(NamedTuple):
     """The descriptors that a worker needs."""
 
     tasks: int
-    reports: int
+    results: int
     boxes: int
-    board: int
+    status: int
     batches: int
 
 
@@ -53,8 +53,11 @@ def collect(boxes: int, box: int, length: int) -> Any:
     return pickle.loads(libc.read_at(boxes, box * _BOX_BYTES, length))
 
 
-class Board:
-    """What each worker is reading, which outlasts the worker; and which tasks are still wanted."""
+class StatusTable:
+    """Shared memory that says which tasks are still wanted, and what each worker is reading.
+
+    A worker's line outlasts it, so that the caller can name the file on which it died.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, 0)

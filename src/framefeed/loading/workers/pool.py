@@ -8,18 +8,19 @@ import time
 from collections.abc import Callable
 
 from framefeed.errors import FramefeedError
-from framefeed.loading.reading.job import Job, Report, Task
+from framefeed.loading.reading.job import ReadingJob, Task
+from framefeed.loading.reading.result import SampleResult
 from framefeed.loading.workers import libc
 from framefeed.loading.workers.messages import (
     TICKET,
-    Board,
-    Wire,
+    StatusTable,
+    WorkerFiles,
     collect,
     dumps,
     dumps_with_code,
     post,
 )
-from framefeed.loading.workers.processes import Process
+from framefeed.loading.workers.processes import WorkerProcess
 from framefeed.loading.workers.shared_memory import Arena
 
 _CHECK_SECONDS = 0.2
@@ -34,24 +35,24 @@ class WorkerError(FramefeedError, RuntimeError):
 class Pool:
     """Worker processes that take tasks from one queue."""
 
-    def __init__(self, job: Job, workers: int, method: str, timeout: float | None) -> None:
+    def __init__(self, job: ReadingJob, workers: int, method: str, timeout: float | None) -> None:
         self.pid = os.getpid()
         self.arena = Arena()
         self._timeout = timeout
-        self._processes: list[Process] = []
+        self._processes: list[WorkerProcess] = []
         # The caller keeps both ends of each pipe, so that a death shows in just one way.
         task_reader, self._tasks = os.pipe()
-        self._reports, report_writer = os.pipe()
+        self._results, result_writer = os.pipe()
         os.set_blocking(self._tasks, False)
-        os.set_blocking(self._reports, False)
-        boxes, board = libc.nameless_file(), libc.nameless_file()
-        os.ftruncate(board, Board.size(workers))
-        self._board = Board(board)
-        self._wire = Wire(task_reader, report_writer, boxes, board, self.arena.descriptor)
+        os.set_blocking(self._results, False)
+        boxes, status = libc.nameless_file(), libc.nameless_file()
+        os.ftruncate(status, StatusTable.size(workers))
+        self._status = StatusTable(status)
+        self._files = WorkerFiles(task_reader, result_writer, boxes, status, self.arena.descriptor)
         self._poll = select.poll()
-        self._poll.register(self._reports, select.POLLIN)
+        self._poll.register(self._results, select.POLLIN)
         self._unsent = bytearray()
-        self._receivers: dict[int, Callable[[Report], None]] = {}
+        self._receivers: dict[int, Callable[[list[SampleResult]], None]] = {}
         self._free_boxes: list[int] = []
         self._serial = 0
         self._checked = time.monotonic()
@@ -62,10 +63,10 @@ class Pool:
             self.close()
             raise
 
-    def _start(self, job: Job, workers: int, method: str) -> None:
+    def _start(self, job: ReadingJob, workers: int, method: str) -> None:
         if method == "fork":
             for number in range(workers):
-                self._processes.append(Process.fork(self._wire, number, job))
+                self._processes.append(WorkerProcess.fork(self._files, number, job))
             return
         advice = "The dataset, sampler and transforms must be picklable; or pass workers=0."
         try:
@@ -74,31 +75,31 @@ class Pool:
             raise WorkerError(
                 f"The workers cannot be given their job: {error}. {advice}"
             ) from error
-        post(self._wire.boxes, 0, message)
+        post(self._files.boxes, 0, message)
         for number in range(workers):
-            self._processes.append(Process.spawn(self._wire, number, len(message)))
+            self._processes.append(WorkerProcess.spawn(self._files, number, len(message)))
         deadline = time.monotonic() + max(self._timeout or float("inf"), _MIN_START_SECONDS)
         while workers:
             self._poll.poll(_CHECK_SECONDS * 1000)
             workers -= len(self._tickets())
             for number, process in enumerate(self._processes):
                 if ending := process.ending():
-                    cause = self._board.read(number) or f"it {ending}"
+                    cause = self._status.read(number) or f"it {ending}"
                     raise WorkerError(f"A worker could not start: {cause}. {advice}")
             if workers and time.monotonic() > deadline:
                 raise WorkerError("The workers did not start in time. Raise `timeout`.")
-        os.ftruncate(self._wire.boxes, 0)
+        os.ftruncate(self._files.boxes, 0)
 
-    def submit(self, task: Task, receiver: Callable[[Report], None]) -> None:
+    def submit(self, task: Task, receiver: Callable[[list[SampleResult]], None]) -> None:
         """Queue a task; `exchange` sends it, and later calls `receiver`."""
         box = self._free_boxes.pop() if self._free_boxes else len(self._receivers)
-        self._unsent += post(self._wire.boxes, box, dumps((self._serial, task)))
+        self._unsent += post(self._files.boxes, box, dumps((self._serial, task)))
         self._receivers[box] = receiver
         self._serial += 1
 
     def cancel(self) -> None:
-        """Have the tasks that nobody has begun answered with an empty report."""
-        self._board.first_wanted = self._serial
+        """Have the tasks that nobody has begun answered with no results."""
+        self._status.first_wanted = self._serial
 
     def exchange(self) -> bool:
         """Send and receive what can be without waiting. Return whether anything came."""
@@ -110,15 +111,15 @@ class Pool:
         tickets = self._tickets()
         for box, length in tickets:
             if length:  # else it only says that a worker is ready
-                self._receivers.pop(box)(collect(self._wire.boxes, box, length))
+                self._receivers.pop(box)(collect(self._files.boxes, box, length))
                 self._free_boxes.append(box)
         return bool(tickets)
 
     def _tickets(self) -> list[tuple[int, int]]:
-        return list(TICKET.iter_unpack(libc.read_ready(self._reports, 256 * TICKET.size)))
+        return list(TICKET.iter_unpack(libc.read_ready(self._results, 256 * TICKET.size)))
 
     def wait(self) -> None:
-        """Receive at least one report."""
+        """Receive the results of at least one task."""
         waited = 0.0  # counted in polls, as the clock also runs while a whole job is suspended
         while True:
             if time.monotonic() - self._checked >= _CHECK_SECONDS:
@@ -126,7 +127,7 @@ class Pool:
             if self.exchange():
                 return
             if self._timeout is not None and waited >= self._timeout:
-                reading = filter(None, map(self._board.read, range(len(self._processes))))
+                reading = filter(None, map(self._status.read, range(len(self._processes))))
                 raise WorkerError(
                     f"The workers have stalled: nothing came for {self._timeout:g} s while reading "
                     f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
@@ -138,7 +139,7 @@ class Pool:
         self._checked = time.monotonic()
         for number, process in enumerate(self._processes):
             if ending := process.ending():
-                name = self._board.read(number)
+                name = self._status.read(number)
                 raise WorkerError(
                     f"Worker {number} (process {process.pid}) {ending} while "
                     f"{f'reading {name}' if name else 'idle'}. Iterate again to go on from the "
@@ -153,8 +154,8 @@ class Pool:
             process.kill()
         for process in self._processes:
             process.ending(wait=True)
-        self._board.close()
-        os.ftruncate(self._wire.boxes, 0)  # another loader's forked workers may hold the file
-        for descriptor in {self._tasks, self._reports, *self._wire} - {self.arena.descriptor}:
+        self._status.close()
+        os.ftruncate(self._files.boxes, 0)  # another loader's forked workers may hold the file
+        for descriptor in {self._tasks, self._results, *self._files} - {self.arena.descriptor}:
             os.close(descriptor)
         self.arena.close()

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.loading.batch import Batch, check_alike, collate
-from framefeed.loading.order.steps import Order, Place, Step
-from framefeed.loading.reading.job import Job, Memory, Outcome, Report, Skipped, Slot, Task
+from framefeed.loading.order.steps import Order, Place, Step, next_step
+from framefeed.loading.reading.job import Memory, ReadingJob, Slot, Task
+from framefeed.loading.reading.result import SampleResult, Skipped
 from framefeed.loading.workers.pool import Pool
 from framefeed.loading.workers.shared_memory import PrivateBuffers
 from framefeed.loading.workers.video_groups import Grouper
@@ -28,13 +29,15 @@ _MIN_TASKS_PER_WORKER = 2
 
 
 class Delivery(NamedTuple):
+    """A finished batch, with what the loader records of it."""
+
     batch: Batch
     after: Place
     skipped: list[Skipped]
     seconds: dict[str, float]
 
 
-class Assembly:
+class PendingBatch:
     """A batch in the making. Its samples lie in one region if `together`, else each in its own."""
 
     def __init__(self, step: Step, together: bool, take_region: Callable[[], int]) -> None:
@@ -45,7 +48,7 @@ class Assembly:
             self.slots = [Slot(self.regions[0], row, rows) for row in range(rows)]
         else:
             self.slots = [Slot(region, 0, 1) for region in self.regions]
-        self.outcomes: list[Outcome] = [Outcome()] * rows
+        self.results: dict[int, SampleResult] = {}  # by row
         self.seconds: Counter[str] = Counter()
         self.groups = 0  # of samples that share a video
         self.unanswered = 0  # tasks
@@ -54,32 +57,33 @@ class Assembly:
     def task(self, rows: Sequence[int]) -> Task:
         return [(self.step.draws[row], self.slots[row]) for row in rows]
 
-    def receive(self, rows: Sequence[int], report: Report) -> None:
-        for row, outcome in zip(rows, report[0], strict=False):
-            self.outcomes[row] = outcome
-        self.seconds.update(report[1])
+    def receive(self, rows: Sequence[int], results: list[SampleResult]) -> None:
+        self.results.update(zip(rows, results, strict=False))  # a cancelled task has none
+        if results:
+            self.seconds.update(results[0].seconds)
 
     def is_overwritten(self) -> bool:
         """Whether a sample of another shape wrote over its neighbours, and then was dropped."""
-        kept = [outcome.written[-1] for outcome in self.outcomes if outcome.item is not None]
+        results = self.results.values()
+        kept = [result.written[-1] for result in results if result.is_read]
         if not self.together or not kept or any(shapes != kept[0] for shapes in kept):
             return False
-        return any(shapes != kept[0] for outcome in self.outcomes for shapes in outcome.written)
+        return any(shapes != kept[0] for result in results for shapes in result.written)
 
     def finish(self, memory: Memory, *, stack: bool) -> Delivery:
         """Raise the first error, or make the batch. Each region of `memory` is viewed once."""
-        for outcome in self.outcomes:
-            if outcome.error is not None:
-                raise outcome.error
-        kept = {row: each.item for row, each in enumerate(self.outcomes) if each.item is not None}
+        results = [self.results[row] for row in range(len(self.slots))]
+        for result in results:
+            if result.error is not None:
+                raise result.error
+        kept = {row: result for row, result in enumerate(results) if result.is_read}
         shapes, arrays = None, {}
-        for row, item in kept.items():
-            slot, own = self.slots[row], self.outcomes[row].written[-1]
+        for row, result in kept.items():
+            slot, own = self.slots[row], result.written[-1]
             if not self.together or own != shapes:
                 shapes, arrays = own, slot.arrays(own, memory)
-            item.frames = {name: rows[slot.row, ...] for name, rows in arrays.items()}
-        items = list(kept.values())
-        check_alike(items, stack=stack)
+            result.frames = {name: rows[slot.row, ...] for name, rows in arrays.items()}
+        check_alike(list(kept.values()), stack=stack)
         frames = None
         if self.together and kept:
             for rows in arrays.values():
@@ -88,13 +92,13 @@ class Assembly:
                         rows[place] = rows[row]
             frames = {name: rows[: len(kept)] for name, rows in arrays.items()}
         is_repeat = [self.step.is_repeat[row] for row in kept]
-        batch = collate(items, is_repeat, stack=stack, frames=frames)
-        skipped = [each for outcome in self.outcomes for each in outcome.skipped]
+        batch = collate(list(kept.values()), is_repeat, stack=stack, frames=frames)
+        skipped = [each for result in results for each in result.skipped]
         return Delivery(batch, self.step.after, skipped, dict(self.seconds))
 
 
 def read_here(
-    job: Job, step: Step, private: PrivateBuffers, *, stack: bool, together: bool = True
+    job: ReadingJob, step: Step, private: PrivateBuffers, *, stack: bool, together: bool = True
 ) -> Delivery:
     """Read a batch in this process."""
     buffers: dict[tuple[int, int], NDArray[np.uint8]] = {}
@@ -105,11 +109,11 @@ def read_here(
         return buffers[region, size]
 
     rows = range(len(step.draws))
-    assembly = Assembly(step, stack and together, iter(rows).__next__)
-    assembly.receive(rows, job.run(assembly.task(rows), memory))
-    if assembly.is_overwritten():
+    pending = PendingBatch(step, stack and together, iter(rows).__next__)
+    pending.receive(rows, job.run(pending.task(rows), memory))
+    if pending.is_overwritten():
         return read_here(job, step, private, stack=stack, together=False)
-    return assembly.finish(memory, stack=stack)
+    return pending.finish(memory, stack=stack)
 
 
 class Prefetcher:
@@ -123,7 +127,7 @@ class Prefetcher:
         self._workers = workers
         self._prefetch = prefetch
         self._stack = stack
-        self._ahead: deque[Assembly] = deque()
+        self._ahead: deque[PendingBatch] = deque()
         self._group_seconds = _TASK_SECONDS  # what reading one video took lately
 
     def read(self, order: Order, place: Place) -> Delivery:
@@ -133,27 +137,29 @@ class Prefetcher:
             self._ahead.append(self._submit(step, self._stack))
         self._top_up(order)
         self.pool.exchange()
-        assembly = self._completed(self._ahead.popleft())
-        if assembly.is_overwritten():
-            self._release(assembly)
-            assembly = self._completed(self._submit(step, together=False))
-        self._group_seconds = max(assembly.seconds.total() / assembly.groups, 1e-6)
-        arena, unused = self.pool.arena, set(assembly.regions)
+        pending = self._completed(self._ahead.popleft())
+        if pending.is_overwritten():
+            self._release(pending)
+            pending = self._completed(self._submit(step, together=False))
+        self._group_seconds = max(pending.seconds.total() / pending.groups, 1e-6)
+        arena, unused = self.pool.arena, set(pending.regions)
 
         def lend(region: int, size: int) -> NDArray[np.uint8]:
             unused.discard(region)
             return arena.lend(region, size)
 
-        delivery = assembly.finish(lend, stack=self._stack)
+        delivery = pending.finish(lend, stack=self._stack)
         for region in unused:
             arena.give_back(region)
-        arena.trim(spare=2 * len(assembly.regions))
+        arena.trim(spare=2 * len(pending.regions))
         return delivery
 
     def _top_up(self, order: Order) -> None:
-        groups = sum(assembly.groups for assembly in self._ahead) - self._ahead[0].groups
+        groups = sum(pending.groups for pending in self._ahead) - self._ahead[0].groups
         while self._wants_more(len(self._ahead) - 1, groups):
-            self._ahead.append(self._submit(order.step(self._ahead[-1].step.after), self._stack))
+            if (step := next_step(order, self._ahead[-1].step.after)) is None:
+                return
+            self._ahead.append(self._submit(step, self._stack))
             groups += self._ahead[-1].groups
 
     def _wants_more(self, batches: int, groups: int) -> bool:
@@ -164,42 +170,43 @@ class Prefetcher:
             and batches < _MAX_BATCHES_PER_WORKER * self._workers
         )
 
-    def _submit(self, step: Step, together: bool) -> Assembly:
-        assembly = Assembly(step, together, self.pool.arena.take)
+    def _submit(self, step: Step, together: bool) -> PendingBatch:
+        pending = PendingBatch(step, together, self.pool.arena.take)
         groups = self._grouper.groups(step.draws)
         under_way = len(groups) + sum(each.groups for each in self._ahead)
         size = min(
             _TASK_SECONDS / self._group_seconds, under_way / _MIN_TASKS_PER_WORKER / self._workers
         )
-        assembly.groups = len(groups)
-        assembly.unanswered = count = math.ceil(len(groups) / max(int(size), 1))
+        pending.groups = len(groups)
+        pending.unanswered = count = math.ceil(len(groups) / max(int(size), 1))
         for first in range(count):
             rows = [row for group in groups[first::count] for row in group]
-            self.pool.submit(assembly.task(rows), partial(self._receive, assembly, rows))
-        return assembly
+            self.pool.submit(pending.task(rows), partial(self._receive, pending, rows))
+        return pending
 
-    def _receive(self, assembly: Assembly, rows: Sequence[int], report: Report) -> None:
-        assembly.receive(rows, report)
-        assembly.unanswered -= 1
-        for outcome in report[0]:
-            if outcome.item is not None:
-                self._grouper.notice(outcome.video_key, outcome.item.sample_index)
-        if assembly.abandoned:
-            self._release(assembly)
+    def _receive(
+        self, pending: PendingBatch, rows: Sequence[int], results: list[SampleResult]
+    ) -> None:
+        pending.receive(rows, results)
+        pending.unanswered -= 1
+        for result in results:
+            self._grouper.notice(result)
+        if pending.abandoned:
+            self._release(pending)
 
-    def _completed(self, assembly: Assembly) -> Assembly:
-        while assembly.unanswered:
+    def _completed(self, pending: PendingBatch) -> PendingBatch:
+        while pending.unanswered:
             self.pool.wait()
-        return assembly
+        return pending
 
     def _abandon(self) -> None:
         self.pool.cancel()
         while self._ahead:
             self._release(self._ahead.pop())
 
-    def _release(self, assembly: Assembly) -> None:
+    def _release(self, pending: PendingBatch) -> None:
         """Give a batch up. Its regions are free once no worker can still write to them."""
-        assembly.abandoned = True
-        if not assembly.unanswered:
-            for region in assembly.regions:
+        pending.abandoned = True
+        if not pending.unanswered:
+            for region in pending.regions:
                 self.pool.arena.give_back(region)

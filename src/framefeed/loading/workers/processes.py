@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import os
 import signal
@@ -12,9 +11,10 @@ import warnings
 from threading import active_count
 
 from framefeed._support.interpreters import describe_ending, start_interpreter
-from framefeed.loading.reading.job import Job
+from framefeed.backends import backend_for
+from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.workers import offsets, worker
-from framefeed.loading.workers.messages import Wire
+from framefeed.loading.workers.messages import WorkerFiles
 
 
 def start_methods(backend: str) -> list[str]:
@@ -23,7 +23,7 @@ def start_methods(backend: str) -> list[str]:
     A fork is immediate and shares the dataset, but it copies locks that other threads hold, and
     devices do not survive it. In doubt it is only the last resort, for what cannot be pickled.
     """
-    if sys.platform != "linux" or backend != "CPU":
+    if sys.platform != "linux" or not backend_for(backend).survives_fork:
         return ["spawn"]
     cuda = sys.modules.get("torch.cuda")
     if active_count() > 1 or (cuda is not None and cuda.is_initialized()):
@@ -31,17 +31,15 @@ def start_methods(backend: str) -> list[str]:
     return ["fork"]
 
 
-class Process:
+class WorkerProcess:
     def __init__(self, pid: int, handle: subprocess.Popen[bytes] | None = None) -> None:
         self.pid = pid
         self._handle = handle
         self._status: int | None = None
 
     @classmethod
-    def fork(cls, wire: Wire, number: int, job: Job) -> Process:
-        for stream in (sys.stdout, sys.stderr):  # or the child would print it again
-            with contextlib.suppress(Exception):
-                stream.flush()
+    def fork(cls, files: WorkerFiles, number: int, job: ReadingJob) -> WorkerProcess:
+        worker.flush_output()  # or the child would print it again
         parent, positions = os.getpid(), offsets.read_positions()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
@@ -57,15 +55,15 @@ class Process:
                     signal.signal(
                         each, signal.SIG_DFL if each == signal.SIGTERM else signal.SIG_IGN
                     )
-            worker.run(wire, number, parent, lambda: job)
+            worker.run(files, number, parent, lambda: job)
         finally:
             os._exit(1)
 
     @classmethod
-    def spawn(cls, wire: Wire, number: int, job_length: int) -> Process:
-        arguments = wire, number, os.getpid(), job_length
+    def spawn(cls, files: WorkerFiles, number: int, job_length: int) -> WorkerProcess:
+        arguments = files, number, os.getpid(), job_length
         handle = start_interpreter(
-            worker.run_spawned, arguments, stdin=subprocess.DEVNULL, pass_fds=wire
+            worker.run_spawned, arguments, stdin=subprocess.DEVNULL, pass_fds=files
         )
         return cls(handle.pid, handle)
 

@@ -24,7 +24,7 @@ _MAX_ROWS_REMEMBERED = 1024
 _MAX_POPULATED_BYTES = 64 << 20  # a video may claim a huge size and then fail to decode
 
 
-class Mapping:
+class MappedRange:
     """Part of a file, mapped for as long as this object lives."""
 
     def __init__(self, descriptor: int, offset: int, size: int) -> None:
@@ -92,7 +92,7 @@ class Regions:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
-        self._mappings: dict[int, Mapping] = {}
+        self._mappings: dict[int, MappedRange] = {}
 
     def view(self, region: int, size: int) -> NDArray[np.uint8]:
         return np.asarray(self._lease(region, size))
@@ -105,7 +105,7 @@ class Regions:
             )
         mapping = self._mappings.pop(region, None)
         if mapping is None or mapping.size < size:
-            mapping = Mapping(self.descriptor, region * REGION_BYTES, size)
+            mapping = MappedRange(self.descriptor, region * REGION_BYTES, size)
         self._mappings[region] = mapping
         if len(self._mappings) > _MAX_MAPPINGS:
             del self._mappings[next(iter(self._mappings))]
@@ -142,7 +142,7 @@ class Arena(Regions):
         finalizer.atexit = False
         return np.asarray(lease)
 
-    def _returned(self, region: int, mapping: Mapping) -> None:
+    def _returned(self, region: int, mapping: MappedRange) -> None:
         # Any thread may get here, at any moment, and so may a forked copy of this process.
         self._lent.discard(region)
         if not self._closed:

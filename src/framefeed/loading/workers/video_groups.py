@@ -6,34 +6,34 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from framefeed.datasets import Sample
 from framefeed.loading.order.steps import Draw
+from framefeed.loading.reading.result import SampleResult
 from framefeed.sources import identity_of
 
 _REMEMBERED = 4096
 
 
-def video_key(sample: Sample, *, portable: bool = False) -> Hashable:
-    """Equal for samples that probably name the same videos. A wrong guess costs only time.
-
-    A `portable` key means the same in another process, and is None if there can be none.
-    """
+def _video_key(sample: Sample) -> Hashable:
+    """Equal for samples that name the same videos."""
     videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
-    key = frozenset(map(identity_of, videos))
-    return None if portable and not all(isinstance(each, str) for each in key) else key
+    return frozenset(map(identity_of, videos))
 
 
 class Grouper:
-    """Making a sample may be slow, and is the workers' job. So the caller looks at samples only in
+    """Groups the rows of a batch by video. A wrong guess costs only time.
+
+    Making a sample may be slow, and is the workers' job. So the caller looks at samples only in
     a list, in a dataset that says `shares_videos`, or once workers have met a video twice.
     """
 
-    def __init__(self, dataset: Sequence[Sample]) -> None:
+    def __init__(self, dataset: Sequence[Sample], shares_videos: bool) -> None:
         self._dataset = dataset
-        self._looks = type(dataset) in (list, tuple) or getattr(dataset, "shares_videos", False)
+        self._looks = shares_videos
         self._seen: dict[Hashable, int] = {}
 
-    def notice(self, key: Hashable, sample_index: int) -> None:
+    def notice(self, result: SampleResult) -> None:
         """Learn from a sample that a worker has read."""
-        if key is not None and not self._looks:
+        key, sample_index = frozenset(result.identities), result.sample_index
+        if key and not self._looks:
             if len(self._seen) >= _REMEMBERED:
                 self._seen.clear()
             self._looks = self._seen.setdefault(key, sample_index) != sample_index
@@ -43,7 +43,7 @@ class Grouper:
         groups: dict[Hashable, list[int]] = {}
         for row, draw in enumerate(draws):
             try:
-                key = video_key(self._dataset[draw.sample_index]) if self._looks else row
+                key = _video_key(self._dataset[draw.sample_index]) if self._looks else row
             except Exception:  # the worker will meet it too, and knows what to do
                 key = row
             groups.setdefault(key, []).append(row)

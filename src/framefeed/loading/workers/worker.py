@@ -14,33 +14,43 @@ from typing import NoReturn
 
 from framefeed._support.interpreters import end_with
 from framefeed.backends.choice import inherit_backend
-from framefeed.loading.reading.job import Job, Outcome, Report
-from framefeed.loading.workers.messages import TICKET, Board, Wire, collect, dumps, post
+from framefeed.loading.reading.job import ReadingJob
+from framefeed.loading.reading.result import SampleResult
+from framefeed.loading.workers.messages import (
+    TICKET,
+    StatusTable,
+    WorkerFiles,
+    collect,
+    dumps,
+    post,
+)
 from framefeed.loading.workers.shared_memory import Regions
 
 
-def run_spawned(wire: list[int], number: int, parent: int, job_length: int) -> NoReturn:
+def run_spawned(files: list[int], number: int, parent: int, job_length: int) -> NoReturn:
     """A fresh interpreter finds its job in the first box."""
-    descriptors = Wire(*wire)
+    descriptors = WorkerFiles(*files)
     run(descriptors, number, parent, partial(collect, descriptors.boxes, 0, job_length))
 
 
-def run(wire: Wire, number: int, parent: int, get_job: Callable[[], Job]) -> NoReturn:
+def run(
+    files: WorkerFiles, number: int, parent: int, get_job: Callable[[], ReadingJob]
+) -> NoReturn:
     """Serve tasks until the caller goes, then leave without running any of its exit handlers."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller to handle
         end_with(parent)
-        board = Board(wire.board)
+        status = StatusTable(files.status)
         try:
             job = get_job()
         except Exception as error:
-            board.write(number, repr(error))
+            status.write(number, repr(error))
             os._exit(1)
         inherit_backend(job.default_backend)
-        job.reader.announce = partial(board.write, number)
+        job.reader.announce = partial(status.write, number)
         _settle_libraries()
-        os.write(wire.reports, TICKET.pack(0, 0))
-        _serve(job, wire, board)
+        os.write(files.results, TICKET.pack(0, 0))
+        _serve(job, files, status)
     except BrokenPipeError:
         pass
     except BaseException:
@@ -49,17 +59,21 @@ def run(wire: Wire, number: int, parent: int, get_job: Callable[[], Job]) -> NoR
         os._exit(1)
 
 
-def _serve(job: Job, wire: Wire, board: Board) -> None:
-    regions = Regions(wire.batches)
-    while ticket := os.read(wire.tasks, TICKET.size):
+def _serve(job: ReadingJob, files: WorkerFiles, status: StatusTable) -> None:
+    regions = Regions(files.batches)
+    while ticket := os.read(files.tasks, TICKET.size):
         box, length = TICKET.unpack(ticket)
-        serial, task = collect(wire.boxes, box, length)
-        report = job.run(task, regions.view) if serial >= board.first_wanted else ([], {})
-        for stream in (sys.stdout, sys.stderr):  # workers are ended without warning
-            with contextlib.suppress(Exception):
-                stream.flush()
-        os.write(wire.reports, post(wire.boxes, box, _pickled(report)))
+        serial, task = collect(files.boxes, box, length)
+        results = job.run(task, regions.view) if serial >= status.first_wanted else []
+        flush_output()  # workers are ended without warning
+        os.write(files.results, post(files.boxes, box, _pickled(results)))
         job.reader.announce("")
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
 
 
 def _settle_libraries() -> None:
@@ -71,23 +85,22 @@ def _settle_libraries() -> None:
         torch.default_generator.seed()
 
 
-def _pickled(report: Report) -> bytes:
-    outcomes, seconds = report
-    for outcome in outcomes:
-        if outcome.error is not None:
-            outcome.error = _portable(outcome.error)
+def _pickled(results: list[SampleResult]) -> bytes:
+    for result in results:
+        if result.error is not None:
+            result.error = _portable(result.error)
     try:
-        return dumps(report)
+        return dumps(results)
     except Exception as error:
-        indices = [outcome.item.sample_index for outcome in outcomes if outcome.item]
+        indices = [result.sample_index for result in results if result.is_read]
         refusal = TypeError(
             f"The label, fields or annotations of sample {', '.join(map(str, indices))} cannot "
             f"leave the worker: {error}. Use values that can be pickled, or workers=0."
         )
-        return dumps(([Outcome(error=refusal) for _ in outcomes], seconds))
+        return dumps([SampleResult(result.sample_index, error=refusal) for result in results])
 
 
-def _portable(error: BaseException) -> BaseException:
+def _portable(error: Exception) -> Exception:
     """The error with its traceback as text, or a stand-in if it would not survive pickling."""
     text = "".join(traceback.format_exception(error)).rstrip()
     try:

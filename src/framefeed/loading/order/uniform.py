@@ -1,0 +1,64 @@
+"""The usual order: every sample once in each epoch, in batches of one size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from framefeed.errors import DatasetError
+from framefeed.loading.order.randomness import hash_numbers, permutation
+from framefeed.loading.order.steps import Draw, OrderOptions, Place, Step
+
+
+@dataclass(frozen=True)
+class UniformOrder:
+    """Deals an epoch out to the ranks like cards, so that a position alone says what is left."""
+
+    length: int
+    options: OrderOptions
+
+    def step_positions(self, place: Place) -> range:
+        stride = self.options.batch_size * self.options.world_size
+        stop = self.length - stride + 1 if self.options.drop_last else self.length
+        return range(place.position, stop, stride)
+
+    def step(self, place: Place) -> Step:
+        (epoch, position), (seed, shuffle, batch_size, _, rank, world_size) = place, self.options
+        size = min(batch_size, -(-(self.length - position) // world_size))
+        stop = position + size * world_size
+        positions = range(position + rank, stop, world_size)
+        indices = [each % self.length for each in positions]
+        if shuffle:
+            shuffled = permutation(self.length, seed, epoch)
+            indices = [shuffled.item(each) for each in indices]
+        return Step(
+            [Draw(seed, epoch, index) for index in indices],
+            [each >= self.length for each in positions],
+            Place(epoch, min(stop, self.length)),
+        )
+
+    def substitutes(self, draw: Draw) -> Iterator[Draw]:
+        """All the other samples, each once, in an order of this draw's own."""
+        others = self.length - 1
+        start, step = hash_numbers(*draw, 1), hash_numbers(*draw, 2) % self.length
+        while others and math.gcd(step, others) != 1:
+            step += 1
+        for turn in range(others):
+            index = (draw.sample_index + 1 + (start + turn * step) % others) % self.length
+            yield draw._replace(sample_index=index)
+
+    def state(self) -> dict[str, Any]:
+        options = self.options
+        return {"dataset_length": self.length, "seed": options.seed, "shuffle": options.shuffle}
+
+    def restored(self, state: Mapping[str, Any]) -> UniformOrder:
+        if state["dataset_length"] != self.length:
+            raise DatasetError(
+                f"The state was saved for a dataset of {state['dataset_length']:,} samples, but "
+                f"this one has {self.length:,}. Use the same dataset, or start afresh with "
+                "set_epoch()."
+            )
+        options = self.options._replace(seed=state["seed"], shuffle=state["shuffle"])
+        return replace(self, options=options)
