@@ -1,7 +1,8 @@
 """Random access to a gzip, bzip2 or xz file, in bounded memory and with no temporary file.
 
-Such a file can only be read forwards. Each process therefore keeps the blocks it decompressed
-last, its last few positions, and copies of gzip's state (the others' cannot be copied).
+The standard library reads such a file forwards and verifies it. For gzip, `indexed_gzip` can also
+resume from points that it has passed, but it notices neither a cut nor a wrong checksum. So a
+file is first read through with the former, and only then out of order with the latter.
 """
 
 from __future__ import annotations
@@ -9,39 +10,45 @@ from __future__ import annotations
 import importlib
 import os
 import threading
-import zlib
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
-from framefeed.errors import DatasetError
+from framefeed.errors import DatasetError, FramefeedError
+from framefeed.sources.guarded_stream import SourceFile
 from framefeed.sources.member import DerivedSource
 from framefeed.sources.source import Source
 
 _MAGIC = {"gzip": b"\x1f\x8b\x08", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0"}
+_MODULES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}  # Python can be built without two
 _BLOCK_BYTES = 1 << 20
-_FEED_BYTES = 16 << 10  # a copy of gzip's state holds on to this much input
 _MAX_BLOCKS = 64
-_MAX_CURSORS = 2
-_MAX_CHECKPOINTS = 1024  # of about 55 kB each
+_MAX_POINTS = 2048  # of 32 KiB each
+_MAX_SPACING = 16  # in blocks; indexed_gzip works with a buffer of four times this
 _MAX_XZ_BYTES = 128 << 20  # twice what `xz -9` needs
 
 
 def compression_of(start: bytes) -> str | None:
-    """The `codec` of a file that begins with these bytes, or None if it has none of the three."""
-    return next((codec for codec, magic in _MAGIC.items() if start.startswith(magic)), None)
+    """Whether a file that begins with these bytes is "gzip", "bzip2", "xz" or none of them."""
+    return next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
 
 
 class CompressedSource(DerivedSource):
-    """What `parent` decompresses to. `codec` is "gzip", "bzip2" or "xz"."""
+    """What `parent` decompresses to.
 
-    def __init__(self, parent: Source, codec: str) -> None:
+    With `in_order`, it is read forwards by a verifying reader of its own, until `size` is asked.
+    Otherwise, as in every copy, it shares a reader with this process's other sources of the file.
+    """
+
+    compression: str
+
+    def __init__(self, parent: Source, compression: str, *, in_order: bool = False) -> None:
         super().__init__(parent, parent.name)
-        self.compression = self.codec = codec
-        self.identity = self._identity_of_part(codec)
+        self.compression = compression
+        self.identity = self._identity_of_part(compression)
+        self._own_reader = _Decompressor(compression) if in_order else None
         self._size: int | None = None
-        self._token = os.urandom(16)  # stands in for a fingerprint where there is none
+        self._token = os.urandom(16)  # stands in for a version where there is none
 
     @property
     def fingerprint(self) -> str | None:
@@ -51,153 +58,157 @@ class CompressedSource(DerivedSource):
     def size(self) -> int:
         """Found by decompressing to the end, which also verifies the checksum."""
         if self._size is None:
-            number = _memory.position(self._identity)
-            while len(block := _memory.block(self, number)) == _BLOCK_BYTES:
-                number += 1
-            self._size = number * _BLOCK_BYTES + len(block)
+            reader, self._own_reader = self._own_reader or _Decompressor(self.compression), None
+            while reader.read(self.parent, reader.furthest, _BLOCK_BYTES):
+                pass
+            self._size = reader.furthest
+            if self.compression == "gzip" and not self.is_remote and self._size > _BLOCK_BYTES:
+                # Points that are found now are inherited by every forked worker.
+                _cache.reader(self._key, self).read(self.parent, self._size - 1, 1)
         return self._size
 
     def read(self, offset: int, length: int) -> bytes:
         parts = []
         while length > 0:
             number, at = divmod(offset, _BLOCK_BYTES)
-            if not (part := _memory.block(self, number)[at : at + length]):
+            if not (part := self._block(number)[at : at + length]):
                 break
             parts.append(part)
             offset, length = offset + len(part), length - len(part)
         return b"".join(parts)
 
     @property
-    def _identity(self) -> Hashable:
-        return self.location, self.version or self._token
+    def _key(self) -> Hashable:
+        return (self.identity, self.version) if self.version else self._token
+
+    def _block(self, number: int) -> bytes:
+        key = self._key
+        if (data := _cache.block(key, number)) is None:
+            reader = self._own_reader or _cache.reader(key, self)
+            # Each read resumes from a point, so where those are far apart it takes more.
+            length = (reader.spacing // 2 or 1) * _BLOCK_BYTES
+            data = reader.read(self.parent, number * _BLOCK_BYTES, length)
+            _cache.keep(key, number, data)
+        return data[:_BLOCK_BYTES]
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin._own_reader = None
+        return twin
 
 
-@dataclass
-class _Cursor:
-    """A position in a compressed file, at the start of a block."""
+class _Decompressor:
+    """An open compressed file. With a `spacing`, in blocks, it keeps points to resume from."""
 
-    number: int = 0  # of the block
-    offset: int = 0  # of the first byte that the decompressor has not taken
-    decompressor: Any = None  # None between two streams, as parallel compressors write several
-    ahead: memoryview | bytes = b""  # the bytes from `offset` that are already fetched
-    ended: bool = False
+    def __init__(self, compression: str, spacing: int = 0) -> None:
+        self.spacing = spacing
+        self.furthest = 0
+        self.lock = threading.Lock()
+        self._compression = compression
+        self._opened: tuple[SourceFile, Any] | None = None
 
-    def checkpoint(self) -> _Cursor:
-        return replace(self, decompressor=self.decompressor and self.decompressor.copy(), ahead=b"")
+    @property
+    def points(self) -> int:
+        """Its memory, counted in points. Two readers without points fill the cache."""
+        if not self.spacing:
+            return _MAX_POINTS // 2
+        return 2 + self.furthest // (self.spacing * _BLOCK_BYTES)
 
-    def next_block(self, source: CompressedSource) -> bytes:
-        parts, missing = [], _BLOCK_BYTES
-        while missing and not self.ended:
-            if len(self.ahead) < _FEED_BYTES and self.offset + len(self.ahead) < source.parent.size:
-                length = max(_BLOCK_BYTES, source.parent.merge_gap)
-                self.ahead = memoryview(source.parent.read(self.offset, length))
-            if self.decompressor is None:
-                magic = _MAGIC[source.codec]
-                self.ended = self.ahead[: len(magic)] != magic
-                self.decompressor = _decompressor(source.codec)
-            else:
-                parts.append(self._decompress(source.name, missing))
-                missing -= len(parts[-1])
-        self.number += not missing
-        return b"".join(parts)
+    def read(self, parent: Source, offset: int, length: int) -> bytes:
+        with self.lock:
+            opened, self._opened = self._opened, None  # a file that has failed is not used again
+            try:
+                stored, file = opened or self._open(parent)
+                stored.source = parent  # the one that it was opened with may be closed by now
+                data = _read_range(file, offset, length)
+            except EOFError:
+                raise DatasetError(
+                    f"{parent.name}: the shard is truncated: its compressed data stops after "
+                    f"{parent.size:,} bytes. Fetch it again, or leave it out."
+                ) from None
+            except Exception as error:  # each library has its own
+                for cause in (error, error.__cause__):  # indexed_gzip wraps what `parent` raises
+                    if isinstance(cause, FramefeedError | KeyboardInterrupt | SystemExit):
+                        raise cause from None
+                raise DatasetError(
+                    f"{parent.name}: cannot be decompressed: {error}. Fetch it again, or leave it "
+                    "out."
+                ) from error
+            self._opened = stored, file
+            self.furthest = max(self.furthest, offset + len(data) if data else 0)
+            return data
 
-    def _decompress(self, name: str, most: int) -> bytes:
-        state = self.decompressor
-        wants_input = getattr(state, "needs_input", True)
-        given = self.ahead[: _FEED_BYTES * wants_input]
-        try:
-            data: bytes = state.decompress(given, most)
-        except Exception as error:  # each library has its own
-            raise DatasetError(
-                f"{name}: cannot be decompressed near byte {self.offset:,}: {error}. Fetch it "
-                "again, or leave it out."
-            ) from error
-        if state.eof:
-            # What is left over may have been given in an earlier call.
-            self.offset += len(given) - len(state.unused_data)
-            used = len(given) - len(state.unused_data)
-            self.ahead, self.decompressor = self.ahead[used:] if used >= 0 else b"", None
-        elif wants_input and not given and not data:
-            raise DatasetError(
-                f"{name}: the shard is truncated: its compressed data stops after "
-                f"{self.offset:,} bytes. Fetch it again, or leave it out."
-            )
-        else:
-            used = len(given) - len(getattr(state, "unconsumed_tail", b""))
-            self.offset, self.ahead = self.offset + used, self.ahead[used:]
-        return data
+    def _open(self, parent: Source) -> tuple[SourceFile, Any]:
+        stored = SourceFile(parent)
+        if self.spacing:
+            from indexed_gzip import IndexedGzipFile  # type: ignore[import-untyped]
 
-
-def _decompressor(codec: str) -> Any:
-    if codec == "gzip":
-        return zlib.decompressobj(zlib.MAX_WBITS | 16)
-    # Python can be built without these two.
-    if codec == "bzip2":
-        return importlib.import_module("bz2").BZ2Decompressor()
-    return importlib.import_module("lzma").LZMADecompressor(memlimit=_MAX_XZ_BYTES)
+            spacing = max(self.spacing * _BLOCK_BYTES, 1 << 16)  # it must exceed gzip's window
+            buffers = {"readbuf_size": 1 << 18, "buffer_size": 1 << 12}
+            return stored, IndexedGzipFile(fileobj=stored, spacing=spacing, **buffers)
+        module = importlib.import_module(_MODULES[self._compression])
+        if self._compression == "xz":  # `lzma.open` takes no limit, so the header is tried first
+            module.LZMADecompressor(memlimit=_MAX_XZ_BYTES).decompress(parent.read(0, 2048), 1)
+        return stored, module.open(stored)
 
 
-class _Memory:
-    """What this process remembers of all compressed files."""
+def _read_range(file: Any, offset: int, length: int) -> bytes:
+    parts = []
+    try:
+        file.seek(offset)
+        while length and (part := file.read1(length)):
+            parts.append(part)
+            length -= len(part)
+    except OSError as error:
+        if not str(error).startswith("Not a gzipped file"):  # other bytes after its end
+            raise
+    return b"".join(parts)
+
+
+class _DecompressionCache:
+    """The blocks and the open files that this process has used last."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._blocks: OrderedDict[tuple[Hashable, int], bytes] = OrderedDict()
-        self._cursors: OrderedDict[Hashable, _Cursor] = OrderedDict()
-        self._checkpoints: dict[tuple[Hashable, int], _Cursor] = {}
-        self._spacing = 1  # in blocks; doubled whenever there are too many checkpoints
+        self._readers: dict[Hashable, _Decompressor] = {}
+        self._gzip_sizes: dict[Hashable, int] = {}
 
-    def position(self, identity: Hashable) -> int:
-        """A block that is known not to lie past the end."""
-        return self._cursors.get(identity, _Cursor()).number
-
-    def block(self, source: CompressedSource, number: int) -> bytes:
-        identity = source._identity
+    def block(self, key: Hashable, number: int) -> bytes | None:
         with self._lock:
-            if (identity, number) in self._blocks:
-                self._blocks.move_to_end((identity, number))
-                return self._blocks[identity, number]
-            cursor = self._take_cursor(identity, number)
-        reached, data = -1, b""
-        while reached < number and not cursor.ended:
-            reached, data = cursor.number, cursor.next_block(source)
-            with self._lock:
-                _remember(self._blocks, (identity, reached), data, _MAX_BLOCKS)
-                if source.codec == "gzip" and not cursor.ended:
-                    self._mark(identity, cursor)
+            if (key, number) in self._blocks:
+                self._blocks.move_to_end((key, number))
+            return self._blocks.get((key, number))
+
+    def reader(self, key: Hashable, source: CompressedSource) -> _Decompressor:
+        """The more gzip a process has met, the further apart the points of a new reader are."""
+        size = source.parent.size
         with self._lock:
-            _remember(self._cursors, identity, cursor, _MAX_CURSORS)
-        return data if reached == number else b""
+            if (reader := self._readers.pop(key, None)) is None:
+                spacing = 0
+                if source.compression == "gzip":
+                    self._gzip_sizes[key] = size
+                    blocks = sum(self._gzip_sizes.values()) // _BLOCK_BYTES
+                    spacing = min(1 + 2 * blocks // _MAX_POINTS, _MAX_SPACING)
+                reader = _Decompressor(source.compression, spacing)
+            self._readers[key] = reader
+            return reader
 
-    def _take_cursor(self, identity: Hashable, number: int) -> _Cursor:
-        """The nearest known position at or before a block, for this thread alone."""
-        last = self._cursors.pop(identity, _Cursor())
-        if last.number + last.ended > number:
-            last = _Cursor()
-        for before in range(number - number % self._spacing, last.number, -self._spacing):
-            if saved := self._checkpoints.get((identity, before)):
-                return saved.checkpoint()
-        return last
+    def keep(self, key: Hashable, first: int, data: bytes) -> None:
+        with self._lock:
+            for number, at in enumerate(range(0, len(data), _BLOCK_BYTES), first):
+                self._blocks[key, number] = data[at : at + _BLOCK_BYTES]
+            while len(self._blocks) > _MAX_BLOCKS:
+                self._blocks.popitem(last=False)
+            points = sum(reader.points for reader in self._readers.values())
+            while points > _MAX_POINTS and len(self._readers) > 1:
+                points -= self._readers.pop(next(iter(self._readers))).points
 
-    def _mark(self, identity: Hashable, cursor: _Cursor) -> None:
-        if cursor.number % self._spacing == 0:
-            self._checkpoints[identity, cursor.number] = cursor.checkpoint()
-        if len(self._checkpoints) > _MAX_CHECKPOINTS:
-            self._spacing *= 2
-            kept = self._checkpoints.items()
-            self._checkpoints = {key: each for key, each in kept if key[1] % self._spacing == 0}
-
-
-def _remember(recent: OrderedDict[Any, Any], key: Hashable, value: object, most: int) -> None:
-    recent[key] = value
-    recent.move_to_end(key)
-    while len(recent) > most:
-        recent.popitem(last=False)
+    def after_fork(self) -> None:
+        """The threads that were reading are gone, and have left their files in any state."""
+        self._lock = threading.Lock()
+        self._readers = {key: each for key, each in self._readers.items() if not each.lock.locked()}
 
 
-_memory = _Memory()
-os.register_at_fork(
-    before=lambda: _memory._lock.acquire(),
-    after_in_parent=lambda: _memory._lock.release(),
-    after_in_child=lambda: _memory._lock.release(),
-)
+_cache = _DecompressionCache()
+os.register_at_fork(after_in_child=lambda: _cache.after_fork())

@@ -9,23 +9,31 @@ from framefeed.sources import _guard
 from framefeed.sources.source import Source
 
 
-class _Position:
+class SourceFile:
+    """A source as a seekable file object."""
+
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self._offset = 0
 
     def read(self, length: int) -> bytes:
-        data = self._source.read(self._offset, length)
+        data = self.source.read(self._offset, length)
         self._offset += len(data)
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if whence != os.SEEK_SET:
-            offset += self._source.size if whence == os.SEEK_END else self._offset
+            offset += self.source.size if whence == os.SEEK_END else self._offset
         if offset < 0:
             return -1
         self._offset = offset
         return offset
+
+    def tell(self) -> int:
+        return self._offset
+
+    def seekable(self) -> bool:
+        return True
 
 
 class GuardedStream:
@@ -35,10 +43,10 @@ class GuardedStream:
     """
 
     def __init__(self, source: Source) -> None:
-        position = _Position(source)
+        file = SourceFile(source)
         self._failures: list[BaseException] = []
-        self.read = partial(_guard.call, self._failures, b"", position.read)
-        self.seek = partial(_guard.call, self._failures, -1, position.seek)
+        self.read = partial(_guard.call, self._failures, b"", file.read)
+        self.seek = partial(_guard.call, self._failures, -1, file.seek)
         self.tell = partial(self.seek, 0, os.SEEK_CUR)
 
     def check(self) -> None:

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
-from framefeed.sources.remote.policy import RefusedError, time_limit
+from framefeed.sources.remote.policy import RequestRefusedError, time_limit
 from framefeed.sources.remote.urls import is_http
 
 T = TypeVar("T")
@@ -59,7 +59,9 @@ def filesystem(url: str) -> tuple[Any, str]:
     protocol, _, path = url.partition("://")
     if protocol in ("s3", "s3a"):
         if ":" in path.partition("/")[0] and "@" in path:  # the client would quote part of it
-            raise RefusedError("S3 takes no key in the URL; set AWS_ACCESS_KEY_ID and its secret")
+            raise RequestRefusedError(
+                "S3 takes no key in the URL; set AWS_ACCESS_KEY_ID and its secret"
+            )
         store = _shared("s3", _without_retries)
         store.retries = 1
         return store, path

@@ -23,11 +23,11 @@ class UnreachableError(SourceError):
     """Every attempt at a request has failed."""
 
 
-class RefusedError(Exception):
+class RequestRefusedError(Exception):
     """An answer that another attempt would not change."""
 
 
-class BusyError(Exception):
+class TryAgainError(Exception):
     """An answer that asks for another attempt, perhaps after some seconds."""
 
     def __init__(self, message: str, pause: float = 0.0) -> None:
@@ -50,7 +50,7 @@ def with_retries(url: str, request: Callable[[], T]) -> T:
             raise
         except Exception as error:  # each file system has its own
             failure = _explain(url, error, attempt)
-            asked = error.pause if isinstance(error, BusyError) else 0.0
+            asked = error.pause if isinstance(error, TryAgainError) else 0.0
         if not isinstance(failure, UnreachableError) or attempt == attempts:
             break
         pause = _FIRST_PAUSE * 2 ** min(attempt - 1, 10) * _jitter.uniform(0.5, 1)
@@ -72,7 +72,7 @@ def _explain(url: str, error: Exception, attempts: int) -> SourceError:
     if isinstance(error, ImportError):
         advice = " Install framefeed[s3]." if url.startswith(("s3://", "s3a://")) else ""
         return SourceError(f"{name}: a package for this kind of URL is missing: {cause}.{advice}")
-    if isinstance(error, RefusedError | ValueError | TypeError | NotImplementedError):
+    if isinstance(error, RequestRefusedError | ValueError | TypeError | NotImplementedError):
         return SourceError(f"{name}: cannot be read: {cause}. Check the URL.")
     if isinstance(error, TimeoutError):
         cause = f"timed out after {time_limit():g} s"

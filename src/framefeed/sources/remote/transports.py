@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 from urllib.parse import quote
 
 from framefeed.sources.remote.filesystems import call, filesystem, run
-from framefeed.sources.remote.policy import BusyError, RefusedError, time_limit
+from framefeed.sources.remote.policy import RequestRefusedError, TryAgainError, time_limit
 from framefeed.sources.remote.urls import is_http
 
 _CONTENT_RANGE = re.compile(r"bytes[ =](?:(\d+)-(\d+)|\*)/(\d+|\*)")
@@ -44,7 +44,7 @@ def fetch(url: str, start: int, stop: int) -> RangeResponse:
         return RangeResponse(version, b"")
     data = call(store, "cat_file", path, start=start, end=stop, seconds=seconds)
     if len(data) != stop - start or _described(store, path) != version:
-        raise BusyError("it changes while it is read")
+        raise TryAgainError("it changes while it is read")
     return RangeResponse(version, bytes(data))
 
 
@@ -62,7 +62,7 @@ def _described(store: Any, path: str) -> RemoteVersion:
     if about["type"] == "directory":
         raise IsADirectoryError
     if about.get("size") is None:
-        raise RefusedError("its file system does not tell its size")
+        raise RequestRefusedError("its file system does not tell its size")
     tag = next((str(about[key]) for key in _VERSION_KEYS if about.get(key)), None)
     return RemoteVersion(about["size"], tag)
 
@@ -115,7 +115,7 @@ async def _http_whole(store: Any, url: str, file: IO[bytes]) -> RemoteVersion:
 
     async with await asyncio.wait_for(_get(store, url), time_limit()) as reply:
         if reply.status != 200:
-            raise RefusedError(f"the server answers {reply.status} {reply.reason}")
+            raise RequestRefusedError(f"the server answers {reply.status} {reply.reason}")
         while True:
             async with asyncio.timeout(time_limit(_CHUNK_BYTES)):
                 try:
@@ -143,7 +143,7 @@ async def _get(store: Any, url: str, **headers: str) -> Any:
     try:
         reply = await session.get(target, **options)
     except (aiohttp.TooManyRedirects, aiohttp.ClientConnectorCertificateError) as error:
-        raise RefusedError(type(error).__name__) from None
+        raise RequestRefusedError(type(error).__name__) from None
     if reply.status in (200, 206, 416):
         return reply
     reply.close()
@@ -154,8 +154,8 @@ async def _get(store: Any, url: str, **headers: str) -> Any:
         raise PermissionError(answer)
     if reply.status in _TRY_AGAIN:
         pause = reply.headers.get("Retry-After", "")
-        raise BusyError(answer, float(pause) if pause.isdecimal() else 0.0)
-    raise RefusedError(answer)
+        raise TryAgainError(answer, float(pause) if pause.isdecimal() else 0.0)
+    raise RequestRefusedError(answer)
 
 
 def _tag(reply: Any) -> str | None:
@@ -167,7 +167,7 @@ def _span(stated: str, start: int, stop: int) -> tuple[int | None, int]:
     """The size of the file, and how much of the range an answer with this Content-Range holds."""
     found = _CONTENT_RANGE.fullmatch(stated.strip())
     if not found or found[1] is None or not int(found[1]) == start <= int(found[2]):
-        raise RefusedError(f"asked for bytes from {start}, the server sends {stated!r:.60}")
+        raise RequestRefusedError(f"asked for bytes from {start}, the server sends {stated!r:.60}")
     return None if found[3] == "*" else int(found[3]), min(int(found[2]) + 1, stop) - start
 
 
@@ -181,7 +181,7 @@ async def _body(stream: Any, length: int) -> bytes:
             async with asyncio.timeout(time_limit()):
                 part = await stream.read(length - count)
             if not part:
-                raise BusyError("the connection was closed early")
+                raise TryAgainError("the connection was closed early")
             parts.append(part)
             count += len(part)
     except Exception:

@@ -23,4 +23,4 @@ def decompressed(source: Source, start: bytes) -> Source:
                 f"{source.name}: this is a {codec} file, which cannot be read in place. Unpack it."
             )
     compression = compression_of(start)
-    return CompressedSource(source, compression) if compression else source
+    return CompressedSource(source, compression, in_order=True) if compression else source
