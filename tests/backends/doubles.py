@@ -22,7 +22,7 @@ def install_acl(monkeypatch):
 def install_nvdec(monkeypatch):
     nvdec = FakeNvdec()
     monkeypatch.setattr(av, "CodecContext", nvdec)
-    monkeypatch.setattr(cuda, "_process", cuda._Process())
+    monkeypatch.setattr(cuda, "_state", cuda._CudaState())
     return nvdec
 
 
@@ -31,7 +31,7 @@ def assert_clean(double):
     if isinstance(double, FakeAcl):
         assert (double.channels, list(double.memory)) == ({}, [])
     else:
-        kept = {context for _, context, _ in cuda._process.idle._idle}
+        kept = {context for _, context, _ in cuda._state.idle._idle}
         if set(double.alive) != kept:
             gc.collect()  # a caught exception may hold a frame in its traceback
         assert set(double.alive) == kept

@@ -23,7 +23,7 @@ def choose(request, video_path):
 
 
 def test_the_real_error_of_a_missing_gpu_says_what_to_install(choose, monkeypatch):
-    monkeypatch.setattr(cuda, "_process", cuda._Process())
+    monkeypatch.setattr(cuda, "_state", cuda._CudaState())
 
     with pytest.raises(ff.BackendError, match=r"CUDA device 99 .* install the NVIDIA driver"):
         choose(f"cuda:{NO_SUCH_DEVICE}")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed.pixels import PixelOptions
 from tests.support import decode_all, level_errors, read_barcodes, torch_resize
 
 INDICES = [30, 0, 17]
@@ -172,3 +173,10 @@ def test_a_bad_option_is_named_with_the_file(read, pixels):
 def test_an_absurd_result_is_refused_before_it_is_allocated(read):
     with pytest.raises(ff.LimitError, match="FRAMEFEED_MAX_RESULT_BYTES"):
         read(size=(500_000, 500_000))
+
+
+def test_the_typed_options_are_those_that_a_read_accepts(video_path):
+    with ff.VideoDecoder(video_path) as video, pytest.raises(TypeError) as caught:
+        video.get_frames_played_at([0.0], resize=8)
+
+    assert f"are {', '.join(PixelOptions.__annotations__)}, out and device" in str(caught.value)

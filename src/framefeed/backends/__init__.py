@@ -1,6 +1,7 @@
 """The back ends, each of which turns a stream's packets into pictures, and the choice of one."""
 
 from framefeed.backends.choice import (
+    BACKENDS,
     backend_for,
     backend_name,
     get_video_backend,
@@ -9,7 +10,6 @@ from framefeed.backends.choice import (
 from framefeed.backends.cpu import CPU, CpuChannel
 from framefeed.backends.fallback import BackendWarning
 from framefeed.backends.protocol import Backend, CodecSpec, PacketRejectedError
-from framefeed.backends.table import BACKENDS
 
 __all__ = [
     "BACKENDS",

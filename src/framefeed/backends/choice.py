@@ -1,4 +1,4 @@
-"""Which back end decodes, and on which of its devices."""
+"""The table of back ends, and the choice of one and of its device."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from framefeed.backends.ascend.backend import ASCEND
 from framefeed.backends.cpu import CPU
+from framefeed.backends.cuda import CUDA
 from framefeed.backends.protocol import Backend, CodecSpec, PacketChannel, forked_error
-from framefeed.backends.table import BACKENDS
 from framefeed.errors import OptionError, OptionTypeError
+
+BACKENDS: dict[str, Backend] = {each.name: each for each in (CPU, CUDA, ASCEND)}
+"""Every back end. A new one is a module that implements `Backend`, and an entry here."""
 
 _default = CPU.name
 

@@ -13,7 +13,7 @@ from av.codec.context import Flags
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.codeccontext import VideoCodecContext
 
-from framefeed.backends.protocol import CodecSpec
+from framefeed.backends.protocol import CodecSpec, Data, SideData
 from framefeed.limits import PICTURE_PIXELS
 
 # These hide errors unless told to stop at them; the others flag the frames that they patch up.
@@ -48,7 +48,7 @@ def describe_stream(context: VideoCodecContext, spec: CodecSpec, *, threads: int
 
 
 class IdleContexts:
-    """Decoders kept between videos. The one that has waited longest goes first."""
+    """Decoders that are kept between videos. When there are too many, the oldest is dropped."""
 
     def __init__(self, max_count: int, max_pixels: float = math.inf) -> None:
         self._max_count, self._max_pixels = max_count, max_pixels
@@ -77,13 +77,10 @@ class IdleContexts:
 
 
 class PyAvChannel(ABC):
+    """The half of a `PacketChannel` that wraps bytes as PyAV's packets."""
+
     def send(
-        self,
-        data: bytes | memoryview,
-        number: int,
-        *,
-        keep: bool = True,
-        side_data: Mapping[str, bytes] | None = None,
+        self, data: Data, number: int, *, keep: bool = True, side_data: SideData = None
     ) -> list[av.VideoFrame]:
         packet = av.Packet(len(data))  # a copy, for the zero padding that FFmpeg reads into
         packet.update(cast(bytes, data))

@@ -53,7 +53,7 @@ _PLANAR_TWINS = {
 _EXPORTED_DEPTHS = {"nv12": 8, "p010le": 10, "p016le": 16}  # PyAV has DLPack for no others
 
 
-class _Process:
+class _CudaState:
     """What this process has done with CUDA."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class _Process:
         return self.pid not in (None, os.getpid())
 
 
-_process = _Process()
+_state = _CudaState()
 
 
 def _torch_has_started() -> bool:
@@ -114,7 +114,7 @@ def _create_in(options: dict[str, str], codec: str, gpu: int) -> VideoCodecConte
         options=cast(Any, options),
     )
     context = av.CodecContext.create(codec, "r", hwaccel=settings)
-    _process.pid = os.getpid()
+    _state.pid = os.getpid()
     return cast(VideoCodecContext, context)
 
 
@@ -143,7 +143,7 @@ class CudaChannel(PyAvChannel):
         self._spec, self._gpu = spec, gpu
         self._key = spec, gpu, _torch_has_started()
         self._reusable = spec.interchangeable
-        idle = _process.idle.take(self._key) if self._reusable else None
+        idle = _state.idle.take(self._key) if self._reusable else None
         self._context = idle or _new_context(spec, gpu)
         self._started = False
 
@@ -171,10 +171,10 @@ class CudaChannel(PyAvChannel):
         self._context.flush_buffers()
 
     def close(self) -> None:
-        if self._reusable and not _process.forked:
+        if self._reusable and not _state.forked:
             self._reusable = False
             self.reset()
-            _process.idle.give(self._key, self._context)
+            _state.idle.give(self._key, self._context)
         with contextlib.suppress(AttributeError):
             del self._context
 
@@ -184,11 +184,11 @@ class CudaBackend(Backend):
     cpu_judges_losses = True  # NVDEC's errors do not tell a damaged stream from one beyond the GPU
 
     def check(self, number: int) -> None:
-        if _process.forked:
+        if _state.forked:
             raise forked_error(self.name)
-        if number not in _process.checked:
+        if number not in _state.checked:
             _create("h264", number)
-            _process.checked.add(number)
+            _state.checked.add(number)
 
     def check_stream(self, spec: CodecSpec) -> None:
         """Refuse what is known beforehand. Limits on size and profile show only when decoding."""

@@ -10,7 +10,7 @@ import numpy as np
 from av import VideoFrame
 
 from framefeed.backends.protocol import Backend, Picture
-from framefeed.errors import BackendError, OptionError
+from framefeed.errors import BackendError
 from framefeed.pixels import FrameWriter, Geometry, Pixels
 from framefeed.pixels.tensors import TensorWriter
 
@@ -41,22 +41,19 @@ def torch_device(name: str, device: object) -> str:
         ) from None
 
 
+def results_device(name: str, device: object) -> str | None:
+    """As `torch_device`, but None for a `device=` that asks for NumPy arrays."""
+    return None if device is None or str(device) == "cpu" else torch_device(name, device)
+
+
 def new_tensor(shape: Sequence[int], dtype: str, device: str) -> Any:
+    """An uninitialised tensor on a device that `torch_device` has checked."""
     torch = importlib.import_module("torch")
     return torch.empty(tuple(shape), dtype=getattr(torch, dtype), device=device)
 
 
-def check_out(name: str, out: Any, shape: tuple[int, ...], dtype: str) -> None:
-    given = str(out.dtype).removeprefix("torch.")
-    if (tuple(out.shape), given) != (shape, dtype):
-        raise OptionError(
-            f"{name}: out is {given} {tuple(out.shape)}, but the result is {dtype} {shape}. Pass "
-            "one like that, or change the options."
-        )
-
-
 def copy_into(out: Any, frames: Any) -> None:
-    """Between arrays and tensors, wherever each is."""
+    """Copy between arrays and tensors, wherever each of them is."""
     if isinstance(out, np.ndarray):
         out[...] = frames if isinstance(frames, np.ndarray) else frames.cpu().numpy()
     elif isinstance(frames, np.ndarray):

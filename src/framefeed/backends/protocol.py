@@ -10,6 +10,9 @@ from av import VideoFrame
 from framefeed.errors import BackendError
 from framefeed.pixels.tensors import TensorWriter
 
+Data: TypeAlias = bytes | memoryview
+SideData: TypeAlias = Mapping[str, bytes] | None
+"""What a container says beside a packet, by FFmpeg's names, such as "new_extradata"."""
 Picture: TypeAlias = Any
 """A decoded picture: a PyAV `VideoFrame`, or a back end's own type with the same `pts`,
 `is_corrupt`, `height` and `width`. Only the back end that made it reads its pixels."""
@@ -54,12 +57,7 @@ class PacketChannel(Protocol):
     """
 
     def send(
-        self,
-        data: bytes | memoryview,
-        number: int,
-        *,
-        keep: bool = True,
-        side_data: Mapping[str, bytes] | None = None,
+        self, data: Data, number: int, *, keep: bool = True, side_data: SideData = None
     ) -> list[Picture]:
         """Decode one packet and return the frames that became ready.
 

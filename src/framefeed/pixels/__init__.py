@@ -1,6 +1,6 @@
-"""Planes in, output array out."""
+"""Converts decoded pictures to the size, colours and layout that the caller asks for."""
 
 from framefeed.pixels.frame_writer import FrameWriter
-from framefeed.pixels.options import Geometry, Pixels, resolve_pixels
+from framefeed.pixels.options import Geometry, PixelOptions, Pixels, resolve_pixels
 
-__all__ = ["FrameWriter", "Geometry", "Pixels", "resolve_pixels"]
+__all__ = ["FrameWriter", "Geometry", "PixelOptions", "Pixels", "resolve_pixels"]

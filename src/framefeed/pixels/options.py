@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from framefeed._support.arguments import one_of
 from framefeed.errors import OptionError, OptionTypeError
 
 LAYOUTS = ("THWC", "TCHW", "CTHW")
@@ -18,6 +18,8 @@ DTYPES = ("uint8", "uint16", "float32")
 INTERPOLATIONS = ("bilinear", "bicubic")
 _CROP_SLACK = 1e-6  # crops folded from several transforms carry rounding error
 _MAX_SIDE = 1 << 20  # the kernel's limit
+
+_Box = tuple[float, float, float, float]  # top, left, height, width
 
 
 class Geometry(NamedTuple):
@@ -29,10 +31,40 @@ class Geometry(NamedTuple):
     mirrored: bool = False  # left to right, after turning
 
 
+class PixelOptions(TypedDict, total=False):
+    """The options that `VideoDecoder.get_frames_at` takes to crop, resize and convert frames.
+
+    They are applied in that order, and each may be left out. Crops and sizes are in pixels of the
+    upright picture. The literal values are for editors to suggest; any `str` passes a type check.
+
+        options: PixelOptions = {"size": (224, 224), "layout": "TCHW"}
+        frames = video.get_frames_at([0, 8], **options)
+    """
+
+    crop: ArrayLike | None
+    """(top, left, height, width). Fractions need a `size`."""
+    size: ArrayLike | None
+    """(height, width), or the length of the shorter side."""
+    interpolation: Literal["bilinear", "bicubic"] | str
+    """How to resize. Both are antialiased, and "bilinear" is the default."""
+    flip: bool
+    """Whether to mirror left to right."""
+    color: Literal["rgb", "bgr", "gray"] | str
+    """The channels; "rgb" by default. "gray" has one."""
+    dtype: Literal["uint8", "uint16", "float32"] | Any
+    """The default is "uint8", and floats are in [0, 1]. NumPy's and PyTorch's types work too."""
+    mean: ArrayLike | None
+    """One number, or one for each channel, to subtract. It implies float32."""
+    std: ArrayLike | None
+    """One number, or one for each channel, to divide by. It implies float32."""
+    layout: Literal["THWC", "TCHW", "CTHW"] | str
+    """The order of time, height, width and channels; "THWC" by default."""
+
+
 class Pixels(NamedTuple):
     """A complete, valid set of pixel options."""
 
-    crop: tuple[float, float, float, float]
+    crop: _Box
     size: tuple[int, int]
     interpolation: str
     flip: bool
@@ -55,48 +87,37 @@ class Pixels(NamedTuple):
         return (self.channels, frames, *self.size)
 
 
-def resolve_pixels(
-    name: str,
-    geometry: Geometry,
-    *,
-    crop: Sequence[float] | None = None,
-    size: int | Sequence[int] | None = None,
-    interpolation: str = "bilinear",
-    flip: bool = False,
-    color: str = "rgb",
-    dtype: DTypeLike | None = None,
-    mean: float | Sequence[float] | None = None,
-    std: float | Sequence[float] | None = None,
-    layout: str = "THWC",
-    **unknown: object,
-) -> Pixels:
+def resolve_pixels(name: str, geometry: Geometry, **given: Unpack[PixelOptions]) -> Pixels:
     """Check the options for the video called `name`, and fill in the defaults."""
-    if unknown:
+    if unknown := given.keys() - Pixels._fields:
         raise OptionTypeError(
-            f"{name}: there is no option {next(iter(unknown))!r}. The pixel options are "
+            f"{name}: there is no option {min(unknown)!r}. The pixel options are "
             f"{', '.join(Pixels._fields)}, out and device."
         )
+    size, mean, std = given.get("size"), given.get("mean"), given.get("std")
+    color = one_of("color", given.get("color", "rgb"), COLORS, name=name)
+    channels = 1 if color == "gray" else 3
     try:
-        box = _crop_box(crop, geometry, whole_pixels=size is None)
-        color = _choice("color", color, COLORS)
-        normalised = mean is not None or std is not None
-        channels = 1 if color == "gray" else 3
+        box = _crop_box(given.get("crop"), geometry, whole_pixels=size is None)
+        output_size = _output_size(size, box)
+        dtype = _dtype_name(given.get("dtype"), normalised=mean is not None or std is not None)
+        means = _per_channel("mean", mean, 0.0, channels)
         deviations = _per_channel("std", std, 1.0, channels)
         if 0 in deviations:
             raise ValueError(f"std={std!r} would divide by zero")
-        return Pixels(
-            box,
-            _output_size(size, box),
-            _choice("interpolation", interpolation, INTERPOLATIONS),
-            bool(flip),
-            color,
-            _dtype_name(dtype, normalised),
-            _per_channel("mean", mean, 0.0, channels),
-            deviations,
-            _choice("layout", layout, LAYOUTS),
-        )
     except ValueError as error:
         raise OptionError(f"{name}: {error}.") from None
+    return Pixels(
+        box,
+        output_size,
+        one_of("interpolation", given.get("interpolation", "bilinear"), INTERPOLATIONS, name=name),
+        bool(given.get("flip")),
+        color,
+        one_of("dtype", dtype, DTYPES, name=name),
+        means,
+        deviations,
+        one_of("layout", given.get("layout", "THWC"), LAYOUTS, name=name),
+    )
 
 
 def shorter_side_size(height: float, width: float, side: int) -> tuple[int, int]:
@@ -106,15 +127,7 @@ def shorter_side_size(height: float, width: float, side: int) -> tuple[int, int]
     return int(side * height / width), side
 
 
-def _choice(option: str, value: str, allowed: tuple[str, ...]) -> str:
-    if value not in allowed:
-        raise ValueError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
-    return value
-
-
-def _crop_box(
-    crop: Sequence[float] | None, geometry: Geometry, *, whole_pixels: bool
-) -> tuple[float, float, float, float]:
+def _crop_box(crop: Any, geometry: Geometry, *, whole_pixels: bool) -> _Box:
     if crop is None:
         return 0, 0, geometry.height, geometry.width
     try:
@@ -134,7 +147,7 @@ def _crop_box(
     return top, left, min(height, geometry.height - top), min(width, geometry.width - left)
 
 
-def _output_size(size: Any, box: tuple[float, float, float, float]) -> tuple[int, int]:
+def _output_size(size: Any, box: _Box) -> tuple[int, int]:
     if size is None:
         return int(box[2]), int(box[3])
     try:
@@ -161,7 +174,7 @@ def _dtype_name(dtype: DTypeLike | None, normalised: bool) -> str:
         name = str(dtype).removeprefix("torch.")
     if normalised and name != "float32":
         raise ValueError(f'mean and std need dtype="float32", not {name!r}')
-    return _choice("dtype", name, DTYPES)
+    return name
 
 
 def _per_channel(option: str, given: Any, default: float, channels: int) -> tuple[float, ...]:

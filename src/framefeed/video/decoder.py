@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, SupportsIndex, cast
+from typing import Any, Self, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,18 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from framefeed._support.notebook import notebook_png
 from framefeed.backends import backend_for, pictures
 from framefeed.errors import OptionError
-from framefeed.limits import RESULT_BYTES
-from framefeed.pixels import Pixels
+from framefeed.pixels import PixelOptions
 from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.access_units import access_units
-from framefeed.video.decoding.clips import Clip, as_output, new_array
+from framefeed.video.decoding.clips import Clip, as_array, check_out, new_result
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
 
 
 class VideoDecoder:
-    """One video. Frame `i` is the `i`-th picture that a player shows, upright.
+    """Reads any frame of one video, and gives exactly that frame or raises an error.
+
+    Frame `i` is the `i`-th picture that a player shows, counted from 0 and turned upright.
 
         with VideoDecoder("clip.mp4") as video:
             frames = video.get_frames_at([30, 0, 30], size=(224, 224))
@@ -120,9 +120,14 @@ class VideoDecoder:
         *,
         out: Any = None,
         device: Any = None,
-        **pixels: Any,
+        **pixels: Unpack[PixelOptions],
     ) -> NDArray[Any]:
-        """The frames at `indices`, in that order. Negative indices count from the end.
+        """Return the frames at `indices` in that order, by default as uint8 RGB (T, H, W, 3).
+
+        Negative indices count from the end, and a repeated frame is decoded once. Crops and sizes
+        are in pixels.
+
+            frames = video.get_frames_at([0, 8, 16], size=(224, 224), layout="TCHW")
 
         Keyword Args:
             crop: (top, left, height, width) in the upright picture; fractions need a `size`.
@@ -144,41 +149,38 @@ class VideoDecoder:
         """
         frames = selection.checked_indices(self.name, indices, len(self))
         options = self._video.pixels(**pixels)
-        if device is not None and str(device) != "cpu":
-            return self._get_tensor(frames, options, out, device)
-        given = None
-        if out is not None:
-            if device is None and pictures.is_on_device(out):
-                return self._get_tensor(frames, options, out, out.device)
-            given = as_output(self.name, out, options, len(frames))
-        if given is not None and given.flags.c_contiguous and given.flags.aligned:
-            result = given
+        if device is None and pictures.is_on_device(out):
+            device = out.device
+        device = pictures.results_device(self.name, device)
+        given = None if out is None else self._checked_out(out, device)
+        if given is not None:
+            check_out(self.name, given, options.shape(len(frames)), options.dtype)
+        if given is not None and (device or (given.flags.c_contiguous and given.flags.aligned)):
+            result: NDArray[Any] = given
         else:
-            result = new_array(self.name, options, len(frames))
-        self._open_video.fill([Clip(frames, options, result)])
+            result = new_result(self.name, options, len(frames), device)
+        if device and backend_for(self.backend).in_host_memory:  # one upload for all the frames
+            pictures.copy_into(result, self._open_video.read(frames, options))
+        else:
+            self._open_video.fill([Clip(frames, options, result)])
         if given is not None and given is not result:
             given[...] = result
         return result if out is None else out
 
-    def _get_tensor(self, frames: list[int], pixels: Pixels, out: Any, device: Any) -> NDArray[Any]:
-        device, shape = pictures.torch_device(self.name, device), pixels.shape(len(frames))
-        if out is None:
-            size = math.prod(shape) * np.dtype(pixels.dtype).itemsize
-            RESULT_BYTES.check(size, self.name, "the result (read fewer frames, or pass `size`)")
-            out = pictures.new_tensor(shape, pixels.dtype, device)
-        elif not pictures.is_on_device(out) or str(out.device) != device:
+    def _checked_out(self, out: Any, device: str | None) -> Any:
+        if device and not (pictures.is_on_device(out) and str(out.device) == device):
             raise OptionError(f"{self.name}: out is not a tensor on {device}. Leave `device` out.")
-        pictures.check_out(self.name, out, shape, pixels.dtype)
-        if backend_for(self.backend).in_host_memory:
-            pictures.copy_into(out, self._open_video.read(frames, pixels))
-        else:
-            self._open_video.fill([Clip(frames, pixels, out)])
-        return cast("NDArray[Any]", out)  # a tensor, which callers of the usual case need not know
+        return out if device else as_array(self.name, out)
 
     def indices_at(
         self, seconds: ArrayLike, *, tolerance: float | None = None
     ) -> NDArray[np.int64]:
-        """The frame on screen at each time or, with `tolerance`, the one that starts nearest.
+        """Return the index of the frame that is on screen at each time.
+
+        Times are seconds from the first frame. With `tolerance`, also in seconds, the answer is
+        instead the frame that starts nearest to each time.
+
+            video.indices_at([0.0, 0.5])  # array([0, 12]) at 25 frames per second
 
         Raises:
             FrameNotFoundError: A time is outside [0, duration), or no frame starts within
@@ -188,10 +190,22 @@ class VideoDecoder:
         return selection.indices_at(self.name, self.timestamps, duration, seconds, tolerance)
 
     def get_frames_played_at(
-        self, seconds: ArrayLike, *, tolerance: float | None = None, **pixels: Any
+        self,
+        seconds: ArrayLike,
+        *,
+        tolerance: float | None = None,
+        out: Any = None,
+        device: Any = None,
+        **pixels: Unpack[PixelOptions],
     ) -> NDArray[Any]:
-        """The frames that `indices_at` finds, with the options of `get_frames_at`."""
-        return self.get_frames_at(self.indices_at(seconds, tolerance=tolerance), **pixels)
+        """Return the frames that are on screen at these times, in seconds from the first frame.
+
+        `tolerance` is as in `indices_at`, and the other options are those of `get_frames_at`.
+
+            frames = video.get_frames_played_at([0.0, 0.5, 1.0], size=224)
+        """
+        indices = self.indices_at(seconds, tolerance=tolerance)
+        return self.get_frames_at(indices, out=out, device=device, **pixels)
 
     def get_audio(
         self,
@@ -201,11 +215,13 @@ class VideoDecoder:
         sample_rate: int | None = None,
         channels: int | None = None,
     ) -> NDArray[np.float32]:
-        """The sound from `start` up to `stop`, in seconds from the first frame.
+        """Return the sound from `start` up to `stop`, in seconds from the first frame.
 
-        The result is (channels, samples). Sample 0 is at `start`, with silence where the track
-        has none. By default the track keeps its own rate and channels. With no `stop` it ends
-        where the video does.
+        The result is float32 (channels, samples). Sample 0 is at `start`, with silence where the
+        track has none. By default the track keeps its own rate (in Hz) and channels. With no
+        `stop`, the sound ends where the video does.
+
+            sound = video.get_audio(1.0, 3.0, sample_rate=16_000, channels=1)  # (1, 32000)
 
         Raises:
             NoAudioStreamError: The file has no sound.
@@ -214,9 +230,10 @@ class VideoDecoder:
         return self._open_video.get_audio(start, stop, sample_rate=sample_rate, channels=channels)
 
     def packets(self) -> Iterator[bytes]:
-        """The stream's access units in decode order, those that an edit list hides included.
+        """Yield the stream's packets in decode order, including those that an edit list hides.
 
-        H.264 and H.265 come as Annex B, with the parameter sets before each keyframe.
+        H.264 and H.265 come as Annex B, with the parameter sets before each keyframe, which
+        is the form that `Channel.send` takes.
         """
         return access_units(self._open_video.source.copy(), self._video.index)
 

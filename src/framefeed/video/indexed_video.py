@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.arguments import whole_or_none
 from framefeed._support.cores import default_threads
 from framefeed.backends import CPU, backend_for, backend_name
-from framefeed.errors import OptionError
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
 from framefeed.sources import Source
-from framefeed.video.audio import Soundtrack
-from framefeed.video.decoding.clips import Clip, new_array
+from framefeed.video.audio.soundtrack import Soundtrack
+from framefeed.video.decoding.clips import Clip, new_result
 from framefeed.video.decoding.cursor import Sink
 from framefeed.video.decoding.device_reader import DeviceReader
 from framefeed.video.decoding.frame_reader import FrameReader
@@ -49,11 +49,9 @@ class IndexedVideo:
         backend: str | None = None,
         threads: int | None = None,
     ) -> None:
-        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
-            raise OptionError(f"{source.name}: threads={threads!r} must be 1 or more, or None.")
+        threads = whole_or_none("threads", threads, name=source.name, strict=False)
         self.source, self.name = source, source.name
         self.chosen_backend, self.chosen_threads = backend_name(backend), threads
-        self._reader: FrameReader
         try:
             index = build_index(source, stream_index) if index is None else index
             threads = threads or default_threads()
@@ -64,11 +62,13 @@ class IndexedVideo:
         except BaseException:
             source.close()
             raise
-        self._sound = Soundtrack(source)
+        self._sound = Soundtrack(source, self._reader)
+        self.get_audio = self._sound.read
+        """As `VideoDecoder.get_audio`."""
 
     @property
     def index(self) -> VideoIndex:
-        """A read that proves it wrong replaces it by a better one, with the same frames."""
+        """The video's index. A read that proves it wrong swaps in one with the same frames."""
         return self._reader.index
 
     @property
@@ -106,24 +106,13 @@ class IndexedVideo:
 
     def read(self, frames: Sequence[int], pixels: Pixels, *, read_on: bool = False) -> NDArray[Any]:
         """Frames in a new array."""
-        result = new_array(self.name, pixels, len(frames))
+        result = new_result(self.name, pixels, len(frames))
         self.fill([Clip(frames, pixels, result)], read_on=read_on)
         return result
 
     def decode(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
         """Pass the pictures of `frames`, which are sorted and distinct, to `sink` unconverted."""
         self._reader.read(frames, sink, read_on=read_on)
-
-    def get_audio(
-        self,
-        start: float = 0.0,
-        stop: float | None = None,
-        *,
-        sample_rate: int | None = None,
-        channels: int | None = None,
-    ) -> NDArray[np.float32]:
-        """As `VideoDecoder.get_audio`."""
-        return self._sound.read(self.index, start, stop, sample_rate, channels)
 
     def pause(self) -> None:
         """Release the file but keep the decoder's place. The next read opens the file again."""

@@ -11,15 +11,18 @@ from framefeed.video.index.tables import VideoIndex
 
 @dataclass(frozen=True, eq=False)
 class VideoMetadata(Mapping[str, Any]):
-    """Facts about a video stream, as attributes and as a read-only mapping."""
+    """Facts about a video stream, as attributes and as a read-only mapping.
+
+    video.metadata.num_frames == video.metadata["num_frames"] == len(video)
+    """
 
     width: int
-    """Of the upright first frame."""
+    """The width of the upright first frame in pixels; `height` is its height."""
     height: int
     num_frames: int
-    """Counted, not taken from the header."""
+    """The number of frames, which is counted and not taken from the header's claim."""
     duration_seconds: float
-    """From the start of the first frame to the end of the last."""
+    """The time from the start of the first frame to the end of the last."""
     average_fps: float
     start_seconds: float
     """The first frame's time on the container's clock."""
@@ -44,6 +47,7 @@ class VideoMetadata(Mapping[str, Any]):
 
 
 def describe(index: VideoIndex) -> VideoMetadata:
+    """The metadata of an indexed stream."""
     info = index.info
     first, base = int(index.ticks[0]), info.time_base
     pixel_format = info.spec.pixel_format

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from bisect import bisect_left, bisect_right
 from contextlib import closing
 from fractions import Fraction
-from numbers import Rational, Real
+from numbers import Rational
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.arguments import number, one_of
+from framefeed._support.warning import warn
 from framefeed.errors import (
     DamagedFrameError,
+    NoAudioStreamError,
     NoVideoStreamError,
     OptionError,
     OptionTypeError,
     VideoError,
 )
-from framefeed.sources import Source, as_source
-from framefeed.video.audio import NoAudioStreamError
+from framefeed.sources import as_source
 from framefeed.video.audio.spans import read_span, read_to_end
-from framefeed.video.audio.track import Track
+from framefeed.video.audio.track import AudioTrack
 from framefeed.video.index.display_order import MAX_REORDER
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
@@ -47,9 +48,11 @@ def read_video(
     audio: bool = True,
     include_preceding: bool = False,
 ) -> tuple[Array, Array, dict[str, Any]]:
-    """The frames whose times lie from `start_pts` to `end_pts` inclusive, and their sound.
+    """Return the frames whose times lie from `start_pts` to `end_pts` inclusive, and their sound.
 
     Times are the container's own, as `read_video_timestamps` lists them; the first need not be 0.
+
+        frames, sound, info = read_video("clip.mp4", 1.0, 2.5, pts_unit="sec")
 
     Args:
         filename: A path or URL.
@@ -71,9 +74,9 @@ def read_video(
         RuntimeError: The file is not a video, or what was asked for is damaged.
     """
     name = _checked_name(filename)
-    in_seconds = _choice(name, "pts_unit", pts_unit, "pts", "sec") == "sec"
+    in_seconds = one_of("pts_unit", pts_unit, ("pts", "sec"), name=name) == "sec"
     layout = output_format.upper() if isinstance(output_format, str) else output_format
-    layout = _choice(name, "output_format", layout, "THWC", "TCHW")
+    layout = one_of("output_format", layout, ("THWC", "TCHW"), name=name)
     start = _checked_time(name, "start_pts", start_pts)
     end = math.inf if end_pts is None else _checked_time(name, "end_pts", end_pts)
     if end < start:
@@ -95,32 +98,35 @@ def read_video(
             info["video_fps"] = video.metadata.average_fps
         audio = audio and index.info.has_audio
     if audio:
-        with closing(as_source(name)) as source:
-            try:
-                if (track := _open_track(source, index)) is not None:
-                    with closing(track):
-                        if index is None:
-                            sound = _sound_between(track, start, end, in_seconds)
-                        else:
-                            sound = _sound_of_frames(track, index, wanted)
-                        info["audio_fps"] = track.rate
-            except VideoError as error:
+        try:
+            with closing(as_source(name)) as source, closing(AudioTrack(source, index)) as track:
                 if index is None:
-                    raise
-                raise type(error)(f"{error} audio=False reads the frames alone.") from None
+                    sound = _sound_between(track, start, end, in_seconds)
+                else:
+                    sound = _sound_of_frames(track, index, wanted)
+                info["audio_fps"] = track.rate
+        except NoAudioStreamError:
+            pass
+        except VideoError as error:
+            if index is None:
+                raise
+            raise type(error)(f"{error} Pass audio=False to read the frames alone.") from None
     return frames, sound, info
 
 
 def read_video_timestamps(
     filename: str | os.PathLike[str], pts_unit: str = "pts"
 ) -> tuple[list[int] | list[float], float | None]:
-    """When each frame starts on the container's clock, and the average frame rate.
+    """Return when each frame starts on the container's clock, and the average frames per second.
 
     Ticks ("pts") are ints and seconds ("sec") are floats. A file with no video gives ([], None).
+
+        times, fps = read_video_timestamps("clip.mp4", pts_unit="sec")
     """
     name = _checked_name(filename)
-    in_seconds = _choice(name, "pts_unit", pts_unit, "pts", "sec") == "sec"
-    if (video := _open(name, "CPU")) is None:
+    in_seconds = one_of("pts_unit", pts_unit, ("pts", "sec"), name=name) == "sec"
+    video = _open(name, backend="CPU")
+    if video is None:
         return [], None
     with video:
         ticks: list[int] = video.index.ticks.tolist()
@@ -133,13 +139,6 @@ def _open(name: str, backend: str | None) -> IndexedVideo | None:
     try:
         return IndexedVideo(as_source(name), backend=backend)
     except NoVideoStreamError:
-        return None
-
-
-def _open_track(source: Source, index: VideoIndex | None) -> Track | None:
-    try:
-        return Track(source, index)
-    except NoAudioStreamError:
         return None
 
 
@@ -166,7 +165,7 @@ def _in_ticks(time: Time, in_seconds: bool, time_base: Fraction) -> Fraction:
 def _read_frames(video: IndexedVideo, wanted: range, layout: str) -> Array:
     """The wanted frames; of a file that is cut short, those that the cut left whole."""
     if video.metadata.truncated and wanted and wanted.stop == len(video):
-        warnings.warn(f"{video.name}: the file is cut short, so frames are missing.", stacklevel=3)
+        warn(f"{video.name}: the file is cut short, so frames are missing.")
     try:
         return video.read(wanted, video.pixels(layout=layout))
     except DamagedFrameError:
@@ -187,7 +186,7 @@ def _is_damaged(video: IndexedVideo, frame: int) -> bool:
     return False
 
 
-def _sound_of_frames(track: Track, index: VideoIndex, frames: range) -> Array:
+def _sound_of_frames(track: AudioTrack, index: VideoIndex, frames: range) -> Array:
     def sample_at(frame: int) -> int:
         tick = int(index.ticks[frame]) if frame < len(index) else index.info.end_tick
         return round((tick - int(index.ticks[0])) * index.info.time_base * track.rate)
@@ -196,7 +195,7 @@ def _sound_of_frames(track: Track, index: VideoIndex, frames: range) -> Array:
     return read_span(track, first, stop - first, track.rate, track.channels, track.dtype)
 
 
-def _sound_between(track: Track, start: Time, end: Time, in_seconds: bool) -> Array:
+def _sound_between(track: AudioTrack, start: Time, end: Time, in_seconds: bool) -> Array:
     """The samples that the track has from `start` to `end` inclusive."""
     period = Fraction(1, track.rate)
     if in_seconds:
@@ -218,23 +217,7 @@ def _checked_name(filename: Any) -> str:
     return os.fsdecode(filename)
 
 
-def _choice(name: str, option: str, value: Any, one: str, other: str) -> str:
-    if isinstance(value, str) and value in (one, other):
-        return value
-    error = OptionError if isinstance(value, str) else OptionTypeError
-    raise error(f'{name}: {option}={value!r} must be "{one}" or "{other}".')
-
-
 def _checked_time(name: str, option: str, value: Any) -> Time:
-    if not isinstance(value, Real):
-        raise OptionTypeError(
-            f"{name}: {option} must be an int, float or Fraction, not {type(value).__name__}."
-        )
-    time: Time
-    if isinstance(value, Rational):
-        time = Fraction(int(value.numerator), int(value.denominator))
-    else:
-        time = float(value)
-    if not time >= 0:
-        raise OptionError(f"{name}: {option}={value!r} must be 0 or more.")
-    return time
+    if isinstance(value, Rational) and value.numerator >= 0:  # kept exact, however large
+        return Fraction(int(value.numerator), int(value.denominator))
+    return number(option, value, 0, name=name)

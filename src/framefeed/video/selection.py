@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 
-_TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
+TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
+_TIME_SLACK = TIME_SLACK
 
 
 def checked_indices(name: str, indices: Any, count: int) -> list[int]:
@@ -53,7 +54,7 @@ def indices_at(
         times = given.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         raise OptionTypeError(f"{name}: seconds must be numbers, not {seconds!r}.") from None
-    slack = np.full(times.shape, _TIME_SLACK)
+    slack = np.full(times.shape, TIME_SLACK)
     if given.dtype == np.float32:  # as tensors are; past 32 s it rounds by more than that slack
         slack = np.fmax(np.spacing(np.abs(np.nan_to_num(given, posinf=0, neginf=0))) / 2, slack)
     found: NDArray[np.int64] = timestamps.searchsorted(times + slack, side="right") - 1

@@ -58,7 +58,7 @@ def require(call: str, code: int) -> None:
 
 
 class Runtime:
-    """It is never finalised, nor a device reset: a framework may be sharing them."""
+    """pyACL, once started. It is never shut down, because a framework may be sharing it."""
 
     def __init__(self, acl: Any) -> None:
         self.acl = acl

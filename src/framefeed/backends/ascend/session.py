@@ -36,23 +36,12 @@ _FLAGS = {
     3: "too few reference frames",
     4: "reference buffers too small",
 }
-_NO_BUFFER = dict.fromkeys(
-    ("width", "height", "width_stride", "height_stride", "pixel_format", "vir_addr", "buffer_size"),
-    0,
-)
-_END_OF_STREAM = {
-    "addr": 0,
-    "len": 0,
-    "pts": 0,
-    "need_display": 0,
-    "end_of_frame": 0,
-    "end_of_stream": 1,
-}
+_UNSIZED = {"width": 0, "height": 0, "width_stride": 0, "height_stride": 0}  # keeps the stream's
 
 
 @dataclass(slots=True)
 class RgbPicture:
-    """What came of one packet."""
+    """The result of one packet, which the device has already converted to RGB."""
 
     pts: int
     is_corrupt: bool
@@ -62,18 +51,19 @@ class RgbPicture:
     width: int = 0
 
 
-class _Sent(NamedTuple):
+class _SentPacket(NamedTuple):
     number: int
     data: int  # addresses in device memory
     picture: int  # 0 if hidden
     awaited: bool
 
 
-class _Patience:
-    def __init__(self) -> None:
-        self.renew()
+class _StallTimer:
+    """Adds up the time spent waiting for the device since it last made progress."""
 
-    def renew(self) -> None:
+    _idle = 0.0
+
+    def restart(self) -> None:
         self._idle = 0.0
 
     def wait(self) -> bool:
@@ -86,7 +76,10 @@ class _Patience:
 
 
 class Session:
-    """`close` must follow, whatever is raised. With `tensors`, pictures stay on the device."""
+    """An open channel of the device, which must be closed whatever is raised.
+
+    With `tensors`, its pictures stay on the device.
+    """
 
     def __init__(self, device: int, stream: StreamFormat, *, tensors: bool = False) -> None:
         self._runtime = runtime.runtime_for(device)
@@ -98,7 +91,7 @@ class Session:
         self._receiving = False
         self._memory: set[int] = set()
         self._spare_pictures: list[int] = []
-        self._sent: dict[int, _Sent] = {}  # by a running count, which is the device's pts
+        self._sent: dict[int, _SentPacket] = {}  # by a running count, which is the device's pts
         self._count = 0
         self._results: list[RgbPicture] = []
         try:
@@ -110,12 +103,12 @@ class Session:
     def _open(self) -> None:
         if not hasattr(self._himpi, "sys_set_chn_csc_matrix"):
             raise UnsupportedStreamError("this pyACL cannot set a colour matrix; upgrade CANN")
-        attributes, patience = self._attributes(), _Patience()
+        attributes, timer = self._attributes(), _StallTimer()
         while True:  # other threads and processes hold a channel only while they read
             self._channel, code = self._runtime.create_channel(self._device, attributes)
             if self._channel is not None:
                 break
-            if not patience.wait():
+            if not timer.wait():
                 said = f" ({runtime.describe(code)})" if code else ""
                 raise BackendError(
                     f"Ascend device {self._device} has had no free channel for {STALL_SECONDS:g} s"
@@ -161,9 +154,9 @@ class Session:
         in no particular order.
         """
         self._runtime.enter(self._device)
-        patience = _Patience()
+        timer = _StallTimer()
         while show and self._is_far_ahead():
-            self._fetch_or_wait(patience)
+            self._fetch_or_wait(timer)
         data, size = self._allocate(len(unit)), len(unit)
         source = self._acl.util.bytes_to_ptr(unit)
         require("memcpy", self._acl.rt.memcpy(data, size, source, size, _TO_DEVICE))
@@ -172,34 +165,19 @@ class Session:
             spare = self._spare_pictures
             picture = spare.pop() if spare else self._allocate(self._picture_bytes)
         self._count += 1
-        self._sent[self._count] = _Sent(number, data, picture, awaited or show)
-        self._offer(
-            {
-                "addr": data,
-                "len": size,
-                "pts": self._count,
-                "need_display": int(show),
-                "end_of_frame": 1,
-                "end_of_stream": 0,
-            },
-            {
-                **_NO_BUFFER,
-                "pixel_format": _PLANAR_RGB,
-                "vir_addr": picture,
-                "buffer_size": self._picture_bytes if show else 0,
-            },
-        )
+        self._sent[self._count] = _SentPacket(number, data, picture, awaited or show)
+        self._submit(self._count, data, size, picture)
         return self._take_results()
 
     def finish(self) -> list[RgbPicture]:
         """End the stream and return the other results. The caller sees whether one is missing."""
         self._runtime.enter(self._device)
-        self._offer(dict(_END_OF_STREAM), dict(_NO_BUFFER))
-        patience = _Patience()
+        self._submit()
+        timer = _StallTimer()
         while any(sent.awaited for sent in self._sent.values()) or not self._is_empty():
             if self._fetch():
-                patience.renew()
-            elif not patience.wait():
+                timer.restart()
+            elif not timer.wait():
                 if not self._is_empty():
                     raise self._stalled()
                 break
@@ -214,20 +192,28 @@ class Session:
         require("vdec_query_status", code)
         return not (status["left_stream_bytes"] or status["left_decoded_frames"])
 
-    def _offer(self, stream: dict[str, int], picture: dict[str, int]) -> None:
-        patience = _Patience()
+    def _submit(self, pts: int = 0, data: int = 0, size: int = 0, picture: int = 0) -> None:
+        """Queue the packet at address `data` for the buffer at `picture`, or end the stream."""
+        stream = {"addr": data, "len": size, "pts": pts, "need_display": int(picture != 0)}
+        stream |= {"end_of_frame": int(data != 0), "end_of_stream": int(data == 0)}
+        output = _UNSIZED | {
+            "pixel_format": _PLANAR_RGB if data else 0,
+            "vir_addr": picture,
+            "buffer_size": self._picture_bytes if picture else 0,
+        }
+        timer = _StallTimer()
         while True:
-            code = unsigned(self._himpi.vdec_send_stream(self._channel, stream, picture, 0))
+            code = unsigned(self._himpi.vdec_send_stream(self._channel, stream, output, 0))
             if code != runtime.QUEUE_FULL:
                 break
-            self._fetch_or_wait(patience)
+            self._fetch_or_wait(timer)
         require("vdec_send_stream", code)
         self._fetch()
 
-    def _fetch_or_wait(self, patience: _Patience) -> None:
+    def _fetch_or_wait(self, timer: _StallTimer) -> None:
         if self._fetch():
-            patience.renew()
-        elif not patience.wait():
+            timer.restart()
+        elif not timer.wait():
             raise self._stalled()
 
     def _stalled(self) -> BackendError:
@@ -263,7 +249,7 @@ class Session:
         results, self._results = self._results, []
         return results
 
-    def _result(self, sent: _Sent, frame: dict[str, Any]) -> RgbPicture:
+    def _result(self, sent: _SentPacket, frame: dict[str, Any]) -> RgbPicture:
         flag, stream = frame["frame_flag"], self.stream
         if not sent.picture or flag == _FAILED:
             return RgbPicture(sent.number, flag not in (_DECODED, _NO_PICTURE), stream.colorspace)

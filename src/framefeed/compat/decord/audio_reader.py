@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from framefeed.compat.decord.base import _checked_indices, _opening, _require
+from framefeed.compat.decord.base import checked_indices, opening, require
 from framefeed.compat.decord.bridge import bridge_out
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
 from framefeed.sources import as_source
 from framefeed.video.audio.resampling import Samples, ffmpeg_mono_gain
 from framefeed.video.audio.soundtrack import checked_rate
 from framefeed.video.audio.spans import read_span, read_to_end
-from framefeed.video.audio.track import Track
+from framefeed.video.audio.track import AudioTrack
 
 
 class AudioReader:
@@ -35,16 +35,16 @@ class AudioReader:
         sample_rate: int = -1,
         mono: bool = True,
     ) -> None:
-        _require(isinstance(ctx, DECORDContext), f"ctx={ctx!r} must be cpu() or gpu().")
+        require(isinstance(ctx, DECORDContext), f"ctx={ctx!r} must be cpu() or gpu().")
         self.sample_rate = sample_rate
         with (
-            _opening(uri) as given,
+            opening(uri) as given,
             closing(as_source(given)) as source,
-            closing(Track(source, None)) as track,
+            closing(AudioTrack(source, None)) as track,
         ):
-            self._name, self._rate = track.name, _rate(track, sample_rate)
+            self._name, self._rate = track.name, rate_for(track, sample_rate)
             first = round(track.start * self._rate)
-            self._array = _read(track, first, None, self._rate, mono)
+            self._array = read_sound(track, first, None, self._rate, mono)
         self._padding, self._is_padded = max(first, 0), False
 
     @property
@@ -60,7 +60,7 @@ class AudioReader:
     def __getitem__(self, idx: Any) -> Any:
         """One sample as (channels,), or a slice as (channels, samples)."""
         if not isinstance(idx, slice):
-            idx = _checked_indices(self._name, idx, self.shape[1], "sample")
+            idx = checked_indices(self._name, idx, self.shape[1], "sample")
         return bridge_out(NDArray(self._array[:, idx].copy()))
 
     def get_batch(self, indices: Any) -> Any:
@@ -83,11 +83,13 @@ class AudioReader:
         print(f"{self._name}: {self.shape[0]} channels, {self._rate} Hz, {self.duration():.3f} s")
 
 
-def _rate(track: Track, sample_rate: int) -> int:
+def rate_for(track: AudioTrack, sample_rate: int) -> int:
+    """The rate that decord's `sample_rate` asks for."""
     return checked_rate(track.name, sample_rate if sample_rate > 0 else None) or track.rate
 
 
-def _read(track: Track, first: int, count: int | None, rate: int, mono: bool) -> Samples:
+def read_sound(track: AudioTrack, first: int, count: int | None, rate: int, mono: bool) -> Samples:
+    """`count` samples from number `first` on, or all the rest, at the level that decord gives."""
     channels = 1 if mono else track.channels
     if count is None:
         samples = read_to_end(track, first, math.inf, rate, channels)

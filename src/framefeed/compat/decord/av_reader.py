@@ -6,12 +6,12 @@ import math
 from contextlib import closing
 from typing import Any
 
-from framefeed.compat.decord.audio_reader import _rate, _read
+from framefeed.compat.decord.audio_reader import rate_for, read_sound
+from framefeed.compat.decord.base import checked_indices
 from framefeed.compat.decord.bridge import bridge_out
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
-from framefeed.compat.decord.video_reader import VideoReader
-from framefeed.video.audio.track import Track
-from framefeed.video.decoder import video_of
+from framefeed.compat.decord.video_reader import VideoReader, video_behind
+from framefeed.video.audio.track import AudioTrack
 
 
 class AVReader:
@@ -32,10 +32,10 @@ class AVReader:
         fault_tol: float = -1,
     ) -> None:
         self._frames = VideoReader(uri, ctx, width, height, num_threads, fault_tol)
-        video = video_of(self._frames._video)
-        with closing(Track(video.source, video.index)) as track:
-            self._rate = _rate(track, sample_rate)
-            self._sound = _read(track, 0, self._samples_of(-1).stop, self._rate, mono)
+        video = video_behind(self._frames)
+        with closing(AudioTrack(video.source, video.index)) as track:
+            self._rate = rate_for(track, sample_rate)
+            self._sound = read_sound(track, 0, self._samples_of(-1).stop, self._rate, mono)
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -48,7 +48,9 @@ class AVReader:
 
     def get_batch(self, indices: Any) -> tuple[list[Any], Any]:
         """A list of each frame's (channels, samples), and the frames as (N, H, W, 3)."""
-        frames = self._frames._checked(indices).ravel()
+        frames = checked_indices(
+            video_behind(self._frames).name, indices, len(self), "frame"
+        ).ravel()
         return [self._sound_of(frame) for frame in frames], self._frames.get_batch(frames)
 
     def _sound_of(self, frame: Any) -> Any:

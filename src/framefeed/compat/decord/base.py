@@ -21,7 +21,7 @@ DECORDError = FramefeedError
 DECORDLimitReachedError = DamagedFrameError
 
 
-class _RefusedError(OptionError, AssertionError):
+class _AssertedError(OptionError, AssertionError):
     """An argument that decord checks with `assert`."""
 
 
@@ -29,21 +29,22 @@ class _UnreadableError(SourceError, RuntimeError):
     """decord's callers catch a missing file as a RuntimeError."""
 
 
-def _require(condition: object, message: str) -> None:
+def require(condition: object, message: str) -> None:
+    """Refuse an argument with an error that is also decord's AssertionError."""
     if not condition:
-        raise _RefusedError(message)
+        raise _AssertedError(message)
 
 
 @contextmanager
-def _opening(uri: Any) -> Iterator[Any]:
-    """Gives the source. A file object is read whole, because decord's callers then close it."""
+def opening(uri: Any) -> Iterator[Any]:
+    """Yield what to open. A file object is read whole, since decord's callers then close it."""
     try:
         yield uri.read() if hasattr(uri, "read") else uri
     except SourceError as error:
         raise _UnreadableError(str(error)) from error
 
 
-def _checked_indices(name: str, indices: Any, count: int, unit: str) -> NDArray[np.int64]:
+def checked_indices(name: str, indices: Any, count: int, unit: str) -> NDArray[np.int64]:
     """Indices in [0, count), in the shape given; floats are truncated."""
     if isinstance(indices, slice):
         return np.arange(*indices.indices(count), dtype=np.int64)

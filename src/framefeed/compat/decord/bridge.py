@@ -7,27 +7,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from framefeed.compat.decord.base import _require
+from framefeed.compat.decord.base import require
 from framefeed.compat.decord.ndarray import NDArray
 from framefeed.loading.batch import import_torch
 
 __all__ = ["bridge_out", "reset_bridge", "set_bridge", "use_torch"]
 
 
-class _Choice(threading.local):
+class _Bridge(threading.local):
     name = "native"
 
 
-_choice = _Choice()
+_bridge = _Bridge()
 
 
 def set_bridge(new_bridge: str) -> None:
     """Choose "native" arrays, or "torch" tensors."""
-    _require(
+    require(
         new_bridge in ("native", "torch"),
         f'bridge {new_bridge!r} is not available. Use "torch", or "native" and asnumpy().',
     )
-    _choice.name = new_bridge
+    _bridge.name = new_bridge
 
 
 def reset_bridge() -> None:
@@ -38,15 +38,18 @@ def reset_bridge() -> None:
 @contextmanager
 def use_torch() -> Iterator[None]:
     """Tensors inside a `with` block, and the earlier choice after it."""
-    earlier, _choice.name = _choice.name, "torch"
+    earlier, _bridge.name = _bridge.name, "torch"
     try:
         yield
     finally:
-        _choice.name = earlier
+        _bridge.name = earlier
+
+
+def gives_tensors() -> bool:
+    """Whether this thread has chosen "torch"."""
+    return _bridge.name == "torch"
 
 
 def bridge_out(native_arr: NDArray) -> Any:
     """A native array as the chosen kind, sharing its memory."""
-    if _choice.name == "native":
-        return native_arr
-    return import_torch().from_numpy(native_arr.asnumpy())
+    return import_torch().from_numpy(native_arr.asnumpy()) if gives_tensors() else native_arr

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from framefeed.compat.decord import bridge
-from framefeed.compat.decord.base import _checked_indices, _opening, _require
+from framefeed.compat.decord.base import checked_indices, opening, require
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu, gpu
-from framefeed.video import VideoDecoder
+from framefeed.video.decoder import VideoDecoder, video_of
+from framefeed.video.indexed_video import IndexedVideo
 
 
 class VideoReader:
@@ -32,9 +33,9 @@ class VideoReader:
         num_threads: int = 0,
         fault_tol: float = -1,
     ) -> None:
-        _require(isinstance(ctx, DECORDContext), f"ctx={ctx!r} must be cpu() or gpu().")
+        require(isinstance(ctx, DECORDContext), f"ctx={ctx!r} must be cpu() or gpu().")
         self._device = f"cuda:{ctx.device_id}" if ctx == gpu(ctx.device_id) else None
-        with _opening(uri) as source:
+        with opening(uri) as source:
             self._video = VideoDecoder(
                 source,
                 backend=self._device or "CPU",
@@ -74,12 +75,12 @@ class VideoReader:
     def seek_accurate(self, pos: int) -> None:
         """Put the cursor on frame `pos`."""
         name, count = self._video.name, len(self)
-        _require(0 <= pos < count, f"{name}: pos={pos!r} must be from 0 to {count - 1}.")
+        require(0 <= pos < count, f"{name}: pos={pos!r} must be from 0 to {count - 1}.")
         self._cursor = int(pos)
 
     def skip_frames(self, num: int = 1) -> None:
         """Move the cursor on."""
-        _require(num > 0, f"{self._video.name}: num={num!r} must be 1 or more.")
+        require(num > 0, f"{self._video.name}: num={num!r} must be 1 or more.")
         self._cursor += int(num)
 
     def get_frame_timestamp(self, idx: Any) -> np.ndarray[Any, Any]:
@@ -99,12 +100,17 @@ class VideoReader:
         return self._video.metadata.average_fps
 
     def _checked(self, indices: Any) -> np.ndarray[Any, Any]:
-        return _checked_indices(self._video.name, indices, len(self), "frame")
+        return checked_indices(self._video.name, indices, len(self), "frame")
 
     def _read(self, indices: list[Any], *, single: bool = False) -> Any:
-        device = self._device if bridge._choice.name == "torch" else None
+        device = self._device if bridge.gives_tensors() else None
         frames = self._video.get_frames_at(indices, size=self._size, device=device)
         if indices:
             self._cursor = int(indices[-1]) % len(self) + 1
         frames = frames[0] if single else frames
         return frames if device else bridge.bridge_out(NDArray(frames))
+
+
+def video_behind(reader: VideoReader) -> IndexedVideo:
+    """The video that a reader has open, and goes on owning."""
+    return video_of(reader._video)

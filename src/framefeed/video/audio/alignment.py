@@ -24,7 +24,7 @@ _JITTER_SECONDS = 0.010  # timestamps that stay further than this from the count
 CHECKPOINT_SECONDS = 30  # the longest stretch without a settled frame
 
 
-class Stamped(NamedTuple):
+class TimedFrame(NamedTuple):
     stamp: float | None  # its timestamp, in samples from time 0
     length: int
     rate: int
@@ -33,10 +33,10 @@ class Stamped(NamedTuple):
     suspect: bool = False  # whether a gap just before it would be a loss
 
 
-class Placed(NamedTuple):
+class PlacedFrame(NamedTuple):
     position: int  # in samples from time 0, at the frame's own rate
     settled: bool  # whether the position is independent of the frames before
-    item: Stamped
+    item: TimedFrame
 
 
 class Grid(NamedTuple):
@@ -60,7 +60,9 @@ class Grid(NamedTuple):
         return on_grid and abs(stamp - self.bias - position) <= rounding
 
 
-def find_grid(items: Iterator[Stamped], granule: int = 0) -> tuple[list[Stamped], Grid | None]:
+def find_grid(
+    items: Iterator[TimedFrame], granule: int = 0
+) -> tuple[list[TimedFrame], Grid | None]:
     """Take a track's first frames, and find their grid. `granule` divides every later length."""
     head = list(islice(items, _WINDOW + 2))
     stamps = _implied_stamps(head[1:])
@@ -80,7 +82,9 @@ def find_grid(items: Iterator[Stamped], granule: int = 0) -> tuple[list[Stamped]
     return head, Grid(rate, anchor, step, usual - anchor)
 
 
-def place(items: Iterable[Stamped], grid: Grid | None, *, from_start: bool) -> Iterator[Placed]:
+def place(
+    items: Iterable[TimedFrame], grid: Grid | None, *, from_start: bool
+) -> Iterator[PlacedFrame]:
     """Give each frame its position. After a seek, those before the first settled are guesses."""
     items = iter(items)
     ahead = deque(islice(items, _WINDOW))
@@ -114,7 +118,7 @@ def place(items: Iterable[Stamped], grid: Grid | None, *, from_start: bool) -> I
                 elif item.after_damage or _has_moved(stamps, position, rate):
                     position = _snapped(item.stamp, rate, own_grid)
             due = item.stamp
-        yield Placed(position, settled, item)
+        yield PlacedFrame(position, settled, item)
         position += item.length
         due = None if due is None else due + item.length
         ahead.popleft()
@@ -122,7 +126,7 @@ def place(items: Iterable[Stamped], grid: Grid | None, *, from_start: bool) -> I
             ahead.extend(islice(items, 1))
 
 
-def _implied_stamps(items: Iterable[Stamped]) -> list[float]:
+def _implied_stamps(items: Iterable[TimedFrame]) -> list[float]:
     """Where each frame's timestamp puts the first frame, if they lie end to end."""
     stamps, count, rate = [], 0, 0
     for stamp, length, own_rate, _, _, _ in items:
@@ -155,7 +159,7 @@ def _settle(stamps: list[float], rate: int, grid: Grid | None) -> int | None:
     return round(stamps[0]) if _are_exact(stamps) else None
 
 
-def _best_guess(ahead: deque[Stamped], due: float, grid: Grid | None) -> int:
+def _best_guess(ahead: deque[TimedFrame], due: float, grid: Grid | None) -> int:
     """The position that the timestamps suggest, whether or not they agree."""
     rate, stamps = ahead[0].rate, _implied_stamps(islice(ahead, _WINDOW))
     if (position := _settle(stamps, rate, grid)) is not None:

@@ -15,7 +15,7 @@ from av.stream import Discard, Disposition
 
 from framefeed.errors import NoAudioStreamError, VideoError
 from framefeed.sources import Source
-from framefeed.video.audio.alignment import Stamped
+from framefeed.video.audio.alignment import TimedFrame
 from framefeed.video.audio.broadcast import BROADCAST_FORMATS, BroadcastClock, running_on
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index.tables import VideoIndex
@@ -34,7 +34,7 @@ _NEAR_KEYFRAME_SECONDS = 30
 Packet: TypeAlias = "av.Packet[Any]"
 
 
-class Stream:
+class AudioStream:
     """The stream that a player would play. Times are seconds from the first frame of `index`.
 
     Without an index they are the container's own. One pass over the frames ends the one before.
@@ -82,14 +82,14 @@ class Stream:
             return True
         return last is not None and last.pos + last.size > self._source.size
 
-    def frames(self) -> Iterator[Stamped]:
+    def frames(self) -> Iterator[TimedFrame]:
         if not self._at_start:  # after a seek, demuxers differ over the samples that prime a codec
             self.close()
             self._open()
         self._at_start = False
         return self._decode(self._packets())
 
-    def frames_from(self, seconds: float) -> Iterator[Stamped] | None:
+    def frames_from(self, seconds: float) -> Iterator[TimedFrame] | None:
         """Frames from `seconds` on, or later if the seek overshoots; None if it fails."""
         self._at_start, self.skipped_until = False, None
         time = self._origin + Fraction(seconds)
@@ -133,7 +133,7 @@ class Stream:
             return running_on(packets)
         return packets if self._clock is None else self._clock.unbroken(packets)
 
-    def _decode(self, packets: Iterable[Packet]) -> Iterator[Stamped]:
+    def _decode(self, packets: Iterable[Packet]) -> Iterator[TimedFrame]:
         """Recordings begin and end in the middle of a packet, so those two may fail unmarked."""
         decoder, (origin, period) = self._new_decoder(), self._in_ticks()
         failures, suspect_until, rate, end = 0, -1, MAX_RATE, None
@@ -150,13 +150,15 @@ class Stream:
                 end = None if packet.pts is None else packet.pts + (packet.duration or 0)
             for frame in frames or ():
                 rate, suspect = frame.sample_rate, number <= suspect_until
-                yield Stamped(stamp(frame.pts), frame.samples, rate, frame, failures > 0, suspect)
+                yield TimedFrame(
+                    stamp(frame.pts), frame.samples, rate, frame, failures > 0, suspect
+                )
                 failures = 0
         for frame in _decoded(decoder, None) or ():
             rate = frame.sample_rate
-            yield Stamped(stamp(frame.pts), frame.samples, rate, frame)
+            yield TimedFrame(stamp(frame.pts), frame.samples, rate, frame)
         if failures > 1:
-            yield Stamped(stamp(end), 0, rate, None, after_damage=True)
+            yield TimedFrame(stamp(end), 0, rate, None, after_damage=True)
 
     def _new_decoder(self) -> AudioCodecContext:
         """A used one would do, but for its noise generator: a result would depend on the last."""

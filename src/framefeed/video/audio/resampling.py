@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 Samples = NDArray[Any]  # (channels, samples)
 
 _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
-_FILTER_REACH = 64  # samples at the lower rate; well beyond libswresample's filter
+_FILTER_RADIUS = 64  # samples at the lower rate; well beyond libswresample's filter
 
 
 def sample_type(format: av.AudioFormat | None) -> np.dtype[Any]:
@@ -89,9 +89,9 @@ def _ffmpeg_matrix(layout: str, given: int, wanted: int, options: dict[str, str]
     return _through(resampler, np.eye(given, dtype=np.float32), layout, 48_000)
 
 
-def reach_seconds(lower_rate: int) -> float:
+def filter_radius_seconds(lower_rate: int) -> float:
     """How far the resampler spreads one sample."""
-    return _FILTER_REACH / lower_rate
+    return _FILTER_RADIUS / lower_rate
 
 
 def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple[int, Samples]:
@@ -101,7 +101,7 @@ def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple
     """
     if rate == new_rate:
         return position, samples
-    margin = math.ceil(reach_seconds(min(rate, new_rate)) * rate)
+    margin = math.ceil(filter_radius_seconds(min(rate, new_rate)) * rate)
     # Starting where samples of both rates coincide gives every piece the same phase.
     before = margin + (position - margin) % (rate // math.gcd(rate, new_rate))
     padded = np.pad(to_float(samples), ((0, 0), (before, margin)))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.arguments import whole_or_none
 from framefeed.errors import DamagedAudioError, OptionError, OptionTypeError
 from framefeed.sources import Source
 from framefeed.video.audio.audio_stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from framefeed.video.audio.spans import read_span
-from framefeed.video.audio.track import Track
+from framefeed.video.audio.track import AudioTrack
+from framefeed.video.decoding.frame_reader import FrameReader
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.metadata import describe
 
@@ -23,29 +24,29 @@ _MAX_SECONDS = 1e9
 class Soundtrack:
     """The sound of one source. It opens on first use, and is safe across threads and `fork`."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, frames: FrameReader) -> None:
+        self._source, self._frames = source, frames  # whose index gives the clock
         # Kept, because opening a long file takes longer than reading a span. A read takes the
         # track out, so it needs no lock, and one that fails leaves no broken state behind.
-        self._idle: list[Track] = []
+        self._idle: list[AudioTrack] = []
 
     def read(
         self,
-        index: VideoIndex,
-        start: float,
-        stop: float | None,
-        sample_rate: int | None,
-        channels: int | None,
+        start: float = 0.0,
+        stop: float | None = None,
+        *,
+        sample_rate: int | None = None,
+        channels: int | None = None,
     ) -> NDArray[np.float32]:
         """With no `stop`, the sound ends where the video does, or where the file is cut."""
-        name = self._source.name
+        name, index = self._source.name, self._frames.index
         start = _seconds(name, "start", start)
         end = max(start, describe(index).duration_seconds) if stop is None else stop
         end = _seconds(name, "stop", end)
         if end < start:
             raise OptionError(f"{name}: stop={stop!r} must not be before start={start!r}.")
         sample_rate = checked_rate(name, sample_rate)
-        channels = _whole(name, "channels", channels, 1, MAX_CHANNELS)
+        channels = whole_or_none("channels", channels, 1, MAX_CHANNELS, name=name)
 
         track = self._take(index)
         rate = sample_rate or track.rate
@@ -60,12 +61,12 @@ class Soundtrack:
             self._idle.append(track)
         return samples
 
-    def _take(self, index: VideoIndex) -> Track:
+    def _take(self, index: VideoIndex) -> AudioTrack:
         try:
             track = self._idle.pop()
         except IndexError:
-            return Track(self._source, index)
-        return track if track.index is index else Track(self._source, index)
+            return AudioTrack(self._source, index)
+        return track if track.index is index else AudioTrack(self._source, index)
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
@@ -74,7 +75,7 @@ class Soundtrack:
 
 
 def checked_rate(name: str, sample_rate: Any) -> int | None:
-    return _whole(name, "sample_rate", sample_rate, MIN_RATE, MAX_RATE)
+    return whole_or_none("sample_rate", sample_rate, MIN_RATE, MAX_RATE, name=name)
 
 
 def _seconds(name: str, option: str, value: Any) -> float:
@@ -91,15 +92,3 @@ def _seconds(name: str, option: str, value: Any) -> float:
             f"{name}: {option}={value!r} is not a time. Pass a finite number of seconds."
         )
     return float(value)
-
-
-def _whole(name: str, option: str, value: Any, lowest: int, highest: int) -> int | None:
-    if value is None:
-        return None
-    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not (is_whole and lowest <= value <= highest):
-        raise (OptionError if is_whole else OptionTypeError)(
-            f"{name}: {option}={value!r} must be a whole number from {lowest} to {highest:,}, "
-            "or None for the track's own."
-        )
-    return int(value)

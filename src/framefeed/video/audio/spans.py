@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from framefeed.errors import OptionError
 from framefeed.limits import RESULT_BYTES
 from framefeed.video.audio import resampling
-from framefeed.video.audio.alignment import Placed
+from framefeed.video.audio.alignment import PlacedFrame
 from framefeed.video.audio.resampling import Samples
-from framefeed.video.audio.track import Track
+from framefeed.video.audio.track import AudioTrack
 
 _RUN_SECONDS = 10  # converted at once
 _LOWEST_USUAL_RATE = 4000
@@ -21,7 +21,12 @@ _TOO_LONG = "the sound (read a shorter span)"
 
 
 def read_span(
-    track: Track, first: int, count: int, rate: int, channels: int, dtype: DTypeLike = np.float32
+    track: AudioTrack,
+    first: int,
+    count: int,
+    rate: int,
+    channels: int,
+    dtype: DTypeLike = np.float32,
 ) -> Samples:
     """`count` samples from number `first` on, where sample 0 is at time 0.
 
@@ -38,7 +43,12 @@ def read_span(
 
 
 def read_to_end(
-    track: Track, first: int, stop: float, rate: int, channels: int, dtype: DTypeLike = np.float32
+    track: AudioTrack,
+    first: int,
+    stop: float,
+    rate: int,
+    channels: int,
+    dtype: DTypeLike = np.float32,
 ) -> Samples:
     """The samples from number `first` on, up to number `stop` if the track lasts so long."""
     pieces, size = [], 0
@@ -53,7 +63,7 @@ def read_to_end(
     return result
 
 
-def _silence(track: Track, channels: int, count: int, dtype: DTypeLike) -> Samples:
+def _silence(track: AudioTrack, channels: int, count: int, dtype: DTypeLike) -> Samples:
     RESULT_BYTES.check(channels * count * np.dtype(dtype).itemsize, track.name, _TOO_LONG)
     result = np.zeros((channels, count), dtype)
     if result.dtype.kind == "u":
@@ -76,13 +86,13 @@ def _add(result: Samples, position: int, samples: Samples) -> None:
 
 
 def _pieces(
-    track: Track, first: int, stop: float, rate: int, channels: int
+    track: AudioTrack, first: int, stop: float, rate: int, channels: int
 ) -> Iterator[tuple[int, Samples]]:
     """Positions and samples that add up to the sound from sample `first` up to `stop`."""
     # A track may change its rate, so allow for resampling even where its start needs none.
-    reach = resampling.reach_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
-    start = first / rate - reach
-    for position, skipped, frames in _runs(track.frames(start, stop / rate + reach), start):
+    margin = resampling.filter_radius_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
+    start = first / rate - margin
+    for position, skipped, frames in _runs(track.frames(start, stop / rate + margin), start):
         samples = resampling.raw_samples(frames)[:, skipped:]
         samples = resampling.mix(samples, frames[0].layout.name, channels)
         own_rate = frames[0].sample_rate
@@ -95,7 +105,9 @@ def _pieces(
             ) from None
 
 
-def _runs(placed: Iterable[Placed], start: float) -> Iterator[tuple[int, int, list[AudioFrame]]]:
+def _runs(
+    placed: Iterable[PlacedFrame], start: float
+) -> Iterator[tuple[int, int, list[AudioFrame]]]:
     """Unbroken runs of one format: their position, the samples to leave out first, the frames.
 
     Where frames overlap, the earlier one is heard.

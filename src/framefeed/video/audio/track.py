@@ -12,8 +12,14 @@ from numpy.typing import NDArray
 
 from framefeed.errors import DamagedAudioError, NoAudioStreamError, VideoError
 from framefeed.sources import Source
-from framefeed.video.audio.alignment import CHECKPOINT_SECONDS, Placed, Stamped, find_grid, place
-from framefeed.video.audio.audio_stream import Stream, is_plausible
+from framefeed.video.audio.alignment import (
+    CHECKPOINT_SECONDS,
+    PlacedFrame,
+    TimedFrame,
+    find_grid,
+    place,
+)
+from framefeed.video.audio.audio_stream import AudioStream, is_plausible
 from framefeed.video.audio.resampling import sample_type
 from framefeed.video.index.tables import VideoIndex
 
@@ -23,21 +29,24 @@ _PRE_ROLL_FRAMES = 4  # whose lengths and timestamps a decoder that has just beg
 _NEAR_SECONDS = 4  # so close to the start, a seek saves next to nothing
 _RECOVERY_SECONDS = 0.1  # for which a decoder still misses a lost packet
 _GAP_SECONDS = 0.002
-_LOSS_REACH_SECONDS = 1.0  # between a lost picture and the sound that was stored beside it
+_INTERLEAVING_SECONDS = 1.0  # between a lost picture and the sound that was stored beside it
 _VORBIS_GRANULE = 64  # its frames change length with the sound, in such steps
 
 
-class Track:
-    """Times are seconds from the first frame of `index` or, without one, the container's own."""
+class AudioTrack:
+    """A file's sound, open for reading spans of it.
+
+    Times are seconds from the first frame of `index` or, without one, the container's own.
+    """
 
     def __init__(self, source: Source, index: VideoIndex | None) -> None:
         self.name, self.index = source.name, index
-        self._stream = stream = Stream(source, index)
+        self._stream = stream = AudioStream(source, index)
         self.time_base, self.is_cut_short = stream.time_base, stream.is_cut_short
         frames = stream.frames()
         granule = _VORBIS_GRANULE if stream.stated.name == "vorbis" else 0
         head, self._grid = find_grid(frames, granule)
-        self._unread: Iterator[Stamped] | None = chain(head, frames)
+        self._unread: Iterator[TimedFrame] | None = chain(head, frames)
         if head and head[0].frame is None:
             raise VideoError(
                 f"{self.name}: none of the sound can be decoded; it is damaged or encrypted. "
@@ -55,7 +64,7 @@ class Track:
         self.reached = self.start
         """When the last frame that `frames` came to ends."""
 
-    def frames(self, start: float, stop: float) -> Iterator[Placed]:
+    def frames(self, start: float, stop: float) -> Iterator[PlacedFrame]:
         """The frames that begin before `stop`, from some time before `start`.
 
         Raises:
@@ -80,7 +89,7 @@ class Track:
             if item.frame is not None:
                 yield placed
 
-    def _frames_before(self, seconds: float) -> Iterator[Placed]:
+    def _frames_before(self, seconds: float) -> Iterator[PlacedFrame]:
         """Frames from one whose position is certain, and early enough to prime the decoder."""
         lead, latest = _FIRST_LEAD_SECONDS, seconds
         checkpoint = (seconds - _FIRST_LEAD_SECONDS) // CHECKPOINT_SECONDS * CHECKPOINT_SECONDS
@@ -106,8 +115,8 @@ class Track:
     def _lost(self, start: float, stop: float) -> bool:
         """Whether the container lost pictures about then, and so perhaps sound."""
         times = self._lost_picture_times()
-        reach = _LOSS_REACH_SECONDS
-        return bool(((times > start - reach) & (times < stop + reach)).any())
+        margin = _INTERLEAVING_SECONDS
+        return bool(((times > start - margin) & (times < stop + margin)).any())
 
     def _check_counted_time(self, begin: float, stop: float) -> None:
         """AVI stores no times, so all that is read on past a lost chunk would come too early."""
@@ -118,7 +127,7 @@ class Track:
                 index.info.time_base
             )
             keyframe = keyframes[keyframes <= begin - _PRE_ROLL_SECONDS].max(initial=0)
-            times = times[(times > min(begin - _LOSS_REACH_SECONDS, keyframe)) & (times < stop)]
+            times = times[(times > min(begin - _INTERLEAVING_SECONDS, keyframe)) & (times < stop)]
             if len(times):
                 raise self._damaged(max(times.min(), 0), stop)
 

@@ -6,27 +6,16 @@ import math
 import threading
 from typing import Any, Self
 
-import numpy as np
-
-from framefeed.backends import CPU
+from framefeed.backends import CPU, pictures
 from framefeed.backends.choice import Device, check_device, device_of
-from framefeed.backends.fallback import reason_to_fall_back, warn_of_fallback
-from framefeed.backends.pictures import (
-    PictureWriter,
-    check_out,
-    copy_into,
-    is_on_device,
-    new_tensor,
-    torch_device,
-    write_picture,
-)
+from framefeed.backends.fallback import once_for_each_reason, reason_to_fall_back, warn_of_fallback
 from framefeed.backends.protocol import Picture, UnsupportedStreamError
 from framefeed.bitstream.syntax import ENTRY
 from framefeed.errors import DamagedFrameError, OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
-from framefeed.pixels import Geometry, Pixels, resolve_pixels
+from framefeed.pixels import Geometry, resolve_pixels
 from framefeed.video.channel.packet_decoder import Packet, PacketDecoder, PacketParser
-from framefeed.video.decoding.clips import new_array
+from framefeed.video.decoding.clips import as_array, check_out, new_result
 
 _CODECS = {name: name for name in ("h264", "hevc", "vp8", "vp9", "av1")} | {"h265": "hevc"}
 
@@ -39,8 +28,9 @@ class Channel:
                 channel.send(packet)
             frames = channel.finish()
 
-    The packets up to a `finish` are one batch, which starts at a keyframe. Frames are uint8 and
-    as stored, since packets do not say how a container turns them. Threads take turns.
+    The packets up to a `finish` are one batch, which starts at a keyframe. Every frame that was
+    asked for comes back, or `finish` raises. Frames are uint8, by default (T, H, W, 3). They are
+    not turned upright, since only a container says how to. Threads may share a channel.
 
     Args:
         codec: "h264" or "hevc", as Annex B; or "vp8", "vp9" or "av1".
@@ -50,6 +40,8 @@ class Channel:
     Raises:
         BackendError: The device or its driver is missing.
     """
+
+    _closed = True  # until it has opened
 
     def __init__(
         self,
@@ -68,14 +60,13 @@ class Channel:
             )
         self._codec = _CODECS[codec.lower()]
         self._options = resolve_pixels(self._name, Geometry(1, 1), layout=layout, color=color)
-        on_host = device is None or str(device) == "cpu"
-        self._results_on = None if on_host else torch_device(self._name, device)
+        self._results_on = pictures.results_device(self._name, device)
         self._device = device_of(backend, self._results_on)
         check_device(self._device)
         self._parser = PacketParser(self._codec)
         self._decoder = PacketDecoder(self._name, self._codec, self._device, self._results_on)
         self._lock = threading.RLock()
-        self._told: set[str] = set()
+        self._warned_of: set[str] = set()
         self._size = (0, 0)  # of the last frames
         self._forget()
         self._closed = False
@@ -148,7 +139,7 @@ class Channel:
                 raise
 
     def finish(self) -> Any:
-        """The batch's kept frames in display order, at the first one's size.
+        """End the batch, and return its kept frames in display order, at the first one's size.
 
         Whether it returns or raises, the channel is then ready for another batch.
 
@@ -162,7 +153,9 @@ class Channel:
                 if self._failure is not None:
                     raise self._failure
                 frames = self._convert(self._pictures())
-                self._warn_of_refusal()
+                if self._refusal:
+                    with once_for_each_reason(self._warned_of):
+                        warn_of_fallback(self._name, self._device.backend, self._refusal)
                 return frames
             except BaseException:
                 self._decoder.close()
@@ -183,30 +176,19 @@ class Channel:
         for packet in self._packets:
             self._decoder.send(packet)
 
-    def _warn_of_refusal(self) -> None:
-        if self._refusal and self._refusal not in self._told:
-            self._told.add(self._refusal)
-            warn_of_fallback(self._name, self._device.backend, self._refusal)
-
-    def _convert(self, pictures: list[Picture]) -> Any:
-        if pictures:
-            self._size = pictures[0].height, pictures[0].width
-        pixels, count = self._pixels(self._size), len(pictures)
+    def _convert(self, kept: list[Picture]) -> Any:
+        if kept:
+            self._size = kept[0].height, kept[0].width
+        pixels = self._options._replace(crop=(0, 0, *self._size), size=self._size)
         outs = {number: self._checked_out(out, self._size) for number, out in self._outs.items()}
-        if self._results_on is None:
-            frames = new_array(self._name, pixels, count)
-        else:
-            frames = new_tensor(pixels.shape(count), pixels.dtype, self._results_on)
-        writer = PictureWriter(pixels, Geometry(*self._size), frames)
-        for position, picture in enumerate(pictures):
-            write_picture(self._decoder.device.backend, picture, [(writer, position)])
+        frames = new_result(self._name, pixels, len(kept), self._results_on)
+        writer = pictures.PictureWriter(pixels, Geometry(*self._size), frames)
+        for position, picture in enumerate(kept):
+            pictures.write_picture(self._decoder.device.backend, picture, [(writer, position)])
             if picture.pts in outs:
                 frame = frames[:, position] if pixels.layout == "CTHW" else frames[position]
-                copy_into(outs[picture.pts], frame)
+                pictures.copy_into(outs[picture.pts], frame)
         return frames
-
-    def _pixels(self, size: tuple[int, int]) -> Pixels:
-        return self._options._replace(crop=(0, 0, *size), size=size)
 
     def _as_bytes(self, packet: Any) -> bytes:
         try:
@@ -221,15 +203,7 @@ class Channel:
 
     def _checked_out(self, out: Any, size: tuple[int, int] | None) -> Any:
         """An array that shares the memory of `out`, or `out` if it is on a device."""
-        if not is_on_device(out):
-            try:
-                out = out if isinstance(out, np.ndarray) else np.asarray(out.numpy())
-            except (AttributeError, TypeError, RuntimeError):
-                raise OptionTypeError(
-                    f"{self._name}: out must be an array or a tensor, not {type(out).__name__}."
-                ) from None
-            if not out.flags.writeable:
-                raise OptionError(f"{self._name}: out is read-only. Pass a writable array.")
+        out = out if pictures.is_on_device(out) else as_array(self._name, out)
         if out.ndim == 4 and len(out) == 1:
             out = out[0]
         if size is not None:
@@ -256,7 +230,7 @@ class Channel:
         self.close()
 
     def __del__(self) -> None:
-        if not getattr(self, "_closed", True):
+        if not self._closed:
             self.close()
 
     def __repr__(self) -> str:

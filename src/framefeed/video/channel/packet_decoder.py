@@ -42,7 +42,7 @@ class Packet(NamedTuple):
 
 
 class PacketParser:
-    """Says what each packet of one stream after another is."""
+    """Describes each packet that it is given. One stream may follow another."""
 
     def __init__(self, codec: str) -> None:
         self._codec = codec
@@ -50,7 +50,7 @@ class PacketParser:
         self._held = b""  # parameter sets that came without a picture
 
     def parse(self, data: bytes, *, keep: bool, started: bool) -> Packet | None:
-        """None for a packet that only carries headers, which go with the next.
+        """Describe a packet, or return None if it only has headers, which go with the next.
 
         Until a keyframe has `started` the batch, the packets may be of another stream.
         """
@@ -126,12 +126,12 @@ class PacketDecoder:
         self._name, self._codec, self._results_on = name, codec, results_on
         self._channel: PacketChannel | None = None
         self._headers = b""  # that the channel has seen last
-        self._turns: list[int] = []  # each packet's number, or -1 if it may not decode
+        self._expected: list[int] = []  # each packet's number, or -1 if it may not decode
         self._forget()
 
     def _forget(self) -> None:
         self._packets: list[Packet] = []
-        self._turns.clear()
+        self._expected.clear()
         self._pictures: dict[int, Picture] = {}  # in display order
         self._faults: dict[int, str] = {}
         self._keyframes = 0  # since the decoder started afresh
@@ -155,7 +155,7 @@ class PacketDecoder:
         elif link.is_leading:
             packet = packet._replace(is_leading=True)
         self._packets.append(packet)
-        self._turns.append(-1 if packet.is_leading and not packet.keep else number)
+        self._expected.append(-1 if packet.is_leading and not packet.keep else number)
         if packet.fault:
             self._faults[number] = packet.fault
             return
@@ -171,7 +171,7 @@ class PacketDecoder:
             # An H.264 decoder counts on every reference, even one that it cannot decode.
             if not self.started or self._codec == "hevc" or packet.traits & DISPOSABLE:
                 return
-            packet, self._turns[number] = packet._replace(keep=False), -1
+            packet, self._expected[number] = packet._replace(keep=False), -1
         assert self._channel is not None
         self._headers = packet.headers
         try:
@@ -200,7 +200,7 @@ class PacketDecoder:
         elif keyframe.picture is not None:  # by which a device's results are checked
             height, width, pixel_format = keyframe.picture
             spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
-        self._channel = self.device.open_channel(spec, self._turns, self._results_on)
+        self._channel = self.device.open_channel(spec, self._expected, self._results_on)
 
     def _drain(self, last: int) -> None:
         assert self._channel is not None
@@ -235,13 +235,13 @@ class PacketDecoder:
         for number, packet in enumerate(self._packets):
             if packet.traits & ENTRY:
                 own, earlier = None, own
-            spoiler = earlier if own is None and packet.is_leading else own
-            if spoiler is None and number in self._faults:
-                spoiler = number
+            bad_packet = earlier if own is None and packet.is_leading else own
+            if bad_packet is None and number in self._faults:
+                bad_packet = number
                 if not packet.traits & DISPOSABLE:
                     own, earlier = (own, number) if packet.is_leading else (number, earlier)
-            if packet.keep and (spoiler is not None or number not in self._pictures):
-                culprit = number if spoiler is None else spoiler
+            if packet.keep and (bad_packet is not None or number not in self._pictures):
+                culprit = number if bad_packet is None else bad_packet
                 raise DamagedFrameError(
                     f"{self._name}: the frame of packet {number} is lost, because packet {culprit} "
                     f"{self._faults.get(culprit, 'gave no picture')}. Send whole access units in "

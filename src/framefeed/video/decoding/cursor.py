@@ -49,7 +49,7 @@ class Cursor:
     def _forget(self, start: int) -> None:
         self._start = self._next = start
         self._first_frame = max(self._frames[start], 0) if start > self._index.entries[0] else 0
-        self._floor = 0  # frames below this have gone by
+        self._next_frame = 0  # earlier frames can no longer be had without a seek
         self._shown = -1  # the last frame that came out
         # Sent and not yet out: packet -> its frame, and whether others may depend on it.
         self._in_flight: dict[int, tuple[int, bool]] = {}
@@ -62,7 +62,10 @@ class Cursor:
         return (
             self._resumable
             and self._start <= run.start <= self._next
-            and (first >= self._floor or (first == self._floor - 1 and first in self._ready))
+            and (
+                first >= self._next_frame
+                or (first == self._next_frame - 1 and first in self._ready)
+            )
         )
 
     def decode(self, run: Run, sink: Sink, *, skip: bool = True, read_on: bool = False) -> None:
@@ -91,7 +94,7 @@ class Cursor:
         if self._waiting or self._faults:
             self._check(run)
         else:
-            self._floor = max(self._floor, self._last + 1)
+            self._next_frame = max(self._next_frame, self._last + 1)
             self._resumable = not unsettled or self._next == len(self._index.sizes)
 
     def _unsettled(self, stop: int) -> bool:
@@ -143,11 +146,11 @@ class Cursor:
         self._next = stop
 
     def _keeps(self, frame: int) -> bool:
-        """Whether a frame is of use. If not, it counts as gone by."""
+        """Whether a frame is wanted now or soon. If not, the cursor counts as having passed it."""
         if frame in self._waiting or (self._read_on and frame > self._last):
             return True
-        if frame >= self._floor:
-            self._floor = frame + 1
+        if frame >= self._next_frame:
+            self._next_frame = frame + 1
         return False
 
     def _send(self, number: int, frame: int, payload: Payload) -> None:
@@ -161,7 +164,7 @@ class Cursor:
         if not self._syntax.understood and self._is_entry(number):
             side_data = (side_data or {}) | KEYFRAME_MARK
         traits = self._syntax.inspect(buffer, at, end) if end > at else MALFORMED
-        if traits & MALFORMED or (not buffer[end - 1] and self._blanked(number + 1)):
+        if traits & MALFORMED or (not buffer[end - 1] and self._starts_with_zeros(number + 1)):
             self._faults[number] = True
             return
         data: bytes | memoryview = memoryview(buffer)[at:end]
@@ -188,7 +191,7 @@ class Cursor:
         entries = self._index.entries.data
         return bool(entries[bisect_right(entries, number) - 1] == number)
 
-    def _blanked(self, number: int) -> bool:
+    def _starts_with_zeros(self, number: int) -> bool:
         """Whether a packet starts with zeros. Those that end the one before are then no padding."""
         index = self._index
         if index.demuxed or not self._syntax.understood or number == len(index.sizes):
@@ -250,18 +253,24 @@ class Cursor:
         index = self._index
         for group in plan(index, run.frames):
             shown_from = index.packet_frames[group.start]
-            spoilers = [
+            bad_references = [
                 packet
                 for packet, referenced in self._faults.items()
                 if referenced
                 and packet >= group.start
                 and not 0 <= index.packet_frames[packet] < shown_from
             ]
-            first_spoiler = min(spoilers, default=len(index.sizes))
+            first_bad_reference = min(bad_references, default=len(index.sizes))
             for frame in group.frames:
                 packet = int(index.frame_packets[frame])
-                if frame in self._waiting or packet in self._faults or packet >= first_spoiler:
-                    raise DamagedFrameError(self._damage_message(frame, min(packet, first_spoiler)))
+                if (
+                    frame in self._waiting
+                    or packet in self._faults
+                    or packet >= first_bad_reference
+                ):
+                    raise DamagedFrameError(
+                        self._damage_message(frame, min(packet, first_bad_reference))
+                    )
 
     def _damage_message(self, frame: int, packet: int) -> str:
         index = self._index

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -25,7 +24,7 @@ _READ_AHEAD_BYTES = 256 << 20
 
 
 class DeviceReader(FrameReader):
-    """It goes over to the CPU, with a warning, if the device cannot take the stream."""
+    """Reads on any back end but the CPU, to which it goes over if the stream is refused."""
 
     def __init__(self, source: Source, index: VideoIndex, backend: str, threads: int) -> None:
         super().__init__(source, index, threads)
@@ -39,7 +38,8 @@ class DeviceReader(FrameReader):
         except BackendError as error:
             raise BackendError(f"{source.name}: {error}") from None
         except UnsupportedStreamError as refusal:
-            self._fall_back(str(refusal))
+            warn_of_fallback(source.name, self.backend, str(refusal))
+            self.backend = CPU
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
@@ -101,19 +101,14 @@ class DeviceReader(FrameReader):
             super()._read(frames, sink, read_on)
         except BaseException:
             self.close()
-            raise
-        finally:
             self.backend = backend
-        self._fall_back(reason)
+            raise
+        self._ahead = {}
+        warn_of_fallback(self._source.name, backend, reason)
 
     def _is_large(self, runs: Sequence[planner.Run]) -> bool:
         # Only the caller's thread may write a tensor: it has the stream, and one staging array.
         return self._results_on is None and super()._is_large(runs)
-
-    def _fall_back(self, reason: str) -> None:
-        backend, self.backend = self.backend, CPU
-        self._ahead = {}
-        warn_of_fallback(self._source.name, backend, reason)
 
     def _read_holding(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
         runs = planner.plan(self.index, frames)
@@ -161,11 +156,12 @@ class DeviceReader(FrameReader):
             spec, frames = self.index.info.spec, self.index.packet_frames.data
             channel = partial(self._device.open_channel, spec, frames, self._results_on)
             self._cursor = Cursor(self._source, self.index, channel)
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(super().close)
+        try:
             for run in runs:
                 self._cursor.decode(run, unless_corrupt, read_on=read_on and run is runs[-1])
-            on_failure.pop_all()
+        except BaseException:
+            super().close()
+            raise
 
     def close(self) -> None:
         super().close()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import av
 import numpy as np
@@ -24,14 +24,8 @@ _BYTE_SEEKABLE = frozenset({"mpegts", "mpeg"})
 _CHEAPER_THAN_SEEKING = 32  # packets
 
 
-class Feed(Protocol):
-    def read(self, numbers: Sequence[int]) -> Iterator[Payload]:
-        """The packets with these ascending numbers."""
-
-    def close(self) -> None: ...
-
-
-def open_feed(source: Source, index: VideoIndex) -> Feed:
+def open_feed(source: Source, index: VideoIndex) -> DemuxedFeed | RangeFeed:
+    """A reader whose `read(numbers)` yields the packets with these ascending numbers."""
     return DemuxedFeed(source, index) if index.demuxed else RangeFeed(source, index)
 
 
