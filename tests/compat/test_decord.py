@@ -110,6 +110,7 @@ def test_video_calls_agree(name):
 
 
 @pytest.mark.parametrize("name", ["mmaction2/demo.mp4", "ascend_vision/R6llTwEh07w.mp4"])
+@pytest.mark.slow
 def test_video_calls_agree_on_real_footage(name):
     assert_calls_agree("VideoReader", str(shared_path("real", name)), VIDEO_CALLS, num_threads=1)
 

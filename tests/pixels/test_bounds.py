@@ -51,6 +51,7 @@ def test_random_conversions_stay_inside_their_buffers(run_sanitized, path):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("buffer", "access"), [("plane_memory", "READ"), ("out_memory", "WRITE")])
+@pytest.mark.slow
 def test_the_sanitizer_notices_one_forbidden_byte(run_sanitized, buffer, access, path):
     done = run_sanitized(buffer, path)
 

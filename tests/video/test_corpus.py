@@ -64,6 +64,7 @@ def test_from_start_to_end(record, source):
 
 
 @each("frames")
+@pytest.mark.slow
 def test_any_order_gives_the_very_same_pixels(record, source):
     rng, count = random.Random(0), record.frame_count
     singles = [[index] for index in rng.sample(range(count), count)]

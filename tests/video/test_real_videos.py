@@ -31,6 +31,7 @@ def test_length_size_and_times(path, decoded):
             np.testing.assert_allclose(video.timestamps, times - times[0], rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_frames_in_any_order_are_those_of_a_full_decode(path, decoded):
     rng, count = random.Random(0), len(decoded)
     requests = [
@@ -49,6 +50,7 @@ def test_frames_in_any_order_are_those_of_a_full_decode(path, decoded):
                 assert level_errors(frame, upright(decoded[index])).max() <= tolerance, index
 
 
+@pytest.mark.slow
 def test_seeking_and_skipping_change_no_pixel(path, decoded):
     # Exact, because neighbouring frames of a still scene are within any tolerance of each other.
     rng, count = random.Random(1), len(decoded)

@@ -57,6 +57,7 @@ def converting_threads(monkeypatch):
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "vp9"])
 @pytest.mark.parametrize("gop", [12, 100])
+@pytest.mark.slow
 def test_threads_change_no_pixel(codec, gop, converting_threads):
     data = barcode_video(48, codec=codec, gop=gop, size=(360, 640))
     with ff.VideoDecoder(data, threads=1) as video:
