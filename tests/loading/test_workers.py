@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.loading.workers import libc
+from framefeed.loading.workers import libc, shared_memory
 from framefeed.loading.workers.pool import Pool
 from tests.loading.helpers import epochs, eventually, is_running, run_script, shown, start_script
 
@@ -106,7 +106,7 @@ def test_nothing_outlives_the_loader(samples, ending):
 
 
 def test_a_temporary_file_serves_where_there_is_no_memfd(samples, monkeypatch):
-    monkeypatch.setattr(libc, "_libc", None)
+    monkeypatch.setattr(shared_memory, "_HAS_MEMFD", False)
     monkeypatch.setattr(libc, "_IS_LINUX", False)
     assert epochs(samples, 2, batch_size=4, workers=2) == epochs(samples, 2, batch_size=4)
 

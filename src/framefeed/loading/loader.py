@@ -12,6 +12,7 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from framefeed._support.arguments import check_dataset, one_of, positive, whole
+from framefeed._support.warning import warn
 from framefeed.backends import backend_for, get_video_backend
 from framefeed.backends.choice import device_of
 from framefeed.backends.pictures import torch_device
@@ -37,6 +38,15 @@ from framefeed.loading.workers.shared_memory import PrivateBuffers
 from framefeed.loading.workers.video_groups import Grouper
 
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
+_READ_HERE = (
+    "The dataset or a transform holds an open file, and the workers cannot each be given their own "
+    "({}). So samples are read in this process, which is slower. Open the file when a sample is "
+    "read, or pass workers=0."
+)
+_UNSAFE_FORK = (
+    "The workers are forked although other threads, CUDA or another library's open files make that "
+    "unsafe, so they may hang or read wrong bytes. Spawning them has failed."
+)
 
 
 class Loader:
@@ -68,7 +78,8 @@ class Loader:
             empty) or "replace" (another is drawn).
         timeout: After this many seconds without any result the workers count as stalled.
         prefetch: How many batches are read ahead; by default enough to keep the workers busy.
-        start_method: "fork" or "spawn"; by default a fork where that is safe.
+        start_method: "fork" or "spawn"; by default a fork where that is safe. A dataset that holds
+            an open file, `TarFile` or `ZipFile` is never forked: each worker opens the file anew.
         index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
     """
 
@@ -238,18 +249,20 @@ class Loader:
         return batch
 
     def _read(self) -> Delivery:
-        if not self._workers:
-            if self._private is None:
-                self._private = self._own_buffers()
-            step = self._job.order.step(self._place)
-            return read_here(self._job, step, self._private, stack=self._stack)
         try:
-            if self._prefetcher is None or self._prefetcher.pool.pid != os.getpid():
+            if self._workers and not (
+                self._prefetcher and self._prefetcher.pool.pid == os.getpid()
+            ):
                 self._prefetcher = self._start()
-            return self._prefetcher.read(self._job.order, self._place)
+            if self._prefetcher is not None:
+                return self._prefetcher.read(self._job.order, self._place)
         except BaseException:  # Ctrl-C too may have come between any two lines of bookkeeping
             self.close()
             raise
+        if self._private is None:
+            self._private = self._own_buffers()
+        step = self._job.order.step(self._place)
+        return read_here(self._job, step, self._private, stack=self._stack)
 
     def _own_buffers(self) -> PrivateBuffers | DeviceBuffers:
         """Frames stay on the device that decodes them, unless something needs them as arrays."""
@@ -260,17 +273,22 @@ class Loader:
             return DeviceBuffers(device)
         return PrivateBuffers(2 * (1 if self._stack else self._batch_size))
 
-    def _start(self) -> Prefetcher:
+    def _start(self) -> Prefetcher | None:
+        """Start the workers, or give them up for good if they could not read the right bytes."""
         self._job.default_backend = get_video_backend()
-        backend = self._job.reader.backend
-        methods = [self._start_method] if self._start_method else start_methods(backend)
+        methods = start_methods(self._job, self._start_method)
         for method in methods:
             try:
                 pool = Pool(self._job, self._workers, method, self._timeout)
                 break
-            except WorkerError:
+            except WorkerError as error:
+                if method == "reopen":
+                    warn(_READ_HERE.format(error.__cause__ or error))
+                    self._workers = 0
+                    return None
                 if method == methods[-1]:
                     raise
+                warn(f"{_UNSAFE_FORK} {error}")
         self._stop = weakref.finalize(self, pool.close)
         grouper = Grouper(self.dataset, self._shares_videos)
         return Prefetcher(

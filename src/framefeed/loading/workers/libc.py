@@ -1,7 +1,10 @@
-"""System calls that never wait, made without giving up the GIL.
+"""The system calls that the standard library cannot make as the loader needs them.
 
-Beside a busy Python thread, taking the GIL back costs 5 ms each time, which is more than a clip.
-And unlike `mmap.mmap`, a mapping made here holds no descriptor, so any number can be kept.
+`os.read` and its like give up the GIL even for a call that never waits. Beside a busy Python
+thread, taking it back costs a switch interval of 5 ms, which is more than reading a clip.
+`mmap.mmap` also holds a descriptor, so a user could keep only so many batches, and it can advise
+only on mappings of its own. `python -m benchmarks.system_calls` measures each function here
+against the standard library, and docs/performance.md has the figures.
 """
 
 from __future__ import annotations
@@ -11,9 +14,8 @@ import ctypes
 import mmap
 import os
 import sys
-import tempfile
 from collections.abc import Callable
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_uint, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_void_p
 from typing import Any
 
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -46,14 +48,6 @@ unmap = _bind("munmap", c_int, c_void_p, c_size_t)
 truncate = _bind("ftruncate", c_int, c_int, c_int64)
 if _IS_LINUX:
     _fallocate = _bind("fallocate", c_int, c_int, c_int, c_int64, c_int64)
-
-
-def nameless_file() -> int:
-    """A sparse file that goes when its last user does, and takes no room in /dev/shm."""
-    if hasattr(_libc, "memfd_create"):
-        return _bind("memfd_create", c_int, c_char_p, c_uint)(b"framefeed", 1)  # MFD_CLOEXEC
-    with tempfile.TemporaryFile(prefix="framefeed") as file:
-        return os.dup(file.fileno())
 
 
 def map_shared(descriptor: int, offset: int, size: int) -> int:

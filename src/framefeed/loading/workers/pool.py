@@ -20,8 +20,9 @@ from framefeed.loading.workers.messages import (
     dumps_with_code,
     post,
 )
+from framefeed.loading.workers.open_files import dumps_with_files
 from framefeed.loading.workers.processes import WorkerProcess
-from framefeed.loading.workers.shared_memory import Arena
+from framefeed.loading.workers.shared_memory import Arena, nameless_file
 
 _CHECK_SECONDS = 0.2
 _MIN_START_SECONDS = 120  # a short timeout is meant for videos, not for imports
@@ -29,7 +30,10 @@ _ATOMIC_BYTES = 512  # the least PIPE_BUF, so that no ticket is ever split
 
 
 class WorkerError(FramefeedError, RuntimeError):
-    """A loader's worker process could not start, has died or has stalled."""
+    """A loader's worker process could not start, has died or has stalled.
+
+    The loader keeps its place, so another loop starts new workers and goes on from there.
+    """
 
 
 class Pool:
@@ -45,7 +49,7 @@ class Pool:
         self._results, result_writer = os.pipe()
         os.set_blocking(self._tasks, False)
         os.set_blocking(self._results, False)
-        boxes, status = libc.nameless_file(), libc.nameless_file()
+        boxes, status = nameless_file(), nameless_file()
         os.ftruncate(status, StatusTable.size(workers))
         self._status = StatusTable(status)
         self._files = WorkerFiles(task_reader, result_writer, boxes, status, self.arena.descriptor)
@@ -70,7 +74,7 @@ class Pool:
             return
         advice = "The dataset, sampler and transforms must be picklable; or pass workers=0."
         try:
-            message = dumps_with_code(job)
+            message = dumps_with_files(job) if method == "reopen" else dumps_with_code(job)
         except Exception as error:
             raise WorkerError(
                 f"The workers cannot be given their job: {error}. {advice}"

@@ -11,24 +11,36 @@ import warnings
 from threading import active_count
 
 from framefeed._support.interpreters import describe_ending, start_interpreter
+from framefeed._support.warning import warn
 from framefeed.backends import backend_for
 from framefeed.loading.reading.job import ReadingJob
-from framefeed.loading.workers import offsets, worker
+from framefeed.loading.workers import worker
 from framefeed.loading.workers.messages import WorkerFiles
+from framefeed.loading.workers.open_files import find_open_files
 
 
-def start_methods(backend: str) -> list[str]:
-    """The ways to start workers, the best first.
+def start_methods(job: ReadingJob, asked: str | None) -> list[str]:
+    """The ways to start workers, the best first: "fork", "spawn", or "reopen".
 
     A fork is immediate and shares the dataset, but it copies locks that other threads hold, and
     devices do not survive it. In doubt it is only the last resort, for what cannot be pickled.
+    A job that holds open files is never forked: "reopen" spawns, and opens them again.
     """
-    if sys.platform != "linux" or not backend_for(backend).survives_fork:
+    can_fork = sys.platform == "linux" and backend_for(job.reader.backend).survives_fork
+    if asked == "spawn" or not (asked or can_fork):
         return ["spawn"]
+    holds_files, native_readers = find_open_files(job)
+    if holds_files:
+        return ["reopen"]
+    if asked and native_readers:
+        warn(
+            f"Forked workers share their position in any file that the {native_readers[0]} in the "
+            "dataset or transforms has open, and may read wrong bytes. Open it when a sample is "
+            "read, or pass workers=0."
+        )
     cuda = sys.modules.get("torch.cuda")
-    if active_count() > 1 or (cuda is not None and cuda.is_initialized()):
-        return ["spawn", "fork"]
-    return ["fork"]
+    in_doubt = native_readers or active_count() > 1 or (cuda is not None and cuda.is_initialized())
+    return ["spawn", "fork"] if in_doubt and not asked else ["fork"]
 
 
 class WorkerProcess:
@@ -40,7 +52,7 @@ class WorkerProcess:
     @classmethod
     def fork(cls, files: WorkerFiles, number: int, job: ReadingJob) -> WorkerProcess:
         worker.flush_output()  # or the child would print it again
-        parent, positions = os.getpid(), offsets.read_positions()
+        parent = os.getpid()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
             pid = os.fork()
@@ -48,7 +60,6 @@ class WorkerProcess:
             return cls(pid)
         try:
             gc.freeze()  # collecting would copy the caller's pages and finalise its objects
-            offsets.reopen(positions)
             signal.set_wakeup_fd(-1)
             for each in signal.valid_signals():  # such as a handler that saves a checkpoint
                 if callable(signal.getsignal(each)):

@@ -7,6 +7,7 @@ are written exist, so nobody needs a batch's size beforehand, and nothing is lef
 from __future__ import annotations
 
 import os
+import tempfile
 import weakref
 from collections import deque
 from typing import Any
@@ -18,10 +19,19 @@ from framefeed._support.allocation import empty
 from framefeed.errors import LimitError
 from framefeed.loading.workers import libc
 
+_HAS_MEMFD = hasattr(os, "memfd_create")
 REGION_BYTES = 1 << 36
 _MAX_MAPPINGS = 512
 _MAX_ROWS_REMEMBERED = 1024
 _MAX_POPULATED_BYTES = 64 << 20  # a video may claim a huge size and then fail to decode
+
+
+def nameless_file() -> int:
+    """A sparse file that goes when its last user does, and takes no room in /dev/shm."""
+    if _HAS_MEMFD:
+        return os.memfd_create("framefeed")
+    with tempfile.TemporaryFile(prefix="framefeed") as file:
+        return os.dup(file.fileno())
 
 
 class MappedRange:
@@ -116,7 +126,7 @@ class Arena(Regions):
     """The caller's side: it hands regions out, and takes them back when nobody holds them."""
 
     def __init__(self) -> None:
-        super().__init__(libc.nameless_file())
+        super().__init__(nameless_file())
         self._pid = os.getpid()
         self._count = 0
         self._lent: set[int] = set()
