@@ -110,6 +110,7 @@ def test_a_saved_index_makes_opening_fast(tmp_path):
     assert kinds(ff.check(tmp_path, workers=1)) == {}
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_stall_costs_only_its_own_video(video_path):
     content = video_path.read_bytes()
     videos = [crashing(video_path), content, stalling(video_path), video_path, CORRUPT.path]
@@ -121,6 +122,7 @@ def test_a_crash_or_a_stall_costs_only_its_own_video(video_path):
     assert re.match(r"stalling\.mp4: .* 6 s", report.problems[1].message)
 
 
+@pytest.mark.slow
 def test_a_long_video_that_makes_progress_is_no_stall(tmp_path):
     path = write_video(tmp_path / "long.mp4", 160, gop=4, size=(32, 32))
     slow = Troubled(path, "slow.mp4", pauses=40)  # at least one read for each of 40 groups

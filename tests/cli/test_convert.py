@@ -13,6 +13,7 @@ from tests.support.commands import error_message, run_command
 SOURCE = DATA / "1.10-mixed-json"
 
 
+@pytest.mark.slow
 def test_a_dataset_is_encrypted_with_a_new_key_and_decrypted_again(tmp_path):
     sealed, opened, key_file = tmp_path / "sealed", tmp_path / "opened", tmp_path / "new.key"
     first = run_command(
@@ -42,6 +43,7 @@ def test_an_existing_key_file_is_used_as_it_is(tmp_path):
     assert (tmp_path / "key").read_text() == content.KEY + "\n"
 
 
+@pytest.mark.slow
 def test_a_failure_gives_one_message_and_leaves_no_dataset_or_key(tmp_path):
     for options, cause in (
         (["--release=1.9", "--out-key-file=key"], "cannot read cuboid_2d"),

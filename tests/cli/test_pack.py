@@ -11,6 +11,7 @@ from tests.support import CORPUS, read_barcode
 from tests.support.commands import error_message, run_command
 
 
+@pytest.mark.slow
 def test_the_summary_gives_size_quality_losses_and_what_was_left_out(tmp_path):
     (source := tmp_path / "videos").mkdir()
     for name in ("hevc_10bit.mp4", "rotate_90.mp4", "web_page.mp4"):
@@ -34,6 +35,7 @@ def test_the_summary_gives_size_quality_losses_and_what_was_left_out(tmp_path):
     assert "1 from an earlier run" in run_command(*command).stdout
 
 
+@pytest.mark.slow
 def test_json(class_folder, tmp_path):
     done = run_command("pack", class_folder, tmp_path, "--shard-size", 0.001, "--json")
 

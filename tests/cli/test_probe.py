@@ -92,6 +92,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(video_path, tmp_path):
 
 
 @pytest.mark.parametrize("file", ["missing.mp4", "web_page.mp4", "audio_only.mp4"])
+@pytest.mark.slow
 def test_failure_is_one_line_that_names_the_file(file):
     message = error_message(run_command("probe", CORPUS_DIR / file, "--json"))
 

@@ -105,6 +105,7 @@ framefeed.pack({str(source)!r}, {str(out)!r}, **{OPTIONS})
     assert contents(out) == undisturbed
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_rename(source, tmp_path, undisturbed, monkeypatch):
     """Each run gets one rename further than the one before, on a folder of its own."""
     replace, allowed = os.replace, [0]

@@ -1,4 +1,7 @@
-"""Memory for results. Fresh pages cost more than the colour conversion, so one block is reused."""
+"""Memory for large results.
+
+Touching fresh pages costs more than converting the colours, so the last block is used again.
+"""
 
 from __future__ import annotations
 

@@ -6,9 +6,9 @@ import multiprocessing
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import TypeVar
 
 from framefeed._support.arguments import whole
@@ -76,43 +76,30 @@ class JobPool(ExitStack):
         others. `if_lost` gives the result of a task whose process has died.
         """
         if self.executor is None:
-            return map(function, tasks)
-        results = _in_order(self.executor, function, tasks, if_lost, ahead * self._width)
-        return self.enter_context(closing(results))
+            yield from map(function, tasks)
+            return
+        submitted: deque[tuple[T, Future[R]]] = deque()
+        self.callback(lambda: [future.cancel() for _, future in submitted])
 
+        def oldest() -> R:
+            task, future = submitted[0]
+            try:
+                return future.result()
+            except TaskLostError as error:
+                if if_lost is None:
+                    raise
+                return if_lost(task, error)
 
-def _can_fork() -> bool:
-    alone = threading.active_count() == 1  # a fork would copy the locks that other threads hold
-    return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
-
-
-def _in_order(
-    executor: Executor,
-    function: Callable[[T], R],
-    tasks: Iterable[T],
-    if_lost: Callable[[T, TaskLostError], R] | None,
-    limit: int,
-) -> Generator[R, None, None]:
-    submitted: deque[tuple[T, Future[R]]] = deque()
-
-    def oldest() -> R:
-        task, future = submitted[0]
-        try:
-            return future.result()
-        except TaskLostError as error:
-            if if_lost is None:
-                raise
-            return if_lost(task, error)
-
-    try:
         for task in tasks:
-            submitted.append((task, executor.submit(function, task)))
-            while submitted and (len(submitted) >= limit or submitted[0][1].done()):
+            submitted.append((task, self.executor.submit(function, task)))
+            while submitted and (len(submitted) >= ahead * self._width or submitted[0][1].done()):
                 yield oldest()
                 submitted.popleft()
         while submitted:
             yield oldest()
             submitted.popleft()
-    finally:
-        for _, future in submitted:
-            future.cancel()
+
+
+def _can_fork() -> bool:
+    alone = threading.active_count() == 1  # a fork would copy the locks that other threads hold
+    return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon

@@ -98,7 +98,7 @@ class ProcessExecutor(Executor):
         return process.wait()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """It always waits. With `cancel_futures`, running calls are ended too."""
+        """End the workers, and always wait for that. `cancel_futures` ends running calls too."""
         if cancel_futures:
             self._threads.shutdown(wait=False, cancel_futures=True)
             self._abandoned = True
@@ -121,7 +121,7 @@ def beat() -> None:
 
 
 def serve(parent: int) -> NoReturn:
-    """The life of a worker."""
+    """A worker's main function: answer calls from standard input until it is closed."""
     global _answers
     end_with(parent)
     with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as answers:

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from framefeed.cli import commands
-from framefeed.cli.flags import use_flags, with_flags
+from framefeed.cli.flags import FLAGS, with_flags
 from framefeed.cli.output import printable
 from framefeed.cli.ray_option import complete_ray_option
 from framefeed.errors import FramefeedError
@@ -71,4 +71,5 @@ def _root(
     """Videos in, exact training batches out."""
     group: Any = context.command
     parameters = group.commands[context.invoked_subcommand].params
-    use_flags(flag for each in parameters for flag in each.opts if flag.startswith("--"))
+    FLAGS.clear()
+    FLAGS.update((each.name, each.opts[0]) for each in parameters if each.opts[0][:2] == "--")

@@ -8,7 +8,6 @@ message: a way out, "pass decrypt=True to allow it.", or a refusal, "workers=-1 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _PLAIN_ENDING = rf"(?:={_QUOTED}|[\w ,;=-])*\.\Z"  # no path, ending of a file or further sentence
@@ -17,14 +16,8 @@ _REFUSAL = rf"(?:(?:^|: )(?=\w+=(?:{_QUOTED}|[\w.+-]+) (?:must be|is not) [^:/]*
 # Quoted text is matched too, so that the search passes over it.
 _ARGUMENT = re.compile(rf"(?<!\w){_QUOTED}|({_WAY_OUT}|{_REFUSAL})(\w+)=(?:True\b|(?=[ ,;.])|())")
 
-_flags: dict[str, str] = {}  # of the running command, by the argument that each stands for
-
-
-def use_flags(flags: Iterable[str]) -> None:
-    """Set the flags that the running command has."""
-    _flags.clear()
-    for flag in flags:
-        _flags["encryption_key" if flag == "--key-file" else flag[2:].replace("-", "_")] = flag
+FLAGS: dict[str, str] = {}
+"""The running command's flags, by the name of the argument that each stands for."""
 
 
 def with_flags(message: str) -> str:
@@ -32,8 +25,8 @@ def with_flags(message: str) -> str:
 
     def rewrite(match: re.Match[str]) -> str:
         before, name, value_follows = match.groups()
-        if name not in _flags:
+        if name not in FLAGS:
             return match[0]
-        return f"{before}{_flags[name]}{'' if value_follows is None else '='}"
+        return f"{before}{FLAGS[name]}{'' if value_follows is None else '='}"
 
     return _ARGUMENT.sub(rewrite, message)

@@ -23,7 +23,8 @@ Root = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="Where the paths in a list file start.")
 ]
 KeyFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Holds the key of an encrypted dataset.")
+    Path | None,
+    typer.Option("--key-file", metavar="FILE", help="Holds the key of an encrypted dataset."),
 ]
 Coordinates = Annotated[str, typer.Option(metavar="PICTURE", help=_PICTURES)]
 JobWorkers = Annotated[

@@ -127,7 +127,7 @@ def _stage(source: Source, path: Path, settings: PackSettings) -> StagedVideo:
                 if settings.transcode:
                     result = stack.enter_context(partial_path(path.parent))
                     staged.size, staged.psnr, losses = transcode(
-                        video, os.fspath(result), short_side=settings.short_side, crf=settings.crf
+                        video, os.fspath(result), settings.short_side, settings.crf
                     )
                     staged.extension = "mp4"
                     staged.losses += losses

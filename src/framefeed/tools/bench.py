@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,17 +32,18 @@ _LEAST_SPEED_UP = 1.1  # less is within the noise of so short a trial
 
 @dataclass(frozen=True)
 class PackingGain:
-    """The same clips of a few videos, before and after `pack(transcode=True)`, on one core."""
+    """What `pack(transcode=True)` would gain, measured on one core with a few videos."""
 
     num_videos: int
     short_side: int
     speed_up: float
+    """How many times as fast the same clips load from the pack."""
     size_ratio: float
     """The bytes of the pack over those of its sources."""
     seconds_per_video: float
-    """The time to pack one."""
+    """The CPU time that packing one video takes."""
     epochs_to_pay_off: float | None
-    """At one clip of each video in an epoch; None if next to nothing is gained."""
+    """The epochs, of one clip from each video, that win that time back. None if no number does."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def bench(
     """Load a dataset for about `seconds`, then try packing on a few of its videos.
 
     The trial pack lies in a temporary folder, and is removed.
+
+        print(bench("videos", RandomClip(8), seconds=5).clips_per_second)
 
     Args:
         source: What `open_dataset` takes, with its options; or any sequence of samples.
@@ -166,22 +169,22 @@ def _choose_samples(dataset: Sequence[Sample], count: int, options: dict[str, An
     """Random readable samples of different videos, which together can be packed in a short time."""
     if describe(dataset).encrypted:
         raise DatasetError("it would write an encrypted dataset's videos in the clear.")
-    chosen: dict[tuple[str, ...], Sample] = {}
+    chosen: dict[tuple[Hashable, ...], Sample] = {}
     budget = _MAX_TRIAL_PIXELS
     tries = min(len(dataset), count + _MAX_CANDIDATES)
     for index in np.random.default_rng(0).choice(len(dataset), tries, replace=False).tolist():
         try:
-            sample, names, pixels = dataset[index], [], 0
+            sample, identities, pixels = dataset[index], [], 0
             for name in sample.video_names:
                 with sample.open_indexed(name) as video:
-                    names.append(f"{video.name} {video.source.size}")
+                    identities.append(video.source.identity)
                     pixels += len(video) * video.metadata.height * video.metadata.width
-            if pixels > budget or tuple(names) in chosen:
+            if pixels > budget or tuple(identities) in chosen:
                 continue
             next(iter(Loader([sample], workers=0, **options)))
         except (FramefeedError, OSError):
             continue
-        chosen[tuple(names)], budget = sample, budget - pixels
+        chosen[tuple(identities)], budget = sample, budget - pixels
         if len(chosen) == count:
             break
     if not chosen:

@@ -33,11 +33,16 @@ class Problem:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """What `check` found."""
+    """What `check` found. It can be saved, and used later to leave the bad samples out.
+
+    Example:
+        >>> check("videos").save("report.json")
+        >>> dataset = CheckReport.load("report.json").usable(open_dataset("videos"))
+    """
 
     num_samples: int
     num_videos: int
-    """Fewer than the samples if they share videos, and more if they have several."""
+    """There are fewer videos than samples if those share them, and more if they have several."""
     quick: bool
     problems: tuple[Problem, ...]
     format_version: int = _FORMAT_VERSION

@@ -37,6 +37,8 @@ def convert(
     `subset`, `root`, `coordinates` and `encryption_key` say how a path is opened, as in
     `open_dataset`. The other options are those of `write_datumaro`.
 
+        convert("export", "sealed", to="datumaro_binary", out_key_file="new.key")
+
     Args:
         out_key_file: Encrypt with the key in this file. If there is no such file, a new key is
             made and saved there.

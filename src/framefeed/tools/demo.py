@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 
 from framefeed._support.arguments import whole
 from framefeed.datasets import open_dataset
 from framefeed.errors import OptionError
-from framefeed.loading import Batch, Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
+from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.tools.demo_videos import write_demo_videos
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.tools.sheet import sheet
@@ -19,7 +19,7 @@ from framefeed.tools.sheet import sheet
 
 @dataclass(frozen=True)
 class DemoReport:
-    """What `demo` made and measured."""
+    """What `demo` made and measured. `dataset` is the folder of videos."""
 
     dataset: Path
     num_videos: int
@@ -43,6 +43,8 @@ def demo(
 
     The videos are drawings, so the rate on camera footage will differ.
 
+        print(demo("demo-files").clips_per_second)
+
     Args:
         workers: As for `Loader`.
         progress: Called with the name of a stage, how much of it is done, and its total.
@@ -65,7 +67,7 @@ def demo(
         batch_size=4,
         workers=workers,
     ) as loader:
-        stream = _epoch_after_epoch(loader)
+        stream = chain.from_iterable(repeat(loader))  # epoch after epoch
         first = next(stream)  # waits for the workers to start, so it is not timed
         clips, start = 0, time.perf_counter()
         for done in range(1, batches + 1):
@@ -84,8 +86,3 @@ def demo(
             clips_per_second=clips / seconds,
             picture=picture,
         )
-
-
-def _epoch_after_epoch(loader: Loader) -> Iterator[Batch]:
-    while True:
-        yield from loader

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import av
 import numpy as np
 
+from framefeed._support.atomic import replacing
 from framefeed.tools.progress import Progress
 
 _SIDES = {"circle": 48, "square": 4, "triangle": 3}
@@ -34,19 +34,13 @@ def write_demo_videos(folder: Path, progress: Progress) -> None:
 
 def _encode(path: Path, frames: Iterator[av.VideoFrame]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Renamed when complete, so that an interrupted run leaves no broken video behind.
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file, av.open(file, "w", format="mp4") as output:
-            stream = output.add_stream("libx264", _RATE, {"preset": "veryfast", "g": "30"})
-            assert isinstance(stream, av.VideoStream)
-            stream.height, stream.width = _HEIGHT, _WIDTH
-            for frame in frames:
-                output.mux(stream.encode(frame))
-            output.mux(stream.encode(None))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file, av.open(file, "w", "mp4") as output:
+        stream = output.add_stream("libx264", _RATE, {"preset": "veryfast", "g": "30"})
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = _HEIGHT, _WIDTH
+        for frame in frames:
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
 
 
 def _drawings(sides: int, rng: np.random.Generator) -> Iterator[av.VideoFrame]:

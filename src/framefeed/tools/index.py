@@ -13,10 +13,15 @@ from pathlib import Path
 from framefeed._support.job_pool import JobPool, worker_count
 from framefeed.datasets import Dataset
 from framefeed.datasets.opening import scan_dataset
-from framefeed.datasets.saved.index_file import Tables
-from framefeed.datasets.saved.index_paths import Request, leaves_folder, make_cache_folder, resolved
-from framefeed.datasets.saved.index_writing import IndexJob, witnessed
-from framefeed.datasets.saved.lookup import Found, find_indexes
+from framefeed.datasets.saved.index_file import SavedTables
+from framefeed.datasets.saved.index_paths import (
+    DatasetArguments,
+    leaves_folder,
+    make_cache_folder,
+    resolved,
+)
+from framefeed.datasets.saved.index_writing import IndexJob, scan_with_dependencies
+from framefeed.datasets.saved.lookup import FoundIndex, find_indexes
 from framefeed.errors import DatasetError, FramefeedError, OptionError, SourceError
 from framefeed.sources import is_url
 from framefeed.sources.locations import PathLike, as_patterns
@@ -32,9 +37,9 @@ class IndexReport:
     size_bytes: int
     num_samples: int
     num_videos: int
-    """Those whose packet tables are saved. A video that samples share counts once."""
+    """How many videos have their packet tables saved. A video that samples share counts once."""
     num_reused: int
-    """Of them, those that an earlier index still described."""
+    """How many of those an earlier index still described, so that they were not read."""
     unreadable: tuple[str, ...]
     """The error of each video that has no tables. Its sample stays in the dataset."""
     notes: tuple[str, ...]
@@ -54,6 +59,9 @@ def index(
 
     Every new or changed video is read once. The index replaces an earlier one atomically.
 
+        index("videos")
+        dataset = open_dataset("videos")  # reads the index, and opens no video
+
     Args:
         source, subset, root: As for `open_dataset`.
         beside: Write it in the dataset's folder, to be shared, copied or uploaded with the data.
@@ -67,33 +75,36 @@ def index(
     """
     workers = worker_count(workers)
     source = as_patterns(source)
-    request = Request.of(source, root, subset)
-    if beside and is_url(request.folder):
+    arguments = DatasetArguments.of(source, root, subset)
+    if beside and is_url(arguments.folder):
         raise OptionError(
-            f"{request.name}: nothing is written to a URL. Keep the index in your cache, or "
+            f"{arguments.name}: nothing is written to a URL. Keep the index in your cache, or "
             "index a local copy with beside=True and upload both."
         )
     progress("Listing", 0, None)
-    found = list(find_indexes(request, []))
-    scan = partial(_scan, source, subset, root, request, found)
-    dataset, witnesses = witnessed(scan, request.folder, portable=beside)
+    found = list(find_indexes(arguments, []))
+    scan = partial(_scan, source, subset, root, arguments, found)
+    dataset, dependencies = scan_with_dependencies(scan, arguments.folder, portable=beside)
     if dataset.encrypted:
         raise DatasetError(
-            f"{request.name}: the dataset is encrypted, and an index would keep what it hides "
+            f"{arguments.name}: the dataset is encrypted, and an index would keep what it hides "
             "in the clear. Open it without one."
         )
     progress("Listing", 1, 1)
 
-    path, count = request.beside if beside else request.cached, len(dataset)
-    earlier = Tables([each.file for each in found], request.folder)
-    job = IndexJob(request.folder, portable=beside, earlier=earlier)
-    progress("Indexing", 0, count)
+    path, count = arguments.beside if beside else arguments.cached, len(dataset)
+    earlier = SavedTables([each.file for each in found], arguments.folder)
+    job = IndexJob(arguments.folder, portable=beside, earlier=earlier)
+
+    def advance(done: int) -> None:
+        progress("Indexing", done, count)
+
+    advance(0)
     with JobPool(executor, processes=workers) as pool:
         try:
             if not beside:
                 make_cache_folder()
-            advance = partial(_advance, progress, count)
-            tally = job.write(path, dataset, witnesses, executor=pool.executor, advance=advance)
+            counts = job.write(path, dataset, dependencies, executor=pool.executor, advance=advance)
         except FramefeedError:
             raise
         except OSError as error:
@@ -103,17 +114,17 @@ def index(
             raise SourceError(f"{path}: cannot be written: {error.strerror}. {way_out}.") from error
     if beside:
         with suppress(OSError):
-            os.unlink(request.cached)  # it would be found first
+            os.unlink(arguments.cached)  # it would be found first
     notes = []
-    if tally.unlisted_because:
-        notes.append(f"The samples are listed at each opening, as {tally.unlisted_because}.")
+    if counts.unlisted_because:
+        notes.append(f"The samples are listed at each opening, as {counts.unlisted_because}.")
     return IndexReport(
         path=Path(path),
         size_bytes=os.path.getsize(path),
         num_samples=count,
-        num_videos=tally.videos,
-        num_reused=tally.reused,
-        unreadable=tuple(tally.failures),
+        num_videos=counts.videos,
+        num_reused=counts.reused,
+        unreadable=tuple(counts.failures),
         notes=tuple(notes),
     )
 
@@ -122,23 +133,18 @@ def _scan(
     source: str | list[str],
     subset: str | None,
     root: PathLike | None,
-    request: Request,
-    found: list[Found],
+    arguments: DatasetArguments,
+    found: list[FoundIndex],
 ) -> Dataset:
     try:
         return scan_dataset(source, subset=subset, root=root)
     except (DatasetError, SourceError):
         # A web server need not list a pack's folder. Then only the pack's index names its shards.
-        witnesses = [
-            w for each in found if each.portable and each.is_own for w in each.file.witnesses
-        ]
-        paths = [w.path for w in witnesses if w.kind == "shard" and not leaves_folder(w.path)]
-        if not (paths and is_http(request.folder)):
+        own = (each.file for each in found if each.portable and each.is_own)
+        shards = (each.path for file in own for each in file.dependencies if each.kind == "shard")
+        paths = [path for path in shards if not leaves_folder(path)]
+        if not (paths and is_http(arguments.folder)):
             raise
-    dataset = scan_dataset([resolved(request.folder, path) for path in paths])
-    dataset.listed_from = [*(dataset.listed_from or ()), request.beside]
+    dataset = scan_dataset([resolved(arguments.folder, path) for path in paths])
+    dataset.listed_from = [*(dataset.listed_from or ()), arguments.beside]
     return dataset
-
-
-def _advance(progress: Progress, total: int, done: int) -> None:
-    progress("Indexing", done, total)

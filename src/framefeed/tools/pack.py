@@ -28,7 +28,7 @@ DEFAULT_SHARD_BYTES = 256_000_000
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A sample that is not in the pack."""
+    """A sample that is not in the pack. `sample_index` is its position in the source."""
 
     sample_index: int
     key: str | None
@@ -43,19 +43,19 @@ class PackReport:
     shards: list[str]
     num_samples: int
     num_videos: int
-    """One that samples share counts once."""
+    """A video that several samples share counts once."""
     source_bytes: int
-    """Of those videos."""
+    """The size of those videos in the source."""
     packed_bytes: int
-    """Of the shards."""
+    """The size of the shards."""
     psnr_db: float | None
-    """The mean over videos, in YUV against the resized source."""
+    """The videos' mean PSNR, in YUV against the resized source. None if they were copied."""
     worst_psnr_db: float | None
     left_out: list[LeftOut]
     warnings: list[str]
     """What did not survive, such as bit depth."""
     kept_shards: int
-    """How many an earlier run had finished."""
+    """How many shards an earlier run had finished."""
     seconds: float
 
 
@@ -77,7 +77,10 @@ def pack(
     """Write a dataset to a folder as WebDataset shards, with their index.
 
     After an interruption, the same call continues. Samples that cannot be read are left out, and
-    listed in the report.
+    listed in the report. The same source and settings give the same bytes with any workers.
+
+        pack("videos", "packed", transcode=True, short_side=256)
+        dataset = open_dataset("packed")
 
     Args:
         source: What `open_dataset` takes, or any sequence of samples.

@@ -42,11 +42,11 @@ class ProbeReport:
     size_bytes: int
     metadata: VideoMetadata
     bit_rate: float
-    """Of the video stream, in bits per second."""
+    """The video stream's rate, in bits per second."""
     variable_rate: bool
     num_keyframes: int
     mean_keyframe_spacing: float
-    """In frames, as is the maximum."""
+    """The distance between keyframes is counted in frames, here and in the maximum."""
     max_keyframe_spacing: int
     indexed_from: str
     """What opening has to read: "header", "packets" or, slowest, "decode"."""
@@ -73,7 +73,12 @@ class BackendReport:
 
 
 def probe_backends() -> list[BackendReport]:
-    """Try to open each back end's device, which starts its driver in this process."""
+    """Report which back ends can be used on this machine, and why the others cannot.
+
+    Each one's device is opened, which starts its driver in this process.
+
+        usable = [each.name for each in probe_backends() if each.usable]
+    """
     reports = []
     for name, backend in BACKENDS.items():
         problem = None
@@ -87,6 +92,8 @@ def probe_backends() -> list[BackendReport]:
 
 def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport:
     """Describe a video and the cost of reading it. It is not checked for damaged frames.
+
+        print(probe("clip.mp4").max_keyframe_spacing)
 
     Raises:
         SourceError: The source is missing or cannot be read.

@@ -26,15 +26,15 @@ _MAX_SKIPPED = 100
 
 @dataclass(frozen=True)
 class SheetReport:
-    """What `sheet` drew."""
+    """What `sheet` drew. `width` and `height` are the picture's, in pixels."""
 
     picture: Path
     width: int
     height: int
     titles: list[str]
-    """Of each clip on the sheet."""
+    """The title of each clip on the sheet."""
     frame_indices: list[list[int]]
-    """The frames shown of each."""
+    """The frames shown of each clip."""
     skipped: list[str]
     """The error of each sample of a dataset that was passed over."""
 
@@ -55,6 +55,9 @@ def sheet(
     """Save a labelled contact sheet of a video, a batch, or random samples of a dataset.
 
     Annotations are drawn. A `Batch` shows what the model is fed, less any normalisation.
+
+        sheet("clip.mp4", "clip.png")
+        sheet(next(iter(loader)), "batch.png")
 
     Args:
         source: A video's path, bytes or decoder; a `Batch`; what `open_dataset` takes, with its

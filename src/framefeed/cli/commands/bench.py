@@ -45,7 +45,7 @@ def bench(
     subset: options.Subset = None,
     root: options.Root = None,
     coordinates: options.Coordinates = "upright",
-    key_file: options.KeyFile = None,
+    encryption_key: options.KeyFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure how fast your own data loads.
@@ -68,7 +68,7 @@ def bench(
             subset=subset,
             root=root,
             coordinates=coordinates,
-            encryption_key=key_file,
+            encryption_key=encryption_key,
         )
     clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
     print_report(report, [("clip", clip), *_rows(report)], as_json=as_json)

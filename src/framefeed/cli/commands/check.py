@@ -38,7 +38,7 @@ def check(
     ] = 300,
     subset: options.Subset = None,
     root: options.Root = None,
-    key_file: options.KeyFile = None,
+    encryption_key: options.KeyFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Find unreadable, damaged and slow videos before training does.
@@ -61,7 +61,7 @@ def check(
             progress=progress,
             subset=subset,
             root=root,
-            encryption_key=key_file,
+            encryption_key=encryption_key,
         )
     print_report(report, _rows(report), as_json=as_json)
     if out is not None:

@@ -30,7 +30,7 @@ def convert(
             metavar="X.Y", help="The Datumaro that is to read it; by default the newest that can."
         ),
     ] = None,
-    key_file: options.KeyFile = None,
+    encryption_key: options.KeyFile = None,
     out_key_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Encrypt with this key, or save a new one here."),
@@ -59,7 +59,7 @@ def convert(
             subset=subset,
             root=root,
             coordinates=coordinates,
-            encryption_key=key_file,
+            encryption_key=encryption_key,
             out_key_file=out_key_file,
             encrypt_media=encrypt_media,
             decrypt=decrypt,

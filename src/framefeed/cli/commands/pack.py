@@ -52,7 +52,7 @@ def pack(
     ] = False,
     subset: options.Subset = None,
     root: options.Root = None,
-    key_file: options.KeyFile = None,
+    encryption_key: options.KeyFile = None,
     coordinates: options.Coordinates = "upright",
     as_json: options.Json = False,
 ) -> None:
@@ -76,7 +76,7 @@ def pack(
             progress=progress,
             subset=subset,
             root=root,
-            encryption_key=key_file,
+            encryption_key=encryption_key,
             coordinates=coordinates,
         )
     print_report(report, _rows(report), as_json=as_json)

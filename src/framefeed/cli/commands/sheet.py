@@ -31,7 +31,7 @@ def sheet(
     subset: options.Subset = None,
     root: options.Root = None,
     coordinates: options.Coordinates = "upright",
-    key_file: options.KeyFile = None,
+    encryption_key: options.KeyFile = None,
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Allow a plain picture of an encrypted dataset.")
     ] = False,
@@ -55,7 +55,7 @@ def sheet(
             subset=subset,
             root=root,
             coordinates=coordinates,
-            encryption_key=key_file,
+            encryption_key=encryption_key,
         )
     count = sum(map(len, report.frame_indices))
     picture = f"{report.picture}: {report.width}x{report.height}, {counted(count, 'frame')}"

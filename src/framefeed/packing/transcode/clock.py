@@ -16,7 +16,7 @@ _MAX_OFFSET = 2**31 - 1  # between two of a frame's times; the tables hold 32 bi
 
 
 class FrameTimes:
-    """Times count from the first frame, and are exact wherever MP4 allows.
+    """The times to write. They count from the first frame, and are exact wherever MP4 allows.
 
     Frames that share a time are set one tick apart, since in MP4 the times give the order.
     `reordering` is how many frames apart a frame's decoding and showing may be.

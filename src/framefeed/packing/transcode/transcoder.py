@@ -31,11 +31,7 @@ class Transcoded(NamedTuple):
 
 
 def transcode(
-    video: IndexedVideo,
-    path: str,
-    *,
-    short_side: int | None = None,
-    crf: float | None = None,
+    video: IndexedVideo, path: str, short_side: int | None, crf: float | None
 ) -> Transcoded:
     """Write every frame, upright and at its time, and the sound, to an MP4 at an absolute path.
 
