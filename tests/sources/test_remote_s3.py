@@ -90,6 +90,7 @@ def test_a_key_in_the_url_is_refused_and_hidden(bucket):
     assert "abc" not in str(caught.value).replace(bucket.name, "")
 
 
+@pytest.mark.slow
 def test_a_child_that_reads_and_exits_leaves_its_parent_reading(bucket, tmp_path):
     (tmp_path / "data.bin").write_bytes(DATA)
     command = [sys.executable, "-c", FORKING, bucket.put("data.bin", DATA), tmp_path / "data.bin"]

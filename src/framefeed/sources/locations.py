@@ -68,7 +68,7 @@ def as_text(path: Any, option: str) -> str:
 
 
 def as_patterns(source: PathLike | Iterable[PathLike]) -> str | list[str]:
-    """What a user passed, as text."""
+    """The path, URL or pattern that a user passed, or the list of them, as text."""
     if isinstance(source, str | bytes | os.PathLike) or not isinstance(source, Iterable):
         return as_text(source, "The source of a dataset")
     if not (patterns := [as_text(each, "Each source of a dataset") for each in source]):
@@ -143,7 +143,7 @@ def _is_web(location: str) -> bool:
 
 
 def _url_path(location: str) -> str:
-    """Only on the web are `?`, `#` and `%` more than letters of a name."""
+    """A location without its query and escapes. Only on the web are `?`, `#` and `%` special."""
     return unquote(re.split(r"[?#]", location)[0]) if _is_web(location) else location
 
 
@@ -171,7 +171,7 @@ def join(folder: str, path: str) -> str:
 
 
 def relative(location: str, folder: str) -> str:
-    """The reverse of `join`."""
+    """The path of a location under a folder, which `join` turns back into the location."""
     prefix = folder.rstrip("/") + "/"
     if not location.startswith(prefix):
         return location
@@ -209,7 +209,7 @@ def files_below(folder: str) -> list[str]:
 
 
 def subfolders(folder: str) -> set[str]:
-    """Empty ones too, which only a local folder can have."""
+    """The names of a local folder's subfolders, empty ones included. A URL gives none."""
     if is_url(folder):
         return set()
     above = (os.path.realpath(folder),)
@@ -226,7 +226,7 @@ def _visible(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
-    """`above` holds the real paths of the folders on the way here."""
+    """The files below a folder. `above` holds the real paths of the folders on the way here."""
     for entry in _visible(folder):
         if not is_dir(entry):
             yield prefix + entry.name
@@ -243,7 +243,7 @@ def is_dir(entry: os.DirEntry[str]) -> bool:
 
 
 def _leads_up(entry: os.DirEntry[str], above: tuple[str, ...]) -> bool:
-    """Such a link goes in a circle, and on its way takes in the dataset's neighbours."""
+    """Whether this links to a folder above it, which would loop and take in other datasets."""
     if not entry.is_symlink():
         return False
     target = os.path.realpath(entry.path).rstrip("/") + "/"

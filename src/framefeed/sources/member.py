@@ -52,11 +52,10 @@ class MemberSource(DerivedSource):
         size: int,
         name: str,
         parent_fingerprint: str | None = None,
-        located_in: str | None = None,
     ) -> None:
         super().__init__(parent, name)
         self.offset = offset
-        self.parent_fingerprint = parent_fingerprint or located_in
+        self.parent_fingerprint = parent_fingerprint
         self.merge_gap = parent.merge_gap
         self._size = size
 

@@ -73,10 +73,6 @@ class Source(ABC):
         """
         return None
 
-    @property
-    def revision(self) -> str | None:
-        return self.version and f"{self.version} {self.fingerprint}"
-
     def copy(self) -> Self:
         """A source of the same bytes that is opened and closed on its own."""
         twin = copy.copy(self)

@@ -117,6 +117,7 @@ def test_a_pack_that_cannot_be_listed_can_be_indexed_where_it_is(web, pack):
 
 @pytest.mark.parametrize("kind", ["pack", "folder"])
 @pytest.mark.parametrize("uploaded", [True, False])
+@pytest.mark.slow
 def test_datasets_on_s3(bucket, folder, tmp_path, kind, uploaded):
     local = folder if kind == "folder" else tmp_path / "pack"
     added = write_shards(tmp_path / "pack", sorted(folder.rglob("*.mp4")))[0]

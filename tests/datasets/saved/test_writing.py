@@ -89,6 +89,7 @@ def crash_on_3(function, task):
     return function(task)
 
 
+@pytest.mark.slow
 def test_a_video_that_kills_its_worker_costs_no_other(folder, monkeypatch):
     class Crashing(ProcessExecutor):
         def submit(self, function, task):
@@ -109,6 +110,7 @@ def keep_beating(seconds):
     return "done"
 
 
+@pytest.mark.slow
 def test_the_pool_returns_values_and_errors_and_ends_what_stalls():
     with ProcessExecutor(1) as executor:
         assert executor.submit(print, "not an answer").result() is None
@@ -141,3 +143,16 @@ def test_workers_neither_run_the_script_again_nor_outlive_it(tmp_path):
 
     assert done.stdout.strip().isdigit()
     assert done.stderr == b""
+
+
+def test_without_a_home_folder_a_dataset_opens_and_index_names_a_way_out(folder, monkeypatch):
+    def homeless(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("FRAMEFEED_CACHE_DIR")
+    monkeypatch.setattr("platformdirs.user_cache_dir", homeless)
+
+    assert len(ff.open_dataset(folder)) == 6
+    with pytest.raises(ff.SourceError, match="FRAMEFEED_CACHE_DIR"):
+        index(folder)
+    assert index(folder, beside=True).num_videos == 6

@@ -90,7 +90,11 @@ class ContentChecksums(NamedTuple):
     def of(
         cls, source: Source, packets: Sequence[Range] | None, *, thorough: bool
     ) -> ContentChecksums:
-        """`packets` are some packets of an MP4 whose header tells all, or None."""
+        """Take the checksums of a video.
+
+        For an MP4 whose header gives its whole index, `packets` are the ranges of a few packets,
+        which are sampled along with the header. For any other video it is None.
+        """
         size = source.size
         ranges = [(0, size)]
         if packets is not None:

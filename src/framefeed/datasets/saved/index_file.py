@@ -29,7 +29,7 @@ VERSION = 1  # also to be raised when a release numbers the frames of some video
 
 
 class ByteRows:
-    """Byte strings, end to end."""
+    """A sequence of byte strings that are stored end to end."""
 
     def __init__(self, data: memoryview, bounds: memoryview) -> None:
         self._data, self._bounds = data, bounds.cast("q")

@@ -38,7 +38,7 @@ _SAMPLES_AT_ONCE = 128
 
 @dataclass
 class IndexSummary:
-    """What writing an index came to."""
+    """How many videos an index holds, and what could not go into it."""
 
     videos: int = 0
     reused: int = 0
@@ -116,7 +116,7 @@ class IndexJob:
         executor: Executor | None = None,
         advance: Callable[[int], object] = int,
     ) -> IndexSummary:
-        """`advance` is told how many samples are done."""
+        """Write the index at `path`. `advance` is told how many samples are done."""
         summary = self._summary
         try:
             if dataset.listed_from is None:

@@ -65,7 +65,7 @@ class VideoRecord(NamedTuple):
 
     @classmethod
     def parse(cls, data: memoryview) -> VideoRecord | None:
-        """None if it is damaged."""
+        """The record in some bytes, or None if they are damaged."""
         if checked(data) is None:
             return None
         length, version = _HEAD.unpack_from(data, _CHECKSUM.size)
@@ -84,7 +84,7 @@ class VideoRecord(NamedTuple):
         return with_checksum(head + self.data[_TEXT_START:])
 
     def video_index(self) -> VideoIndex:
-        """Its tables are views of the record."""
+        """The video's index, whose tables are views of the record and not copies."""
         tables, at = {}, self.tables_start
         for (name, dtype), length in zip(_TABLES.items(), self.lengths, strict=True):
             tables[name] = np.frombuffer(self.data, dtype, length, at)

@@ -88,7 +88,7 @@ def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -
 
 
 def _without_retries(settings: dict[str, Any]) -> dict[str, Any]:
-    """Retries at three levels would multiply."""
+    """S3 settings that turn botocore's retries off, since they would multiply with ours."""
     config = {"retries": {"total_max_attempts": 1}, **settings.get("config_kwargs", {})}
     return {**settings, "config_kwargs": config}
 
@@ -112,7 +112,7 @@ def run(store: Any, work: Coroutine[Any, Any, T], seconds: float | None) -> T:
 
 
 def _in_time(work: Callable[[], T], seconds: float) -> T:
-    """A blocking call cannot be cancelled, but its thread can be left behind."""
+    """Wait only so long for a blocking call. It cannot be cancelled, so its thread is left."""
     future: Future[T] = Future()
 
     def attempt() -> None:

@@ -127,7 +127,7 @@ async def _http_whole(store: Any, url: str, file: IO[bytes]) -> RemoteVersion:
 
 
 async def _get(store: Any, url: str, **headers: str) -> Any:
-    """fsspec's own `cat_file` would pass off a whole file as the range that was asked for."""
+    """Send a GET. fsspec's own `cat_file` would pass off a whole file as the range asked for."""
     import aiohttp
     import yarl
 
