@@ -58,7 +58,7 @@ class IndexFile:
             self.shares_videos: bool = about["shares_videos"]
             self.listing_id: str | None = about["listing_id"]
             """A digest of the samples; None if only packet tables were saved."""
-            self.witnesses = self.dependencies = [Dependency(*each) for each in about["witnesses"]]
+            self.dependencies = [Dependency(*each) for each in about["witnesses"]]
             self.samples = ByteRows(arrays["samples"], arrays["sample_bounds"])
             self._videos = ByteRows(arrays["videos"], arrays["video_bounds"])
             self._keys = arrays["video_keys"].cast("Q")
@@ -190,6 +190,3 @@ class IndexWriter:
 
 def _numbers(values: Any) -> io.BytesIO:
     return io.BytesIO(np.array(values, "<i8").tobytes())
-
-
-Tables = SavedTables

@@ -140,6 +140,3 @@ def local_copy(url: str) -> str | None:
                     with suppress(FileNotFoundError):
                         os.unlink(old.path)
         return path
-
-
-Request = DatasetArguments

@@ -231,6 +231,3 @@ def _intact(row: memoryview, file: IndexFile) -> memoryview:
     if checked(row) is None:
         raise UnusableIndexError.damaged(file.path)
     return row
-
-
-witnessed = scan_with_dependencies

@@ -97,6 +97,3 @@ def find_indexes(arguments: DatasetArguments, complaints: list[str]) -> Iterator
                 may_look = may_look and not isinstance(error, UnreachableError)
             except OSError as error:
                 complaints.append(f"{redact(location)}: the saved index cannot be used: {error}.")
-
-
-Found = FoundIndex
