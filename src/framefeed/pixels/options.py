@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,6 +19,10 @@ INTERPOLATIONS = ("bilinear", "bicubic")
 _CROP_SLACK = 1e-6  # crops folded from several transforms carry rounding error
 _MAX_SIDE = 1 << 20  # the kernel's limit
 
+# The literals are for editors to suggest. A caller's plain `str` still passes a type check.
+Layout: TypeAlias = Literal["THWC", "TCHW", "CTHW"] | str
+Color: TypeAlias = Literal["rgb", "bgr", "gray"] | str
+DType: TypeAlias = Literal["uint8", "uint16", "float32"] | Any  # or NumPy's or PyTorch's type
 _Box = tuple[float, float, float, float]  # top, left, height, width
 
 
@@ -35,7 +39,7 @@ class PixelOptions(TypedDict, total=False):
     """The options that `VideoDecoder.get_frames_at` takes to crop, resize and convert frames.
 
     They are applied in that order, and each may be left out. Crops and sizes are in pixels of the
-    upright picture. The literal values are for editors to suggest; any `str` passes a type check.
+    upright picture.
 
         options: PixelOptions = {"size": (224, 224), "layout": "TCHW"}
         frames = video.get_frames_at([0, 8], **options)
@@ -49,15 +53,15 @@ class PixelOptions(TypedDict, total=False):
     """How to resize. Both are antialiased, and "bilinear" is the default."""
     flip: bool
     """Whether to mirror left to right."""
-    color: Literal["rgb", "bgr", "gray"] | str
+    color: Color
     """The channels; "rgb" by default. "gray" has one."""
-    dtype: Literal["uint8", "uint16", "float32"] | Any
+    dtype: DType
     """The default is "uint8", and floats are in [0, 1]. NumPy's and PyTorch's types work too."""
     mean: ArrayLike | None
     """One number, or one for each channel, to subtract. It implies float32."""
     std: ArrayLike | None
     """One number, or one for each channel, to divide by. It implies float32."""
-    layout: Literal["THWC", "TCHW", "CTHW"] | str
+    layout: Layout
     """The order of time, height, width and channels; "THWC" by default."""
 
 

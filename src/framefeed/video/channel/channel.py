@@ -14,6 +14,7 @@ from framefeed.bitstream.syntax import ENTRY
 from framefeed.errors import DamagedFrameError, OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.pixels import Geometry, resolve_pixels
+from framefeed.pixels.options import Color, Layout
 from framefeed.video.channel.packet_decoder import Packet, PacketDecoder, PacketParser
 from framefeed.video.decoding.clips import as_array, check_out, new_result
 
@@ -48,8 +49,8 @@ class Channel:
         codec: str,
         *,
         backend: str | None = None,
-        layout: str = "THWC",
-        color: str = "rgb",
+        layout: Layout = "THWC",
+        color: Color = "rgb",
         device: Any = None,
     ) -> None:
         self._name = f"Channel({codec!r})"

@@ -90,7 +90,7 @@ class DeviceReader(FrameReader):
         if self.backend is CPU:
             return super()._read(frames, sink, read_on)
         try:
-            read = self._read_holding if self.backend.holds_decoders else self._read_releasing
+            read = self._decode if self.backend.holds_decoders else self._read_releasing
             return read(frames, sink, read_on)
         except (UnsupportedStreamError, DamagedFrameError) as error:
             reason = reason_to_fall_back(self.backend, error)
@@ -110,12 +110,6 @@ class DeviceReader(FrameReader):
         # Only the caller's thread may write a tensor: it has the stream, and one staging array.
         return self._results_on is None and super()._is_large(runs)
 
-    def _read_holding(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
-        runs = planner.plan(self.index, frames)
-        read_on = read_on or self._follows(self._previous, runs[0])
-        self._decode(planner.join(runs), sink, read_on)
-        self._previous = frames[-1]
-
     def _read_releasing(self, frames: Sequence[int], sink: Sink, read_on: bool) -> None:
         """Hold no decoder after the read. A loop over single frames reads ahead instead."""
         previous, self._previous = self._previous, frames[-1]
@@ -127,7 +121,7 @@ class DeviceReader(FrameReader):
             for frame in frames:
                 sink(frame, self._ahead[frame])
         else:
-            self._decode_at_once(frames, sink)
+            self._decode(frames, sink)
 
     def _read_ahead(self, first: int) -> None:
         spec = self.index.info.spec
@@ -136,32 +130,34 @@ class DeviceReader(FrameReader):
         pictures: dict[int, Picture] = {}
         self._ahead = {}
         try:
-            self._decode_at_once(block, pictures.__setitem__)
+            self._decode(block, pictures.__setitem__)
             self._ahead = pictures
         except DamagedFrameError:  # perhaps of a frame that nobody will ask for
             self._damage_ahead = block
 
-    def _decode_at_once(self, frames: Sequence[int], sink: Sink) -> None:
-        try:
-            self._decode(planner.join(planner.plan(self.index, frames)), sink, read_on=False)
-        finally:
-            super().close()
+    def _decode(self, frames: Sequence[int], sink: Sink, read_on: bool = False) -> None:
+        """Decode on the device, and then close the decoder unless it may be held and is sound."""
 
-    def _decode(self, runs: Sequence[planner.Run], sink: Sink, read_on: bool) -> None:
         def unless_corrupt(frame: int, picture: Picture) -> None:
             if not picture.is_corrupt:  # else it has no pixels, and the cursor will raise
                 sink(frame, picture)
 
         if self._cursor is None:
-            spec, frames = self.index.info.spec, self.index.packet_frames.data
-            channel = partial(self._device.open_channel, spec, frames, self._results_on)
+            spec, shown = self.index.info.spec, self.index.packet_frames.data
+            channel = partial(self._device.open_channel, spec, shown, self._results_on)
             self._cursor = Cursor(self._source, self.index, channel)
+        runs, hold = planner.plan(self.index, frames), False
+        if self.backend.holds_decoders:
+            read_on = read_on or self._follows(self._previous, runs[0])
+            self._previous = frames[-1]
+        runs = planner.join(runs)
         try:
             for run in runs:
                 self._cursor.decode(run, unless_corrupt, read_on=read_on and run is runs[-1])
-        except BaseException:
-            super().close()
-            raise
+            hold = self.backend.holds_decoders
+        finally:
+            if not hold:
+                super().close()
 
     def close(self) -> None:
         super().close()
