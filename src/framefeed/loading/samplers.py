@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from framefeed._support.arguments import positive, whole
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 from framefeed.video import selection
-from framefeed.video.selection import _TIME_SLACK as _TIME_SLACK
+from framefeed.video.selection import TIME_SLACK
 
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -70,7 +70,7 @@ class ClipSampler(Sampler):
             last = len(times) - 1 - int(steps[-1])
             clips = self._starts(max(last, 0), rng)[:, None] + steps
         else:
-            offsets = np.arange(self.n) / self.fps + _TIME_SLACK
+            offsets = np.arange(self.n) / self.fps + TIME_SLACK
             last = int(times.searchsorted(span.end_seconds - offsets[-1])) - 1
             wanted = times[self._starts(max(last, 0), rng)][:, None] + offsets
             clips = times.searchsorted(wanted, side="right") - 1
@@ -249,7 +249,7 @@ def candidates_around(frame: int, sampler: ClipSampler, whole_video: Span) -> Ca
         frames = frame + steps * sampler.stride
         frames = frames[(frames >= 0) & (frames < len(times))]
     else:
-        wanted = times[frame] + steps / sampler.fps + _TIME_SLACK
+        wanted = times[frame] + steps / sampler.fps + TIME_SLACK
         frames = times.searchsorted(wanted, side="right") - 1
         frames[steps == 0] = frame
         frames = frames[(steps == 0) | ((wanted >= 0) & (wanted < end))]

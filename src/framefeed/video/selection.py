@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 
 TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
-_TIME_SLACK = TIME_SLACK
 
 
 def checked_indices(name: str, indices: Any, count: int) -> list[int]:
