@@ -37,16 +37,10 @@ def whole(
 
 
 def whole_or_none(
-    option: str,
-    value: Any,
-    least: int | None = 1,
-    most: int | None = None,
-    *,
-    name: str = "",
-    strict: bool = True,
+    option: str, value: Any, *bounds: int | None, name: str = "", strict: bool = True
 ) -> int | None:
     """As `whole`, but None is allowed."""
-    return None if value is None else whole(option, value, least, most, name=name, strict=strict)
+    return None if value is None else whole(option, value, *bounds, name=name, strict=strict)
 
 
 def number(

@@ -6,8 +6,8 @@ import fcntl
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -15,8 +15,8 @@ from typing import Self
 from framefeed._support.atomic import PARTIAL, publish
 from framefeed.datasets import saved
 from framefeed.datasets.formats.folder import is_video_name
+from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.grouping import is_shard_name
-from framefeed.datasets.opening import _UNFINISHED_PACK
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
@@ -36,41 +36,37 @@ _PARTIAL_INDEXES = (f".framefeed-*{PARTIAL}", ".framefeed-index-*.tmp")
 
 
 class PackFolder:
-    """Holds the folder against other packers, from entering to leaving."""
+    """The files of one pack. Use it only within `locked`."""
 
     def __init__(self, path: Path, wanted: Manifest) -> None:
-        self.path, self.work = path, path / _UNFINISHED_PACK
+        self.path, self.work = path, path / UNFINISHED_PACK
         self.manifest = wanted
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def locked(self) -> Iterator[Self]:
+        """Make the folder if it is new, keep other packers out, and read what it holds."""
         if os.path.lexists(self.path) and not self.path.is_dir():
             raise PackError(f"{self.path}: this is not a folder. Name a new or empty one.")
-        self._is_new = not self.path.exists()
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = os.open(self.path, os.O_RDONLY)
+        lock = os.open(self.path, os.O_RDONLY)
         try:
-            self._acquire()
-            self._earlier = self._read()
-        except BaseException:
-            os.close(self._lock)
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._is_new:
-            with suppress(OSError):  # unless something was written
-                self.path.rmdir()
-        os.close(self._lock)
-
-    def _acquire(self) -> None:
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            os.close(lock)
             raise PackError(
                 f"{self.path}: another process is packing into this folder. Wait for it to end."
             ) from None
         except OSError:
             pass  # some network file systems have no locks
+        try:
+            self._earlier = self._read()
+            yield self
+        finally:
+            if is_new:
+                with suppress(OSError):  # unless something was written
+                    self.path.rmdir()
+            os.close(lock)
 
     def _read(self) -> Manifest | None:
         names = {name for name in os.listdir(self.path) if not is_hidden_name(name)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
 
@@ -97,7 +97,7 @@ class Packer:
 
     def _gather(
         self, groups: list[SampleGroup], results: Iterator[tuple[StagedVideo, bytes | None]]
-    ) -> Generator[int, None, None]:
+    ) -> Iterator[int]:
         """Wait for each group's videos in turn, and yield the bytes that it will add to a shard."""
         stage = "Transcoding" if self._settings.transcode else "Copying"
         done, total = 0, sum(video.size for group in groups for video in group.videos())

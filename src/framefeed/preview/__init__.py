@@ -12,13 +12,13 @@ from framefeed.video import VideoDecoder
 
 @notebook_png.register
 def _of_video(video: VideoDecoder) -> bytes:
-    from framefeed.preview.video_strips import video_png
+    from framefeed.preview.strips import video_png
 
     return video_png(video)
 
 
 @notebook_png.register
 def _of_batch(batch: Batch) -> bytes | None:
-    from framefeed.preview.batch_strips import batch_png
+    from framefeed.preview.strips import batch_png
 
     return batch_png(batch)

@@ -13,9 +13,9 @@ from framefeed._support.arguments import positive, whole
 from framefeed._support.job_pool import worker_count
 from framefeed._support.jobs import ProcessExecutor, TaskLostError
 from framefeed.datasets import Sample
-from framefeed.datasets.sample import _short
+from framefeed.datasets.sample import short_name
 from framefeed.errors import FramefeedError
-from framefeed.loading.reading.sample_reader import _by_name
+from framefeed.loading.reading.sample_reader import for_video
 from framefeed.loading.workers.messages import dumps_with_code
 from framefeed.packing.plan import check_sample
 from framefeed.sources import identity_of
@@ -107,8 +107,8 @@ def _list_videos(
             continue
         check_sample(sample, index)
         for name in sample.video_names:
-            start, stop = _by_name(sample.frame_range, name) or (0, None)
-            identity = _identity(_by_name(sample.video, name), dataset) or (index, name)
+            start, stop = for_video(sample.frame_range, name) or (0, None)
+            identity = _identity(for_video(sample.video, name), dataset) or (index, name)
             is_frame = sample.timeline is not None
             use = _VideoUse(index, name, sample.key, start, stop, is_frame)
             videos.setdefault(identity, []).append(use)
@@ -166,7 +166,7 @@ def _load_and_call(call: bytes) -> Any:
 def _failure(error: Exception, sample: Sample, name: str | None) -> str:
     if isinstance(error, FramefeedError) and not isinstance(error, TaskLostError):
         return str(error)
-    video = _short(_by_name(sample.video, name))
+    video = short_name(for_video(sample.video, name))
     if isinstance(error, TaskLostError):
         return f"{video}: {error}. Replace the file, or check the storage and the timeout."
     return f"{video}: {type(error).__name__}: {error}"

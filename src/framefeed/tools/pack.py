@@ -116,7 +116,7 @@ def pack(
         raise DatasetError("The dataset has no samples, so there is nothing to pack.")
     wanted = Manifest(settings._asdict(), list(map(str, about.classes)))
     try:
-        with PackFolder(path, wanted) as folder:
+        with PackFolder(path, wanted).locked() as folder:
             groups = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
             _check_not_holding(path, groups)
             folder.resume(groups, overwrite=overwrite)

@@ -70,9 +70,8 @@ def sheet(
         decrypt: Allows a plain picture of an encrypted dataset.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
-    from framefeed.preview.batch_strips import batch_strips
     from framefeed.preview.sheets import draw_sheet
-    from framefeed.preview.video_strips import video_strip
+    from framefeed.preview.strips import batch_strips, video_strip
 
     out = Path(out).expanduser()
     if out.suffix.lower() not in _FORMATS:

@@ -11,7 +11,7 @@ import typer
 from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
 from framefeed._support.arguments import whole
 from framefeed.backends import BACKENDS
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import counted, print_report, progress_bar
 
 EXAMPLES = [
@@ -28,12 +28,12 @@ _STAGES = {
 
 
 def bench(
-    sources: options.DatasetPaths,
+    sources: parameters.DatasetPaths,
     frames: Annotated[int, typer.Option(help="Frames in a clip.")] = 16,
     stride: Annotated[int, typer.Option(help="From one of them to the next.")] = 4,
     size: Annotated[int, typer.Option(help="The side of the randomly cropped square.")] = 224,
     batch_size: Annotated[int, typer.Option(help="Clips in a batch.")] = 8,
-    workers: options.LoaderWorkers = None,
+    workers: parameters.LoaderWorkers = None,
     backend: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"Where to decode: {', '.join(BACKENDS)}.")
     ] = None,
@@ -42,11 +42,11 @@ def bench(
         int, typer.Option(help="How many videos to try packing on; 0 for none.")
     ] = 4,
     short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
-    subset: options.Subset = None,
-    root: options.Root = None,
-    coordinates: options.Coordinates = "upright",
-    encryption_key: options.KeyFile = None,
-    as_json: options.Json = False,
+    subset: parameters.Subset = None,
+    root: parameters.Root = None,
+    coordinates: parameters.Coordinates = "upright",
+    encryption_key: parameters.KeyFile = None,
+    as_json: parameters.Json = False,
 ) -> None:
     """Measure how fast your own data loads.
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import counted, first_rows, print_report, progress_bar
 from framefeed.errors import DatasetError, OptionError
 from framefeed.tools.check_report import KINDS
@@ -22,7 +22,7 @@ EXAMPLES = [
 
 
 def check(
-    sources: options.DatasetPaths,
+    sources: parameters.DatasetPaths,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the report, as JSON.")
     ] = None,
@@ -32,14 +32,14 @@ def check(
     max_keyframe_spacing: Annotated[
         int, typer.Option(metavar="FRAMES", help="A video with keyframes further apart is slow.")
     ] = 300,
-    workers: options.JobWorkers = None,
+    workers: parameters.JobWorkers = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Give up on a video after so long a silence.")
     ] = 300,
-    subset: options.Subset = None,
-    root: options.Root = None,
-    encryption_key: options.KeyFile = None,
-    as_json: options.Json = False,
+    subset: parameters.Subset = None,
+    root: parameters.Root = None,
+    encryption_key: parameters.KeyFile = None,
+    as_json: parameters.Json = False,
 ) -> None:
     """Find unreadable, damaged and slow videos before training does.
 

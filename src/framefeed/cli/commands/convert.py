@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import print_report, progress_bar
 
 EXAMPLES = [
@@ -19,7 +19,7 @@ EXAMPLES = [
 
 
 def convert(
-    source: options.DatasetPath,
+    source: parameters.DatasetPath,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The new dataset's folder.")],
     to: Annotated[
         str, typer.Option(metavar="FORMAT", help="datumaro_binary, or datumaro, which is JSON.")
@@ -30,7 +30,7 @@ def convert(
             metavar="X.Y", help="The Datumaro that is to read it; by default the newest that can."
         ),
     ] = None,
-    encryption_key: options.KeyFile = None,
+    encryption_key: parameters.KeyFile = None,
     out_key_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Encrypt with this key, or save a new one here."),
@@ -42,12 +42,12 @@ def convert(
         bool,
         typer.Option("--decrypt", help="Allow a plain copy when the environment gives the key."),
     ] = False,
-    subset: options.Subset = None,
+    subset: parameters.Subset = None,
     root: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
     ] = None,
-    coordinates: options.Coordinates = "upright",
-    as_json: options.Json = False,
+    coordinates: parameters.Coordinates = "upright",
+    as_json: parameters.Json = False,
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
     with progress_bar() as progress:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import print_report, progress_bar
 
 EXAMPLES = ["framefeed demo", "framefeed demo --out demo-files --workers 4 --batches 200"]
@@ -19,8 +19,8 @@ def demo(
         Path, typer.Option(metavar="FOLDER", help="Where the videos and the picture go.")
     ] = Path("framefeed-demo"),
     batches: Annotated[int, typer.Option(help="How many batches to time.")] = 40,
-    workers: options.LoaderWorkers = None,
-    as_json: options.Json = False,
+    workers: parameters.LoaderWorkers = None,
+    as_json: parameters.Json = False,
 ) -> None:
     """Make a small dataset and stream training batches from it.
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import first_rows, format_bytes, print_report, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
 
@@ -20,9 +20,9 @@ EXAMPLES = [
 
 
 def index(
-    source: options.DatasetPaths,
-    subset: options.Subset = None,
-    root: options.Root = None,
+    source: parameters.DatasetPaths,
+    subset: parameters.Subset = None,
+    root: parameters.Root = None,
     beside: Annotated[
         bool,
         typer.Option("--beside", help="Write it in the dataset's folder instead of your cache."),
@@ -31,7 +31,7 @@ def index(
         int | None, typer.Option(min=0, help="Processes that read videos. By default one a core.")
     ] = None,
     ray: RayOption = None,
-    as_json: options.Json = False,
+    as_json: parameters.Json = False,
 ) -> None:
     """Save the index of a dataset, which open_dataset then finds."""
     with ray_executor(ray) as executor, progress_bar() as progress:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import counted, first_rows, format_bytes, print_report, progress_bar
 from framefeed.cli.ray_option import RayOption, ray_executor
 
@@ -21,7 +21,7 @@ EXAMPLES = [
 
 
 def pack(
-    sources: options.DatasetPaths,
+    sources: parameters.DatasetPaths,
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="A new or empty folder, or one with this pack.")
     ],
@@ -41,7 +41,7 @@ def pack(
     shard_size: Annotated[
         float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
     ] = 256,
-    workers: options.JobWorkers = None,
+    workers: parameters.JobWorkers = None,
     ray: RayOption = None,
     overwrite: Annotated[
         bool,
@@ -50,11 +50,11 @@ def pack(
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Write an encrypted dataset in the clear.")
     ] = False,
-    subset: options.Subset = None,
-    root: options.Root = None,
-    encryption_key: options.KeyFile = None,
-    coordinates: options.Coordinates = "upright",
-    as_json: options.Json = False,
+    subset: parameters.Subset = None,
+    root: parameters.Root = None,
+    encryption_key: parameters.KeyFile = None,
+    coordinates: parameters.Coordinates = "upright",
+    as_json: parameters.Json = False,
 ) -> None:
     """Write a dataset as WebDataset shards, with their index.
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import format_bytes, print_report
 from framefeed.tools.probe import BackendReport, probe_backends
 
@@ -34,7 +34,7 @@ def probe(
     backends: Annotated[
         bool, typer.Option("--backends", help="Instead, list the back ends that can be used here.")
     ] = False,
-    as_json: options.Json = False,
+    as_json: parameters.Json = False,
 ) -> None:
     """Say what a video is and what reading it will cost."""
     if backends == (file is not None):

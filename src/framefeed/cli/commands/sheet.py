@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
-from framefeed.cli import options
+from framefeed.cli import parameters
 from framefeed.cli.output import counted, print_report, progress_bar
 
 EXAMPLES = [
@@ -18,7 +18,7 @@ EXAMPLES = [
 
 
 def sheet(
-    sources: options.DatasetPaths,
+    sources: parameters.DatasetPaths,
     out: Annotated[Path, typer.Argument(metavar="OUT.png", help="A .png, .jpg or .webp file.")],
     frames: Annotated[
         int | None,
@@ -28,14 +28,14 @@ def sheet(
     size: Annotated[int, typer.Option(help="The longer side of a frame, in pixels.")] = 224,
     samples: Annotated[int, typer.Option(help="How many of a dataset's samples to show.")] = 6,
     seed: Annotated[int, typer.Option(help="Chooses those samples.")] = 0,
-    subset: options.Subset = None,
-    root: options.Root = None,
-    coordinates: options.Coordinates = "upright",
-    encryption_key: options.KeyFile = None,
+    subset: parameters.Subset = None,
+    root: parameters.Root = None,
+    coordinates: parameters.Coordinates = "upright",
+    encryption_key: parameters.KeyFile = None,
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Allow a plain picture of an encrypted dataset.")
     ] = False,
-    as_json: options.Json = False,
+    as_json: parameters.Json = False,
 ) -> None:
     """Save a contact sheet of a video or a dataset.
 

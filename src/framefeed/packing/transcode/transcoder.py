@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import av
 from av import VideoFrame
@@ -23,19 +22,13 @@ from framefeed.video.indexed_video import IndexedVideo
 _FRAMES_AT_ONCE = 8
 
 
-class Transcoded(NamedTuple):
-    size: Size
-    psnr: float
-    """Against the resized source, over all three planes, in dB."""
-    losses: list[str]
-
-
 def transcode(
     video: IndexedVideo, path: str, short_side: int | None, crf: float | None
-) -> Transcoded:
+) -> tuple[Size, float, list[str]]:
     """Write every frame, upright and at its time, and the sound, to an MP4 at an absolute path.
 
     `video` must have one thread. Without a `crf`, the quality is chosen to suit the video.
+    Returns the pictures' size, their PSNR in dB against the resized source, and what was lost.
 
     Raises:
         VideoError: The video is damaged, or cannot be stored so.
@@ -65,7 +58,7 @@ def transcode(
 
 def _write(
     video: IndexedVideo, path: str, clock: FrameTimes, short_side: int | None, crf: float | None
-) -> Transcoded:
+) -> tuple[Size, float, list[str]]:
     info, count, times = video.index.info, len(video), video.timestamps
     pictures = _pictures(video)
     first = next(pictures)
@@ -89,7 +82,7 @@ def _write(
             output.mux(packet)
             sound.write_until(times[number])
         sound.write_until(math.inf)
-    return Transcoded(size, encoder.psnr, converter.losses + sound.losses)
+    return size, encoder.psnr, converter.losses + sound.losses
 
 
 def _pictures(video: IndexedVideo) -> Iterator[VideoFrame]:

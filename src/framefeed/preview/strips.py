@@ -1,25 +1,56 @@
-"""A batch as the strips of a contact sheet. It loads Pillow, so import it lazily."""
+"""Videos and batches as the strips of a contact sheet. It loads Pillow, so import it lazily."""
 
 from __future__ import annotations
 
 import itertools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from framefeed.errors import OptionError
-from framefeed.loading.batch import Batch, Legend
+from framefeed.errors import DamagedFrameError, OptionError
+from framefeed.loading.batch import Batch, Legend, legend_of
 from framefeed.pixels.options import LAYOUTS
 from framefeed.preview.overlays import annotations_at, draw_annotations
-from framefeed.preview.sheets import Cell, Strip, as_png, draw_sheet, fitted, spread
-from framefeed.preview.video_strips import frame_caption
+from framefeed.preview.sheets import Cell, Strip, as_png, draw_sheet, fitted, notice, spread
+from framefeed.video.decoder import VideoDecoder
 
 _NOTEBOOK_STRIPS = 8
 _OVERSHOOT = 0.25  # of the range from black to white; bicubic resizing stays below
+
+
+def video_png(video: VideoDecoder) -> bytes:
+    """What a notebook shows."""
+    return as_png(draw_sheet([video_strip(video, frames=12, side=160)], columns=6))
+
+
+def video_strip(
+    video: VideoDecoder,
+    *,
+    frames: int,
+    side: int,
+    progress: Callable[[str, float, float], None] = lambda stage, done, total: None,
+) -> Strip:
+    """Evenly spread frames, whose longer side is `side`. Damaged ones are marked as such."""
+    about = video.metadata
+    size = fitted(about.height, about.width, side)
+    cells = []
+    for index in spread(len(video), frames):
+        try:
+            picture = Image.fromarray(video.get_frames_at([index], size=size)[0])
+        except DamagedFrameError:
+            picture = notice("damaged", size)
+        cells.append(Cell(picture, _frame_caption(index, video.timestamps[index]), index))
+        progress("Reading frames", len(cells), min(frames, len(video)))
+    facts = f"{about.num_frames:,} frames, {about.width}x{about.height}, {about.codec}"
+    return Strip(f"{video.name}: {facts}, {about.duration_seconds:.2f} s", cells)
+
+
+def _frame_caption(index: int, seconds: float) -> str:
+    return f"#{index}, {seconds:.2f} s"
 
 
 def batch_png(batch: Batch) -> bytes | None:
@@ -33,29 +64,31 @@ def batch_png(batch: Batch) -> bytes | None:
 
 def batch_strips(batch: Batch, *, frames: int, side: int) -> Iterator[Strip]:
     """A strip of at most `frames` cells for each sample, each of its videos and each view."""
+    legend = legend_of(batch)
+    classes = legend.classes if legend else ()
     names = list(batch.frames) if isinstance(batch.frames, dict) else [None]
     for row, name in itertools.product(range(len(batch)), names):
         columns = batch.frames, batch.frame_indices, batch.timestamps, batch.is_padding
         parts = [(column if name is None else column[name])[row] for column in columns]
         for view in range(len(parts[1])) if parts[1].ndim == 2 else [None]:
             clip, indices, times, padding = (_array(p if view is None else p[view]) for p in parts)
-            title = _title(batch, row, name, view)
-            clip = _as_thwc(clip, len(indices), batch._legend, title)
+            title = _title(batch, row, name, view, classes)
+            clip = _as_thwc(clip, len(indices), legend, title)
             chosen = spread(len(indices), frames)
             cells = []
-            for place, pixels in zip(chosen, _as_rgb(clip[chosen], batch._legend), strict=True):
+            for place, pixels in zip(chosen, _as_rgb(clip[chosen], legend), strict=True):
                 size = fitted(pixels.shape[0], pixels.shape[1], side)
                 picture = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
                 shapes = annotations_at(batch.annotations[row], name, view, place)
-                draw_annotations(picture, shapes, pixels.shape[:2], _classes(batch))
+                draw_annotations(picture, shapes, pixels.shape[:2], classes)
                 index = int(indices[place])
-                caption = "padding" if padding[place] else frame_caption(index, times[place])
+                caption = "padding" if padding[place] else _frame_caption(index, times[place])
                 cells.append(Cell(picture, caption, index))
             yield Strip(title, cells)
 
 
-def _title(batch: Batch, row: int, name: str | None, view: int | None) -> str:
-    key, label, classes = batch.keys[row], batch.labels[row], _classes(batch)
+def _title(batch: Batch, row: int, name: str | None, view: int | None, classes: Any) -> str:
+    key, label = batch.keys[row], batch.labels[row]
     parts = [f"sample {int(batch.sample_indices[row])}" if key is None else key]
     parts += [] if name is None else [name]
     parts += [] if view is None else [f"view {view}"]
@@ -64,10 +97,6 @@ def _title(batch: Batch, row: int, name: str | None, view: int | None) -> str:
         label = f"{label} ({classes[int(label)]})"
     parts += [] if label is None else [f"label {label!s:.60}"]
     return "  |  ".join(map(str, parts))
-
-
-def _classes(batch: Batch) -> Any:
-    return batch._legend.classes if batch._legend else ()
 
 
 def _array(value: Any) -> NDArray[Any]:
