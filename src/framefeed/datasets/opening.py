@@ -11,7 +11,7 @@ from typing import Any
 from framefeed._support.arguments import whole_or_none
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import KeyLike
-from framefeed.datasets.formats.interface import Candidate, Format, name_of
+from framefeed.datasets.formats.interface import SourcePath, Format, name_of
 from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.tar import BLOCK
 from framefeed.datasets.formats.table import FORMATS
@@ -132,9 +132,9 @@ def _common_format(found: list[str], name: str, *, is_alone: bool) -> Format:
 def _format_of(location: str, is_alone: bool) -> Format:
     name = locations.base_name(location)
     is_folder = not name or (not is_url(location) and os.path.isdir(location))
-    candidate = Candidate(location, name, is_folder, is_alone)
+    path = SourcePath(location, name, is_folder, is_alone)
     for form in FORMATS:
-        if form.recognises(candidate):
+        if form.recognises(path):
             return form
     try:
         with closing(as_source(location)) as source:
@@ -142,5 +142,5 @@ def _format_of(location: str, is_alone: bool) -> Format:
         is_folder = is_url(location) and start.lstrip().startswith(b"<")  # a web server's listing
     except SourceNotFoundError:
         is_folder = True  # in a bucket, a folder is only the start of other names
-    candidate = Candidate(location, name, is_folder, is_alone, None if is_folder else start)
-    return next(form for form in FORMATS if form.recognises(candidate))
+    path = SourcePath(location, name, is_folder, is_alone, None if is_folder else start)
+    return next(form for form in FORMATS if form.recognises(path))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from framefeed.datasets.dataset import Dataset
 
 
-class Candidate(NamedTuple):
+class SourcePath(NamedTuple):
     """One path or URL that a source stands for.
 
     The formats are first asked without `start`, so that many remote files cost no request each.
@@ -30,7 +30,7 @@ class Format(NamedTuple):
 
     noun: str
     """What messages call one of its files or folders, such as "shard"."""
-    recognises: Callable[[Candidate], bool]
+    recognises: Callable[[SourcePath], bool]
     open: Callable[..., Dataset]
     """Takes the recognised locations, a name for messages, and each of `options` by keyword."""
     options: tuple[str, ...] = ()

@@ -44,7 +44,7 @@ class DatumaroDataset(Dataset):
 
     def __init__(self, name: str, files: dict[str, SubsetFile], *, turn: bool = False) -> None:
         self.name, self.subsets = name, list(files)
-        self._parts = [_Part(file, turn) for file in files.values()]
+        self._parts = [_OpenSubset(file, turn) for file in files.values()]
         self._firsts = [0, *itertools.accumulate(map(len, files.values()))]
         first = self._parts[0].file
         self.infos, self.categories, media_type = first.header
@@ -80,7 +80,7 @@ class DatumaroSample(Sample):
     `media` is what the file says, and does not follow a change to the sample.
     """
 
-    def __init__(self, item: Item, dataset: DatumaroDataset, part: _Part, position: int) -> None:
+    def __init__(self, item: Item, dataset: DatumaroDataset, part: _OpenSubset, position: int) -> None:
         self.key, self.subset, self.media, self.fields, self.annotations = item
         self.dataset, self._part, self._position = dataset, part, position
         self.index_tables = dataset.index_tables
@@ -162,7 +162,7 @@ class DatumaroSample(Sample):
         return super().saved_index(name, source) if find is None else find(source)
 
 
-class _Part:
+class _OpenSubset:
     """A subset's file, and what is learnt about its videos when first needed."""
 
     def __init__(self, file: SubsetFile, turn: bool) -> None:
@@ -204,7 +204,7 @@ class _Part:
 class _SubsetTimeline:
     """The annotations of the frames of one video, within one subset."""
 
-    part: _Part
+    part: _OpenSubset
     video: int
 
     def get(self, frame: int) -> list[Annotation] | None:
