@@ -90,6 +90,7 @@ def test_other_annotations_are_not_taken_for_datumaro(tmp_path):
     assert not is_datumaro(root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beside_a_thread", [False, True])
 def test_workers_find_the_same_items_and_the_same_damage(tmp_path, beside_a_thread):
     blobs = [record(f"{n}", frame_media(f"{n % 2}.mp4", n), [BOX] * n) * 2 for n in range(5)]

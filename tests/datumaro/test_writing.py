@@ -60,6 +60,7 @@ items = st.dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(items, objects, st.sampled_from(FORMS), st.sampled_from([0, 300, 1 << 20]))
 def test_whatever_is_written_is_read_back(items, infos, form, blob_bytes):

@@ -36,8 +36,10 @@ class AnnotationType(enum.StrEnum):
 
 @dataclass(slots=True, kw_only=True)
 class Annotation:
-    """What all annotations have. Those of one sample with the same non-zero `group` belong
-    together, and `object_id` is -1 where there is none.
+    """What all annotations have. Coordinates are pixels from the upright picture's top left.
+
+    Annotations of one sample with the same non-zero `group` belong together. `object_id` follows
+    one object from frame to frame, and is -1 where there is none.
     """
 
     type: ClassVar[AnnotationType]
@@ -118,7 +120,7 @@ class Shape(Annotation):
 
 @dataclass(slots=True)
 class Polygon(Shape):
-    """A closed outline."""
+    """A closed outline, such as the triangle `Polygon([0, 0, 8, 0, 4, 6])`."""
 
     type = AnnotationType.polygon
 
@@ -164,7 +166,12 @@ class Points(Shape):
 
 @dataclass(slots=True, init=False)
 class Bbox(Shape):
-    """A box. Its `points` are the corners: x1, y1, x2, y2."""
+    """A box, given by its top left corner and its width and height in pixels.
+
+    Example:
+        >>> Bbox(10, 20, 30, 40, label=0).points  # x1, y1, x2, y2
+        [10.0, 20.0, 40.0, 60.0]
+    """
 
     type = AnnotationType.bbox
     num_coordinates = 4
@@ -213,7 +220,12 @@ class Ellipse(Shape):
 
 @dataclass(slots=True, init=False)
 class Mask(Annotation):
-    """A set of pixels, kept as COCO's run-length text. It is stretched over the whole picture."""
+    """A set of pixels, kept as COCO's run-length text. It is stretched over the whole picture.
+
+    Example:
+        >>> Mask([[0, 1], [0, 1]]).image.tolist()
+        [[False, True], [False, True]]
+    """
 
     type = AnnotationType.mask
     size: tuple[int, int]

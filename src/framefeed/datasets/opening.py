@@ -11,7 +11,7 @@ from typing import Any
 from framefeed._support.arguments import whole_or_none
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import KeyLike
-from framefeed.datasets.formats.interface import SourcePath, Format, name_of
+from framefeed.datasets.formats.interface import Format, SourcePath, name_of
 from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.tar import BLOCK
 from framefeed.datasets.formats.table import FORMATS
@@ -77,7 +77,7 @@ def open_dataset(
     scan = partial(scan_dataset, source, **options)
     if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
         return scan()
-    saved = open_saved(source, root=root, subset=subset, scan=scan)
+    saved = open_saved(source, root=root, subset=subset, scan=scan, reopen=open_dataset)
     return scan() if saved is None else saved
 
 

@@ -38,6 +38,7 @@ def reads(monkeypatch):
     return lengths
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("compression", "workers"), [("", 2), ("gz", 2), ("bz2", 0), ("xz", 0)])
 def test_shuffled_batches_hold_the_right_frames(write_tar, clips, compression, workers):
     path = write_tar(labelled(clips), "no-extension", compression)

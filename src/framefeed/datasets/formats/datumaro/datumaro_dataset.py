@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -24,7 +24,6 @@ from framefeed.sources import Source
 from framefeed.video import VideoDecoder
 from framefeed.video.cache import VideoCache
 from framefeed.video.decoder import video_of
-from framefeed.video.index.tables import VideoIndex
 
 
 class DatumaroDataset(Dataset):
@@ -39,8 +38,6 @@ class DatumaroDataset(Dataset):
             "media_element".
         encrypted: Whether the files are.
     """
-
-    saved_index: Callable[[Source], VideoIndex | None] | None = None
 
     def __init__(self, name: str, files: dict[str, SubsetFile], *, turn: bool = False) -> None:
         self.name, self.subsets = name, list(files)
@@ -80,7 +77,9 @@ class DatumaroSample(Sample):
     `media` is what the file says, and does not follow a change to the sample.
     """
 
-    def __init__(self, item: Item, dataset: DatumaroDataset, part: _OpenSubset, position: int) -> None:
+    def __init__(
+        self, item: Item, dataset: DatumaroDataset, part: _OpenSubset, position: int
+    ) -> None:
         self.key, self.subset, self.media, self.fields, self.annotations = item
         self.dataset, self._part, self._position = dataset, part, position
         self.index_tables = dataset.index_tables
@@ -88,12 +87,10 @@ class DatumaroSample(Sample):
         self.label = labels[0] if len(labels) == 1 else None
         self.frame_range = self.anchor = None
         media = item.media
-        if isinstance(media, VideoFrame):
-            self.frame_range, self.anchor = (media.index, media.index + 1), media.index
-            self.annotated_frame = media.index
-        elif isinstance(media, Image):
-            self.frame_range, self.anchor = (0, 1), 0
-            self.annotated_frame, self.stated_size = 0, media.size
+        if isinstance(media, VideoFrame | Image):
+            frame = media.index if isinstance(media, VideoFrame) else 0
+            self.frame_range, self.anchor, self.annotated_frame = (frame, frame + 1), frame, frame
+            self.stated_size = media.size if isinstance(media, Image) else None
         elif isinstance(media, Video):
             stop = None if media.end_frame is None else media.end_frame + 1
             self.frame_range, self.frame_step = (media.start_frame, stop), media.step
@@ -156,10 +153,6 @@ class DatumaroSample(Sample):
                 'items out, or give the Loader on_error="skip".'
             )
         return super().open_source(name)
-
-    def saved_index(self, name: str | None, source: Source) -> VideoIndex | None:
-        find = self.dataset.saved_index
-        return super().saved_index(name, source) if find is None else find(source)
 
 
 class _OpenSubset:

@@ -31,7 +31,7 @@ _DEFAULT_SUBSET = "default"
 
 @dataclass(frozen=True)
 class WriteReport:
-    """What was written. `subsets` has the number of items in each."""
+    """What `write_datumaro` or `convert` wrote. `subsets` has the number of items in each."""
 
     path: Path
     format: str
@@ -90,6 +90,11 @@ def write_datumaro(
         encrypt_media: Whether a key also encrypts images. Datumaro needs other media plain.
         categories: The names of the labels, or a dict like `dataset.categories`. As with `infos`,
             the default is the dataset's own.
+
+    Example:
+        >>> frame = Sample("street.mp4", key="a", anchor=7, annotations=[Bbox(4, 2, 9, 9, label=0)])
+        >>> write_datumaro([frame], "streets", categories=["car"]).subsets
+        {'default': 1}
     """
     key = None if encryption_key is None else as_key(encryption_key)
     target = Target.of(out, to, release, key, encrypt_media)

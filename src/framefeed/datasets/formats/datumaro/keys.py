@@ -24,7 +24,13 @@ _MAX_FILE_BYTES = 4096
 
 
 def generate_key() -> str:
-    """A new random key. Keep it outside the dataset: without it the data is lost."""
+    """A new random key. Keep it outside the dataset: without it the data is lost.
+
+    Example:
+        >>> key = generate_key()
+        >>> report = write_datumaro(samples, "locked", encryption_key=key)
+        >>> dataset = open_dataset("locked", encryption_key=key)
+    """
     return _PREFIX + base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
 
 
@@ -37,10 +43,10 @@ class Key:
         self._text = fernet_key
         self._fernet = Fernet(fernet_key)
 
-    def seal(self, data: bytes) -> bytes:
+    def encrypt(self, data: bytes) -> bytes:
         return self._fernet.encrypt(data)
 
-    def unseal(self, token: bytes) -> bytes | None:
+    def decrypt(self, token: bytes) -> bytes | None:
         """The plaintext, or None unless this key made the token as it is."""
         from cryptography.fernet import InvalidToken
 
@@ -50,10 +56,10 @@ class Key:
             return None
 
     def check_token(self) -> bytes:
-        return self.seal((_PREFIX + self._text).encode())
+        return self.encrypt((_PREFIX + self._text).encode())
 
     def passes(self, check_token: bytes) -> bool:
-        text = self.unseal(check_token) or b""
+        text = self.decrypt(check_token) or b""
         return secrets.compare_digest(text[-len(self._text) :], self._text.encode())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -31,6 +31,7 @@ class Media:
             return source.read(0, source.size)
 
     def source(self) -> str | Source:
+        """What to open for its content: a path within the dataset, or a source that decrypts."""
         if self.path is None:
             where = "" if self.files is None else f"{self.files.root}: "
             raise SourceNotFoundError(
@@ -41,6 +42,8 @@ class Media:
 
 @dataclass(slots=True)
 class Pictures(Media):
+    """Media that can be decoded."""
+
     def open(self) -> VideoDecoder:
         """A decoder of the whole file. An image has one frame."""
         return VideoDecoder(self.source())
@@ -48,6 +51,8 @@ class Pictures(Media):
 
 @dataclass(slots=True)
 class Image(Pictures):
+    """A still picture, which opens as a video of one frame."""
+
     kind = "image"
     size: tuple[int, int] | None = None
     """Height and width, if the dataset states them."""
@@ -61,6 +66,8 @@ class Image(Pictures):
 
 @dataclass(slots=True)
 class VideoFrame(Pictures):
+    """The frame `index` of a video, counted from 0. `open` gives the whole video."""
+
     kind = "video_frame"
     index: int
 
@@ -82,5 +89,7 @@ class Video(Pictures):
 
 @dataclass(slots=True)
 class PointCloud(Media):
+    """A point cloud's file, and the camera images that belong to it."""
+
     kind = "point_cloud"
     extra_images: list[Image] = field(default_factory=list)

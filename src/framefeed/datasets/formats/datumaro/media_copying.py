@@ -100,7 +100,7 @@ class MediaCopier:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "xb") as file:
             if secret and self._key is not None:
-                file.write(self._key.seal(source.read(0, source.size)))
+                file.write(self._key.encrypt(source.read(0, source.size)))
             else:
                 for offset in range(0, source.size, _CHUNK_BYTES):
                     file.write(source.read(offset, _CHUNK_BYTES))

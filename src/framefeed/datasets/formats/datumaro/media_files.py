@@ -113,7 +113,7 @@ class DecryptedSource(Source):
 
     def _data(self) -> bytes:
         if self._plain is None:
-            self._plain = self._key.unseal(self._file.read(0, self._file.size))
+            self._plain = self._key.decrypt(self._file.read(0, self._file.size))
         if self._plain is None:
             raise AlteredDataError(
                 f"{self.name}: the key is right, but this file was altered or replaced after the "

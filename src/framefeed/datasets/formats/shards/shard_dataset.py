@@ -131,8 +131,6 @@ class ShardDataset(Dataset):
         label = self._labels[self._label_numbers[position]]
         return ArchiveEntry(key, members, label, shard.note is not None)
 
-    _entry = archive_entry
-
 
 def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack: bool) -> Sample:
     """The sample that some members make up. `label` is what their `cls` stands for."""

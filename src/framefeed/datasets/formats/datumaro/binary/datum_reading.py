@@ -18,7 +18,7 @@ from framefeed._support.jobs import TaskLostError
 from framefeed.annotations.json_form import member
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.binary.byte_layout import SIGNATURE, U32
-from framefeed.datasets.formats.datumaro.binary.record_decoding import Decoder, parse_object
+from framefeed.datasets.formats.datumaro.binary.record_decoding import RecordDecoder, parse_object
 from framefeed.datasets.formats.datumaro.binary.scanning import BadRecord, scan_blob
 from framefeed.datasets.formats.datumaro.errors import (
     MALFORMED,
@@ -41,7 +41,7 @@ _T = TypeVar("_T")
 _KEPT_BYTES = 256 << 20  # of decrypted blobs, for a file that is read out of order
 
 
-class _Span(NamedTuple):
+class _Extent(NamedTuple):
     offset: int
     length: int
 
@@ -60,7 +60,7 @@ class BinaryFile(SubsetFile):
             except BadRecord as other:
                 blob, at, cause = max(failure.args, other.args, key=lambda each: each[:2])
                 raise self._bad_record(blob, at, cause) from None
-        self._decoder = Decoder(files, has_object_ids)
+        self._decoder = RecordDecoder(files, has_object_ids)
         self._firsts = [0, *itertools.accumulate(len(table.starts) for table in tables)]
         self.table = _joined(tables)
         if not model.media_type_allows(self.header.media_type, self.table.kinds):
@@ -102,17 +102,17 @@ class BinaryFile(SubsetFile):
             data = self._kept[blob] = self._content(self._blobs[blob])
         return data
 
-    def _content(self, span: _Span) -> bytes:
-        data = self._read(*span)
-        plain = data if self._key is None else self._key.unseal(data)
+    def _content(self, extent: _Extent) -> bytes:
+        data = self._read(*extent)
+        plain = data if self._key is None else self._key.decrypt(data)
         if plain is None:
-            raise self._altered(span)
+            raise self._altered(extent)
         return plain
 
-    def _altered(self, span: _Span) -> AlteredDataError:
+    def _altered(self, extent: _Extent) -> AlteredDataError:
         return AlteredDataError(
-            f"{self.path}: the key is right, but the {span.length:,} bytes from offset "
-            f"{span.offset} were altered after they were encrypted. Copy the dataset again."
+            f"{self.path}: the key is right, but the {extent.length:,} bytes from offset "
+            f"{extent.offset} were altered after they were encrypted. Copy the dataset again."
         )
 
     def _bad_record(self, blob: int, at: int, cause: BaseException) -> DatasetError:
@@ -143,7 +143,7 @@ class BinaryFile(SubsetFile):
                 raise BadRecord(blob, *failure.args) from None
         return tables
 
-    def _read_header(self, key: Key | None) -> list[_Span]:
+    def _read_header(self, key: Key | None) -> list[_Extent]:
         """Set the header and the key, and return where the blobs are."""
         _check_signature(self.path, self._read(0, 64))
         version, check, infos, categories, media_type, table = self._blocks()
@@ -164,26 +164,26 @@ class BinaryFile(SubsetFile):
             cause = "it is truncated" if size < end else "more bytes follow its last item"
             cause += f" (its header promises {end:,} bytes, and it has {size:,})"
             raise damaged(self.path, f"offset {min(size, end)}", cause)
-        return list(map(_Span, offsets, lengths))
+        return list(map(_Extent, offsets, lengths))
 
-    def _blocks(self) -> Iterator[_Span]:
+    def _blocks(self) -> Iterator[_Extent]:
         at, size = len(SIGNATURE), self._source.size
         for name in ("version", "key check", "infos", "categories", "media type", "blob table"):
             length = int.from_bytes(self._read(at, 4), "little")
             if at + 4 + length > size:
                 cause = f"the section of the {name} leads past the end, as if it were truncated"
                 raise damaged(self.path, f"offset {at}", cause)
-            yield _Span(at + 4, length)
+            yield _Extent(at + 4, length)
             at += 4 + length
 
-    def _parsed(self, span: _Span, parse: Callable[[bytes], _T]) -> _T:
-        data = self._content(span)
+    def _parsed(self, extent: _Extent, parse: Callable[[bytes], _T]) -> _T:
+        data = self._content(extent)
         try:
             return parse(data)
         except MALFORMED as error:
-            raise damaged(self.path, f"offset {span.offset}", error) from None
+            raise damaged(self.path, f"offset {extent.offset}", error) from None
 
-    def _verified(self, key: Key | None, check: _Span, sealed: _Span) -> Key | None:
+    def _verified(self, key: Key | None, check: _Extent, infos: _Extent) -> Key | None:
         if not check.length:
             return None
         key = key or key_from_environment()
@@ -196,7 +196,7 @@ class BinaryFile(SubsetFile):
             )
         if key.passes(self._read(*check)):
             return key
-        if key.unseal(self._read(*sealed)) is not None:
+        if key.decrypt(self._read(*infos)) is not None:
             raise self._altered(check)
         raise WrongKeyError(
             f"{self.path}: wrong key: the dataset was encrypted with another. Use the one that "

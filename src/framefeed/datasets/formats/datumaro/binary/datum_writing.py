@@ -35,7 +35,7 @@ class BinaryWriter:
 
     def end(self, body: BinaryIO) -> None:
         if self._blob:
-            self._lengths.append(body.write(self._sealed(bytes(self._blob))))
+            self._lengths.append(body.write(self._encrypted(bytes(self._blob))))
             self._blob.clear()
 
     def start(self, header: Header) -> bytes:
@@ -47,8 +47,8 @@ class BinaryWriter:
             struct.pack(f"<{1 + len(self._lengths)}I", len(self._lengths), *self._lengths),
         ]
         check = b"" if self._key is None else self._key.check_token()
-        blocks = [encode_object(version), check, *map(self._sealed, sections)]
+        blocks = [encode_object(version), check, *map(self._encrypted, sections)]
         return SIGNATURE + b"".join(map(block, blocks))
 
-    def _sealed(self, data: bytes) -> bytes:
-        return data if self._key is None else self._key.seal(data)
+    def _encrypted(self, data: bytes) -> bytes:
+        return data if self._key is None else self._key.encrypt(data)

@@ -45,7 +45,7 @@ def parse_object(text: bytes) -> dict[str, Any]:
     return value
 
 
-class Decoder:
+class RecordDecoder:
     """Decodes the records of one file, which `scan_blob` has stepped over."""
 
     def __init__(self, files: MediaFiles, has_object_ids: bool) -> None:
@@ -54,7 +54,7 @@ class Decoder:
         self._flat: dict[bytes, dict[str, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Decoder, (self._files, self._has_object_ids)
+        return RecordDecoder, (self._files, self._has_object_ids)
 
     def item(self, data: bytes, at: int, stop: int) -> model.Item:
         name, at = _text(data, at)
