@@ -41,11 +41,8 @@ def warn_of_fallback(name: str, backend: Backend, reason: str) -> None:
             return
         told.add(reason)
         more = " So are others like it, without a further warning."
-    warn(
-        f"{name}: {backend.name} cannot take this stream ({reason}), so it is decoded on the "
-        f"CPU.{more}",
-        BackendWarning,
-    )
+    message = f"{backend.name} cannot take this stream ({reason}), so it is decoded on the CPU."
+    warn(f"{name}: {message}{more}", BackendWarning)
 
 
 @contextmanager

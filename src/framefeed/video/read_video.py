@@ -218,6 +218,6 @@ def _checked_name(filename: Any) -> str:
 
 
 def _checked_time(name: str, option: str, value: Any) -> Time:
-    if isinstance(value, Rational) and value.numerator >= 0:  # kept exact, however large
+    if isinstance(value, Rational) and int(value.numerator) >= 0:  # kept exact, however large
         return Fraction(int(value.numerator), int(value.denominator))
     return number(option, value, 0, name=name)

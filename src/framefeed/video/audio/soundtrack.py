@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from contextlib import suppress
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed._support.arguments import whole_or_none
-from framefeed.errors import DamagedAudioError, OptionError, OptionTypeError
+from framefeed._support.arguments import number, whole_or_none
+from framefeed.errors import DamagedAudioError, OptionError
 from framefeed.sources import Source
 from framefeed.video.audio.audio_stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from framefeed.video.audio.spans import read_span
@@ -18,7 +18,7 @@ from framefeed.video.decoding.frame_reader import FrameReader
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.metadata import describe
 
-_MAX_SECONDS = 1e9
+_MAX_SECONDS = 10**9
 
 
 class Soundtrack:
@@ -62,11 +62,10 @@ class Soundtrack:
         return samples
 
     def _take(self, index: VideoIndex) -> AudioTrack:
-        try:
-            track = self._idle.pop()
-        except IndexError:
-            return AudioTrack(self._source, index)
-        return track if track.index is index else AudioTrack(self._source, index)
+        with suppress(IndexError):
+            if (track := self._idle.pop()).index is index:
+                return track
+        return AudioTrack(self._source, index)
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
@@ -79,16 +78,7 @@ def checked_rate(name: str, sample_rate: Any) -> int | None:
 
 
 def _seconds(name: str, option: str, value: Any) -> float:
-    try:
-        finite = math.isfinite(value)
-    except OverflowError:
-        finite = False
-    except (TypeError, ValueError):
-        raise OptionTypeError(
-            f"{name}: {option} must be a number of seconds, not {type(value).__name__}."
-        ) from None
-    if not finite or abs(value) > _MAX_SECONDS:
-        raise OptionError(
-            f"{name}: {option}={value!r} is not a time. Pass a finite number of seconds."
-        )
-    return float(value)
+    if isinstance(value, SupportsFloat) and not isinstance(value, str):  # such as a tensor
+        with suppress(TypeError, ValueError, OverflowError):
+            value = float(value)
+    return number(option, value, -_MAX_SECONDS, _MAX_SECONDS, name=name)

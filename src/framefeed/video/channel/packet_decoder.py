@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from framefeed.backends import CPU
@@ -161,7 +160,7 @@ class PacketDecoder:
             return
         if is_keyframe:
             if self.started and (link.after_gap or self._changes_sequence(packet)):
-                self._drain(last=number - 1)
+                self._decode(number - 1, None)
                 self._keyframes = 0
             if not self.started:
                 self._start(packet)
@@ -172,12 +171,8 @@ class PacketDecoder:
             if not self.started or self._codec == "hevc" or packet.traits & DISPOSABLE:
                 return
             packet, self._expected[number] = packet._replace(keep=False), -1
-        assert self._channel is not None
         self._headers = packet.headers
-        try:
-            self._receive(self._channel.send(packet.data, number, keep=packet.keep))
-        except PacketRejectedError as error:
-            self._faults[number] = f"was refused by the decoder ({error})"
+        self._decode(number, packet)
 
     def _changes_sequence(self, keyframe: Packet) -> bool:
         before, after = (
@@ -202,14 +197,17 @@ class PacketDecoder:
             spec = CodecSpec(self._codec, keyframe.headers, width, height, pixel_format)
         self._channel = self.device.open_channel(spec, self._expected, self._results_on)
 
-    def _drain(self, last: int) -> None:
+    def _decode(self, last: int, packet: Packet | None) -> None:
+        """Send packet number `last`, or drain if it is None. A refusal is blamed on `last`."""
         assert self._channel is not None
         try:
-            self._receive(self._channel.drain())
+            if packet is None:
+                pictures = self._channel.drain()
+            else:
+                pictures = self._channel.send(packet.data, last, keep=packet.keep)
         except PacketRejectedError as error:
             self._faults[last] = f"was refused by the decoder ({error})"
-
-    def _receive(self, pictures: Iterable[Picture]) -> None:
+            return
         for picture in pictures:
             number = picture.pts
             if number is None or not 0 <= number < len(self._packets):
@@ -222,7 +220,7 @@ class PacketDecoder:
     def finish(self) -> list[Picture]:
         """The kept pictures in display order; each one's `pts` is the number of its packet."""
         if self.started:
-            self._drain(last=len(self._packets) - 1)
+            self._decode(len(self._packets) - 1, None)
         self._check()
         pictures = list(self._pictures.values())
         self._forget()

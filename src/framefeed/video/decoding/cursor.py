@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 from av import VideoFrame
 
 from framefeed.backends.contexts import KEYFRAME_MARK
-from framefeed.backends.protocol import PacketChannel, PacketRejectedError
+from framefeed.backends.protocol import Data, PacketChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.syntax import DISPOSABLE, ENTRY, HAS_HEADERS, MALFORMED
 from framefeed.errors import DamagedFrameError
@@ -119,12 +120,10 @@ class Cursor:
         """Show the decoder the first keyframe, where older codecs keep stream-wide settings."""
         first = int(self._index.entries[0])
         for data, at, end in self._feed.read([first]):
-            try:
-                if end > at:
-                    side_data = self._side_data(first) | KEYFRAME_MARK
+            if end > at:
+                side_data = self._side_data(first) | KEYFRAME_MARK
+                with suppress(PacketRejectedError):  # damage there need not spoil the other groups
                     channel.send(data[at:end], first, keep=False, side_data=side_data)
-            except PacketRejectedError:
-                pass  # damage there need not spoil the other groups
 
     def _side_data(self, number: int) -> dict[str, bytes]:
         entries = self._index.info.side_data
@@ -167,7 +166,7 @@ class Cursor:
         if traits & MALFORMED or (not buffer[end - 1] and self._starts_with_zeros(number + 1)):
             self._faults[number] = True
             return
-        data: bytes | memoryview = memoryview(buffer)[at:end]
+        data: Data = memoryview(buffer)[at:end]
         if number == self._start or traits & HAS_HEADERS:
             data = self._with_headers(number, traits, data)
 
@@ -198,9 +197,7 @@ class Cursor:
             return False
         return self._source.read(int(index.offsets[number]), len(_BLANK)) == _BLANK
 
-    def _with_headers(
-        self, number: int, traits: int, data: bytes | memoryview
-    ) -> bytes | memoryview:
+    def _with_headers(self, number: int, traits: int, data: Data) -> Data:
         """Put the parameter sets in force before a run's first packet."""
         info = self._index.info
         starts = number == self._start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -66,9 +65,7 @@ class DeviceReader(FrameReader):
     def _read_pictures(
         self, frames: Sequence[int], sink: Sink, read_on: bool, results_on: str | None
     ) -> None:
-        if self._pid != os.getpid():
-            self._start_afresh()
-        with self._lock:
+        with self._own_lock():
             self._results_on = results_on
             try:
                 if self.backend is not CPU:

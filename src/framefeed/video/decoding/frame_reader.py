@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 from av import VideoFrame
@@ -45,6 +46,11 @@ class FrameReader:
         self._cursor: Cursor | None = None
         self._previous = -1  # the last frame of the last request
 
+    def _own_lock(self) -> threading.RLock:
+        if self._pid != os.getpid():  # the lock may be held by a thread that fork left behind
+            self._start_afresh()
+        return self._lock
+
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Decode every frame that the clips name once, and write it wherever it is wanted."""
         places = places_in(clips, self.index.info.geometry, FrameWriter)
@@ -61,9 +67,7 @@ class FrameReader:
 
         `read_on` says that the next request will follow this one.
         """
-        if self._pid != os.getpid():  # the lock may be held by a thread that fork left behind
-            self._start_afresh()
-        with self._lock:
+        with self._own_lock():
             while True:
                 try:
                     return self._read(frames, sink, read_on)
@@ -85,11 +89,8 @@ class FrameReader:
         except DamagedFrameError:
             # Skipped packets, threads and earlier groups blur the blame: judge each run alone.
             for run in runs:
-                cursor = self._new_cursor()
-                try:
+                with closing(self._new_cursor()) as cursor:
                     cursor.decode(run, sink, skip=False)
-                finally:
-                    cursor.close()
 
     def _follows(self, previous: int, run: Run) -> bool:
         """Whether the caller seems to be walking forward through the video."""
@@ -124,12 +125,10 @@ class FrameReader:
         pieces = iter(planner.spread(runs, count))  # a list's iterator may be shared by threads
 
         def work(cursor: Cursor) -> None:
-            try:
+            with closing(cursor):
                 for piece in pieces:
                     for run in piece:
                         cursor.decode(run, sink)
-            finally:
-                cursor.close()
 
         with ThreadPoolExecutor(count, "framefeed") as pool:
             try:
@@ -158,9 +157,7 @@ class FrameReader:
         )
 
     def close(self) -> None:
-        if self._pid != os.getpid():
-            self._start_afresh()
-        with self._lock:
+        with self._own_lock():
             cursor, self._cursor = self._cursor, None
             if cursor is not None:
                 cursor.close()
