@@ -33,15 +33,13 @@ def open_saved(
     root: Any,
     subset: str | None,
     scan: Callable[[], Dataset],
-    reopen: Callable[..., Dataset] | None = None,
+    reopen: Callable[..., Dataset],
 ) -> Dataset | None:
     """The dataset as its saved index has it, or None if it has no index.
 
     `scan` lists it afresh, and is called only if the saved listing is absent or out of date.
     `reopen` is `open_dataset`, which a pickle calls on a machine that lacks this index.
     """
-    if reopen is None:
-        from framefeed.datasets.opening import open_dataset as reopen
     arguments = DatasetArguments.of(source, root, subset)
     files, complaints = [], list[str]()
     for file, portable, is_own in find_indexes(arguments, complaints):
