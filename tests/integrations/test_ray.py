@@ -138,6 +138,7 @@ def test_the_commands_run_as_tasks(ray_tasks, class_folder, tmp_path, capsys, mo
     assert read_barcodes(sample.open()[3:5]) == [503, 504]
 
 
+@pytest.mark.slow
 def test_ray_data_gives_the_loader_s_clips_although_a_worker_is_killed(
     executor, class_folder, tmp_path
 ):

@@ -171,6 +171,7 @@ TRAINING = """
 """
 
 
+@pytest.mark.slow
 def test_a_torchrun_job_stays_in_step_with_an_unreadable_video(class_folder, broken, tmp_path):
     pytest.importorskip("torch")
     with socket.create_server(("127.0.0.1", 0)) as unused:

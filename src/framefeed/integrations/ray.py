@@ -13,7 +13,6 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.jobs import TaskLostError
@@ -30,6 +29,7 @@ from framefeed.loading.reading.result import PER_VIDEO
 from framefeed.loading.reading.sample_reader import SampleReader, new_arrays
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
+from framefeed.pixels.options import Color, DType, Layout
 
 __all__ = ["RayExecutor", "read_clips", "start_ray"]
 
@@ -52,6 +52,8 @@ def start_ray(address: str | None = None, **options: Any) -> bool:
 
     With no address, here or in `RAY_ADDRESS`, it starts a Ray of its own that listens on loopback
     only, with no dashboard and no usage reporting. `options` go to `ray.init`.
+
+        start_ray(num_cpus=4)
     """
     ray = _import_ray()
     if ray.is_initialized():
@@ -164,9 +166,9 @@ def read_clips(
     shuffle: bool = False,
     seed: int = 0,
     epoch: int = 0,
-    layout: str = "THWC",
-    color: str = "rgb",
-    dtype: DTypeLike | None = None,
+    layout: Layout = "THWC",
+    color: Color = "rgb",
+    dtype: DType = None,
     audio: AudioLike = False,
     extras: bool = False,
     on_error: str = "raise",
@@ -177,6 +179,9 @@ def read_clips(
     The columns are `frames`, `frame_indices`, `timestamps`, `is_padding`, `label`, `key` and
     `sample_index`, and `audio` and `audio_lengths` if asked for. Named videos have columns such
     as `frames.left`.
+
+        clips = read_clips(open_dataset("videos"), UniformFrames(8), transform=CenterCrop(224))
+        first = clips.take_batch(4)["frames"]
 
     Args:
         epoch: With `seed`, it decides the order and the random draws.

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import DTypeLike
-
 from framefeed._support.arguments import check_dataset, whole
 from framefeed.datasets import Sample
 from framefeed.loading.batch import to_tensors, unnamed
@@ -16,6 +14,7 @@ from framefeed.loading.reading.result import PER_VIDEO, SampleResult
 from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
+from framefeed.pixels.options import Color, DType, Layout
 
 try:
     import torch
@@ -50,9 +49,9 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         *,
         transform: TransformLike | Sequence[TransformLike] | None = (),
         seed: int | None = None,
-        layout: str = "THWC",
-        color: str = "rgb",
-        dtype: DTypeLike | None = None,
+        layout: Layout = "THWC",
+        color: Color = "rgb",
+        dtype: DType = None,
         audio: AudioLike = False,
         backend: str | None = None,
         extras: bool = False,

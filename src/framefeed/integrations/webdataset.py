@@ -7,7 +7,7 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
@@ -20,6 +20,7 @@ from framefeed.loading.reading.result import PER_VIDEO, SampleResult
 from framefeed.loading.reading.sample_reader import Request, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
+from framefeed.pixels.options import Color, DType, Layout
 from framefeed.sources import BufferSource, redact
 
 __all__ = ["ClipDecoder"]
@@ -40,9 +41,9 @@ class ClipDecoder:
         sampler: SamplerLike = None,
         *,
         transform: TransformLike | Sequence[TransformLike] | None = (),
-        layout: str = "THWC",
-        color: str = "rgb",
-        dtype: DTypeLike | None = None,
+        layout: Layout = "THWC",
+        color: Color = "rgb",
+        dtype: DType = None,
         audio: AudioLike = False,
         backend: str | None = None,
     ) -> None:

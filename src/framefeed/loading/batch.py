@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -40,6 +40,9 @@ class BatchArray(Any):  # type: ignore[misc]
     reshape: Any
     tolist: Any
     transpose: Any
+    # Without these, mypy would take the result of arithmetic with a number for a number.
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = cast(Any, None)
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = cast(Any, None)
 
 
 @dataclass(eq=False, repr=False)

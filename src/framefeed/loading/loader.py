@@ -7,9 +7,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, Self
-
-from numpy.typing import DTypeLike
+from typing import Any, Literal, Self
 
 from framefeed._support.arguments import check_dataset, one_of, positive, whole
 from framefeed._support.warning import warn
@@ -36,6 +34,7 @@ from framefeed.loading.workers.prefetch import Delivery, Prefetcher, read_here
 from framefeed.loading.workers.processes import start_methods
 from framefeed.loading.workers.shared_memory import PrivateBuffers
 from framefeed.loading.workers.video_groups import Grouper
+from framefeed.pixels.options import Color, DType, Layout
 
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
 _READ_HERE = (
@@ -93,20 +92,20 @@ class Loader:
         workers: int | None = None,
         shuffle: bool = True,
         seed: int = 0,
-        layout: str = "THWC",
-        color: str = "rgb",
-        dtype: DTypeLike | None = None,
+        layout: Layout = "THWC",
+        color: Color = "rgb",
+        dtype: DType = None,
         audio: AudioLike = False,
         backend: str | None = None,
         device: Any = None,
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
-        collate: str = "stack",
-        on_error: str = "raise",
+        collate: Literal["stack", "list"] | str = "stack",
+        on_error: Literal["raise", "skip", "replace"] | str = "raise",
         timeout: float | None = 300.0,
         prefetch: int | None = None,
-        start_method: str | None = None,
+        start_method: Literal["fork", "spawn"] | str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
     ) -> None:
         check_dataset(dataset)

@@ -58,7 +58,9 @@ class Transform(ABC):
 class Resize(Transform):
     """Resize to (height, width), or so that the shorter side is `size`.
 
-    `size` may be a function of the video's metadata that returns either.
+    Sizes are in pixels. `size` may also be a function of the video's metadata that returns either.
+
+        Resize(256)  # 1280x720 becomes 455x256
     """
 
     size: Size | Callable[[VideoMetadata], Size]
@@ -97,21 +99,36 @@ class _Crop(Transform):
 
 
 class CenterCrop(_Crop):
-    """The middle (height, width) of the picture, or the middle square."""
+    """Keep the middle (height, width) pixels of the picture, or the middle square.
+
+    A picture that is too small is an `OptionError`, and is never padded.
+
+        transform = [Resize(256), CenterCrop(224)]
+    """
 
     def _corners(self, down: int, across: int, rng: Generator) -> list[tuple[int, int]]:
         return [(round(down / 2), round(across / 2))]
 
 
 class RandomCrop(_Crop):
-    """A crop of (height, width), or a square, at a uniformly random place."""
+    """Keep (height, width) pixels, or a square, at a uniformly random place.
+
+    All frames of a clip are cut at the same place.
+
+        transform = [Resize(256), RandomCrop(224)]
+    """
 
     def _corners(self, down: int, across: int, rng: Generator) -> list[tuple[int, int]]:
         return [(_up_to(down, rng), _up_to(across, rng))]
 
 
 class ThreeCrop(_Crop):
-    """Three views: the start, middle and end of the side with more to spare."""
+    """Make three views of each clip: the start, middle and end of the side with more to spare.
+
+    The size is (height, width) in pixels, or the side of a square.
+
+        transform = [Resize(224), ThreeCrop(224)]  # frames are (B, 3, T, 224, 224, 3)
+    """
 
     def _corners(self, down: int, across: int, rng: Generator) -> list[tuple[int, int]]:
         top, left = round(down / 2), round(across / 2)
@@ -122,7 +139,11 @@ class ThreeCrop(_Crop):
 
 @dataclass
 class RandomResizedCrop(Transform):
-    """A random part of the picture, resized to (height, width) or to a square.
+    """Resize a random part of the picture to (height, width) pixels, or to a square.
+
+    All frames of a clip show the same part.
+
+        RandomResizedCrop(224, scale=(0.5, 1.0))
 
     Args:
         scale: The bounds of its share of the picture's area.
@@ -163,7 +184,11 @@ class RandomResizedCrop(Transform):
 
 @dataclass
 class RandomHorizontalFlip(Transform):
-    """Mirror the whole clip left to right, with probability `p`."""
+    """Mirror the whole clip left to right, with probability `p`. Annotations move with it.
+
+    Example:
+        transform = [RandomResizedCrop(224), RandomHorizontalFlip()]
+    """
 
     p: float = 0.5
 
@@ -177,7 +202,11 @@ class RandomHorizontalFlip(Transform):
 
 @dataclass
 class Normalize:
-    """Scale to float32 in [0, 1], subtract each channel's `mean` and divide by its `std`."""
+    """Scale to float32 in [0, 1], subtract each channel's `mean` and divide by its `std`.
+
+    Example:
+        Normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
+    """
 
     mean: float | Sequence[float]
     std: float | Sequence[float]

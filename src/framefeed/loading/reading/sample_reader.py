@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from framefeed._support.arguments import whole
 from framefeed.backends import backend_name
@@ -26,6 +26,7 @@ from framefeed.loading.reading.result import Arrays, Name, SampleResult, Shapes
 from framefeed.loading.samplers import SamplerLike, Span, as_sampler
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
+from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
 from framefeed.video.indexed_video import IndexedVideo
@@ -68,9 +69,9 @@ class SampleReader:
         sampler: SamplerLike = None,
         transform: Any = (),
         *,
-        layout: str = "THWC",
-        color: str = "rgb",
-        dtype: DTypeLike | None = None,
+        layout: Layout = "THWC",
+        color: Color = "rgb",
+        dtype: DType = None,
         audio: AudioLike = False,
         backend: str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
@@ -276,9 +277,6 @@ def _common_pixels(pipeline: Pipeline, **options: Any) -> Pixels:
 def for_video(value: Any, name: Name) -> Any:
     """One video's part of a sample's value, which may be a dict by name or common to all."""
     return value.get(name) if isinstance(value, Mapping) else value
-
-
-_by_name = for_video
 
 
 def _span(sample: Sample, name: Name, video: IndexedVideo) -> tuple[int, Span]:

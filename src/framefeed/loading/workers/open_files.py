@@ -60,7 +60,8 @@ def _has_position(descriptor: int) -> bool:
 
 def _reachable(root: object) -> Iterator[Any]:
     """What `root` leads to: through attributes, items, closures and the globals that code names."""
-    seen, waiting = set(), [root]
+    seen: set[int] = set()
+    waiting: list[Any] = [root]
     while waiting:
         found = waiting.pop()
         kind = type(found)

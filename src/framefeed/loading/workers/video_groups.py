@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 
 from framefeed.datasets import Sample
@@ -15,7 +16,11 @@ _REMEMBERED = 4096
 def _video_key(sample: Sample) -> Hashable:
     """Equal for samples that name the same videos."""
     videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
-    return frozenset(map(identity_of, videos))
+    # A path's identity may take a system call, which gives up the GIL. Its spelling will do.
+    return frozenset(
+        os.fspath(each) if isinstance(each, str | os.PathLike) else identity_of(each)
+        for each in videos
+    )
 
 
 class Grouper:
@@ -32,8 +37,8 @@ class Grouper:
 
     def notice(self, result: SampleResult) -> None:
         """Learn from a sample that a worker has read."""
-        key, sample_index = frozenset(result.identities), result.sample_index
-        if key and not self._looks:
+        if result.identities and not self._looks:
+            key, sample_index = frozenset(result.identities), result.sample_index
             if len(self._seen) >= _REMEMBERED:
                 self._seen.clear()
             self._looks = self._seen.setdefault(key, sample_index) != sample_index
