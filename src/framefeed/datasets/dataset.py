@@ -223,7 +223,7 @@ class SampleList(list[Sample]):
             self.classes = self.classes if list(describe(samples).classes) == self.classes else []
         super().extend(samples)
 
-    def __iadd__(self, samples: Iterable[Sample]) -> Self:  # type: ignore[override]
+    def __iadd__(self, samples: Iterable[Sample]) -> Self:  # type: ignore[override, misc]
         self.extend(samples)
         return self
 

@@ -12,7 +12,6 @@ from framefeed._support.arguments import whole_or_none
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import KeyLike
 from framefeed.datasets.formats.interface import Format, SourcePath, name_of
-from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.tar import BLOCK
 from framefeed.datasets.formats.table import FORMATS
 from framefeed.datasets.saved import open_saved
@@ -27,7 +26,6 @@ from framefeed.errors import (
 from framefeed.sources import as_source, is_url, locations, redact
 from framefeed.sources.locations import PathLike
 
-_UNFINISHED_PACK = UNFINISHED_PACK
 _DEFAULTS = {"root": None, "subset": None, "encryption_key": None, "coordinates": "upright"}
 _REFUSALS = {
     "root": "root is only for the paths in a list file. Leave it out.",
@@ -68,7 +66,7 @@ def open_dataset(
         >>> train = open_dataset("videos", subset="train")
         >>> sample = train[0]
     """
-    options = {"root": root, "subset": subset, "workers": workers}
+    options: dict[str, Any] = {"root": root, "subset": subset, "workers": workers}
     options |= {"encryption_key": encryption_key, "coordinates": coordinates}
     for form in FORMATS:
         if form.recognises_object(source):

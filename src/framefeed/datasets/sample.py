@@ -257,6 +257,3 @@ def short_name(video: Any) -> str:
     if isinstance(video, bytes | bytearray | memoryview):
         return f"<{len(video):,} bytes>"
     return video.name if isinstance(video, Source) else redact(str(video))
-
-
-_short = short_name

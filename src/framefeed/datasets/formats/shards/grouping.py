@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, SHARD_NOTE, parse_note
-from framefeed.datasets.formats.shards.compressed import decompressed
 from framefeed.datasets.formats.shards.fields import decode_field
-from framefeed.datasets.formats.shards.tar import BLOCK, Member, ReadAhead, members
+from framefeed.datasets.formats.shards.tar import BLOCK, Member, ReadAhead, decompressed, members
 from framefeed.errors import DatasetError
 from framefeed.sources import Source, as_source
 from framefeed.sources.locations import base_name

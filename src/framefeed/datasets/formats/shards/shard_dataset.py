@@ -14,7 +14,6 @@ from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.formats.pack.packed_samples import noted_sample, taken_fields
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
-from framefeed.datasets.formats.shards.compressed import is_archive
 from framefeed.datasets.formats.shards.fields import MemberFields
 from framefeed.datasets.formats.shards.grouping import (
     Shard,
@@ -22,6 +21,7 @@ from framefeed.datasets.formats.shards.grouping import (
     is_shard_name,
     scan_shard,
 )
+from framefeed.datasets.formats.shards.tar import is_archive
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
 from framefeed.errors import DatasetError

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from framefeed.datasets.dataset import warn
 from framefeed.errors import DatasetError
 from framefeed.sources import Source
+from framefeed.sources.compressed import CompressedSource, compression_of
 
 BLOCK = 512
 _END = bytes(BLOCK)
@@ -24,6 +25,7 @@ _MAX_EXTENSION_BYTES = 1 << 20
 _MAX_PADDING = 2 << 20  # tar fills its last record, of 10 kB unless told otherwise
 _LOCAL_WINDOW = 4 << 10
 _REMOTE_WINDOWS = 256 << 10, 16 << 20
+_UNSUPPORTED = {"zstd": b"\x28\xb5\x2f\xfd", "lz4": b"\x04\x22\x4d\x18", "zip": b"PK\x03\x04"}
 
 
 class Member(NamedTuple):
@@ -65,6 +67,24 @@ def is_header(block: bytes) -> bool:
         return total == _number(block[148:156])
     except ValueError:
         return False
+
+
+def is_archive(start: bytes) -> bool:
+    """Whether a file's first 512 bytes are those of a tar, which may be compressed."""
+    return is_header(start) or compression_of(start) is not None
+
+
+def decompressed(source: Source, start: bytes) -> Source:
+    """The content of a source that begins with `start`: itself, unless it is compressed."""
+    if is_header(start):
+        return source
+    for codec, magic in _UNSUPPORTED.items():
+        if start.startswith(magic):
+            raise DatasetError(
+                f"{source.name}: this is a {codec} file, which cannot be read in place. Unpack it."
+            )
+    compression = compression_of(start)
+    return CompressedSource(source, compression, in_order=True) if compression else source
 
 
 def members(archive: ReadAhead) -> Iterator[Member]:
