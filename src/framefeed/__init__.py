@@ -1,6 +1,7 @@
 """Videos in, exact training batches out."""
 
 from framefeed import preview  # noqa: F401 - registers the pictures that notebooks show
+from framefeed._support.jobs import TaskLostError
 from framefeed.annotations import (
     Annotation,
     AnnotationType,
@@ -27,6 +28,8 @@ from framefeed.datasets.formats.datumaro import (
     generate_key,
     write_datumaro,
 )
+from framefeed.datasets.formats.datumaro.media import Media
+from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.errors import (
     BackendError,
     DamagedFrameError,
@@ -36,7 +39,9 @@ from framefeed.errors import (
     LimitError,
     NoVideoStreamError,
     OptionError,
+    OptionTypeError,
     SourceError,
+    SourceNotFoundError,
     VideoError,
 )
 from framefeed.loading import (
@@ -51,6 +56,7 @@ from framefeed.loading import (
     RandomResizedCrop,
     Resize,
     Segments,
+    Skipped,
     ThreeCrop,
     UniformFrames,
     Window,
@@ -58,6 +64,8 @@ from framefeed.loading import (
 )
 from framefeed.packing.manifest import PackError
 from framefeed.packing.packer import PackWarning
+from framefeed.pixels.options import PixelOptions
+from framefeed.sources.remote.policy import UnreachableError
 from framefeed.tools import (
     BenchReport,
     CheckReport,
@@ -75,6 +83,9 @@ from framefeed.tools import (
     probe,
     sheet,
 )
+from framefeed.tools.bench import PackingGain
+from framefeed.tools.check_report import Problem
+from framefeed.tools.pack import LeftOut
 from framefeed.tools.probe import BackendReport, probe_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
 from framefeed.video.audio import DamagedAudioError, NoAudioStreamError
@@ -109,21 +120,27 @@ __all__ = [
     "FramefeedError",
     "IndexReport",
     "Label",
+    "LeftOut",
     "LimitError",
     "Loader",
     "Mask",
+    "Media",
     "MissingKeyError",
     "NoAudioStreamError",
     "NoVideoStreamError",
     "Normalize",
     "OptionError",
+    "OptionTypeError",
     "PackError",
     "PackReport",
     "PackWarning",
+    "PackingGain",
+    "PixelOptions",
     "Points",
     "PolyLine",
     "Polygon",
     "ProbeReport",
+    "Problem",
     "RandomClip",
     "RandomCrop",
     "RandomHorizontalFlip",
@@ -132,9 +149,14 @@ __all__ = [
     "Sample",
     "Segments",
     "SheetReport",
+    "Skipped",
     "SourceError",
+    "SourceNotFoundError",
+    "TaskLostError",
     "ThreeCrop",
     "UniformFrames",
+    "UnreachableError",
+    "UnusableIndexError",
     "VideoDecoder",
     "VideoError",
     "VideoMetadata",
