@@ -10,7 +10,7 @@ SCRIPTS = ["abcXYZ012_-/", "éüß€", "猫犬動画", "видео", "😀©™
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-32-be"])
 def test_unicode_is_never_taken_for_another_encoding(encoding):
     rng = random.Random(0)
     for _ in range(200):

@@ -32,11 +32,13 @@ from framefeed.datasets.formats.datumaro.media import Media
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.errors import (
     BackendError,
+    DamagedAudioError,
     DamagedFrameError,
     DatasetError,
     FramefeedError,
     FrameNotFoundError,
     LimitError,
+    NoAudioStreamError,
     NoVideoStreamError,
     OptionError,
     OptionTypeError,
@@ -88,7 +90,6 @@ from framefeed.tools.check_report import Problem
 from framefeed.tools.pack import LeftOut
 from framefeed.tools.probe import BackendReport, probe_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
-from framefeed.video.audio import DamagedAudioError, NoAudioStreamError
 from framefeed.video.read_video import read_video, read_video_timestamps
 
 __all__ = [

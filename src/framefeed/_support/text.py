@@ -5,7 +5,8 @@ from __future__ import annotations
 from framefeed._support.warning import warn
 from framefeed.errors import DatasetError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS += ["utf-8", "utf-8-sig", "cp1252"]
 
 
 def encoding_of(data: bytes) -> str | None:

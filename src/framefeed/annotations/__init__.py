@@ -18,23 +18,3 @@ from framefeed.annotations.kinds import (
 )
 from framefeed.annotations.placement import Placement
 from framefeed.annotations.timeline import Timeline
-
-__all__ = [
-    "Annotation",
-    "AnnotationType",
-    "Bbox",
-    "Caption",
-    "Cuboid2D",
-    "Cuboid3d",
-    "Ellipse",
-    "FrameAnnotations",
-    "Label",
-    "Mask",
-    "Placement",
-    "Points",
-    "PolyLine",
-    "Polygon",
-    "Timeline",
-    "from_json",
-    "to_json",
-]

@@ -10,17 +10,3 @@ from framefeed.backends.choice import (
 from framefeed.backends.cpu import CPU, CpuChannel
 from framefeed.backends.fallback import BackendWarning
 from framefeed.backends.protocol import Backend, CodecSpec, PacketRejectedError
-
-__all__ = [
-    "BACKENDS",
-    "CPU",
-    "Backend",
-    "BackendWarning",
-    "CodecSpec",
-    "CpuChannel",
-    "PacketRejectedError",
-    "backend_for",
-    "backend_name",
-    "get_video_backend",
-    "set_video_backend",
-]

@@ -1,5 +1,3 @@
 """The `framefeed` command line."""
 
 from framefeed.cli.app import main
-
-__all__ = ["main"]

@@ -3,5 +3,3 @@
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.opening import open_dataset
 from framefeed.datasets.sample import Sample
-
-__all__ = ["Dataset", "Sample", "open_dataset"]

@@ -14,22 +14,3 @@ from framefeed.loading.transforms import (
     ThreeCrop,
 )
 from framefeed.loading.workers.pool import WorkerError
-
-__all__ = [
-    "Batch",
-    "CenterCrop",
-    "EvenClips",
-    "Loader",
-    "Normalize",
-    "RandomClip",
-    "RandomCrop",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "Resize",
-    "Segments",
-    "Skipped",
-    "ThreeCrop",
-    "UniformFrames",
-    "Window",
-    "WorkerError",
-]

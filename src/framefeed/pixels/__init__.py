@@ -2,5 +2,3 @@
 
 from framefeed.pixels.frame_writer import FrameWriter
 from framefeed.pixels.options import Geometry, PixelOptions, Pixels, resolve_pixels
-
-__all__ = ["FrameWriter", "Geometry", "PixelOptions", "Pixels", "resolve_pixels"]

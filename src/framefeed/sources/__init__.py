@@ -17,21 +17,6 @@ SourceLike: TypeAlias = (
     "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Source"
 )
 
-__all__ = [
-    "BufferSource",
-    "FileSource",
-    "GuardedStream",
-    "RemoteSource",
-    "Source",
-    "SourceLike",
-    "as_source",
-    "glob_urls",
-    "identity_of",
-    "is_url",
-    "is_url_pattern",
-    "redact",
-]
-
 
 def as_source(source: Any) -> Source:
     """Wrap what a user passed in a source that the caller owns and closes. No file is opened."""

@@ -9,21 +9,3 @@ from framefeed.tools.index import IndexReport, index
 from framefeed.tools.pack import PackReport, pack
 from framefeed.tools.probe import ProbeReport, probe
 from framefeed.tools.sheet import SheetReport, sheet
-
-__all__ = [
-    "BenchReport",
-    "CheckReport",
-    "DemoReport",
-    "IndexReport",
-    "PackReport",
-    "ProbeReport",
-    "SheetReport",
-    "bench",
-    "check",
-    "convert",
-    "demo",
-    "index",
-    "pack",
-    "probe",
-    "sheet",
-]

@@ -14,8 +14,7 @@ from framefeed.backends.choice import check_device, device_of
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.syntax import DISPOSABLE, HAS_HEADERS
 from framefeed.datasets.formats.folder import is_video_name
-from framefeed.datasets.formats.shards.compressed import is_archive
-from framefeed.datasets.formats.shards.tar import BLOCK
+from framefeed.datasets.formats.shards.tar import BLOCK, is_archive
 from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
 from framefeed.sources import Source, SourceLike, as_source
 from framefeed.sources.locations import base_name

@@ -3,5 +3,3 @@
 from framefeed.video.channel.channel import Channel
 from framefeed.video.decoder import VideoDecoder
 from framefeed.video.metadata import VideoMetadata
-
-__all__ = ["Channel", "VideoDecoder", "VideoMetadata"]

@@ -3,5 +3,3 @@
 from framefeed.datasets.saved.index_paths import INDEX_NAME
 from framefeed.datasets.saved.index_writing import merge_parts, save_part
 from framefeed.datasets.saved.lookup import open_saved
-
-__all__ = ["INDEX_NAME", "merge_parts", "open_saved", "save_part"]

@@ -3,5 +3,3 @@
 from framefeed.sources.remote.listing import glob_urls
 from framefeed.sources.remote.remote_source import RemoteSource
 from framefeed.sources.remote.urls import is_url, is_url_pattern, redact
-
-__all__ = ["RemoteSource", "glob_urls", "is_url", "is_url_pattern", "redact"]

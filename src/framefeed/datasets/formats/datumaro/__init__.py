@@ -10,18 +10,3 @@ from framefeed.datasets.formats.datumaro.errors import (
 )
 from framefeed.datasets.formats.datumaro.export import WriteReport, write_datumaro
 from framefeed.datasets.formats.datumaro.keys import KeyLike, generate_key
-
-__all__ = [
-    "AlteredDataError",
-    "DatumaroDataset",
-    "DatumaroSample",
-    "EncryptionError",
-    "KeyLike",
-    "MissingKeyError",
-    "WriteReport",
-    "WrongKeyError",
-    "generate_key",
-    "is_datumaro",
-    "open_datumaro",
-    "write_datumaro",
-]

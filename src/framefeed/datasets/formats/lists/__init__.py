@@ -1,5 +1,3 @@
 """List files: text tables and JSON that name videos and their labels."""
 
 from framefeed.datasets.formats.lists.list_dataset import ListDataset
-
-__all__ = ["ListDataset"]

@@ -2,5 +2,3 @@
 
 from framefeed.datasets.formats.shards.fields import MemberFields
 from framefeed.datasets.formats.shards.shard_dataset import ShardDataset
-
-__all__ = ["MemberFields", "ShardDataset"]
