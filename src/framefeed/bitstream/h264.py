@@ -1,4 +1,4 @@
-"""H.264 packets and sequence parameter sets (ITU-T H.264, section 7.3)."""
+"""H.264 packets, parameter sets and slice headers (ITU-T H.264, section 7.3)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,14 @@ import contextlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from framefeed.bitstream.nal import NalSyntax, has_blank_run, sized_units, unit_bits
+from framefeed.bitstream.nal import (
+    START_CODE,
+    NalSyntax,
+    SliceHeader,
+    has_blank_run,
+    sized_units,
+    unit_bits,
+)
 from framefeed.bitstream.syntax import (
     BIDIRECTIONAL,
     DISPOSABLE,
@@ -22,7 +29,9 @@ from framefeed.bitstream.syntax import (
 )
 
 _SLICE, _PARTITION_A, _IDR, _SEI, _SPS, _PPS, _DELIMITER = 1, 2, 5, 6, 7, 8, 9
-_B_SLICE, _I_SLICE = 1, 2
+_P_SLICE, _B_SLICE, _I_SLICE, _SP_SLICE = range(4)
+_FORGET_ALL = 5  # an operation on the references, which also restarts the counts
+_OPERANDS = {1: 1, 2: 1, 3: 2, 4: 1, 6: 1}  # of the other operations
 _RECOVERY_POINT = 6
 _BASELINE = 66
 _HIGH_PROFILES = frozenset({44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 144, 244})
@@ -46,11 +55,23 @@ class _Sequence(NamedTuple):
     chroma_format: int
     has_fields: bool
     reorder_depth: int | None
+    number_bits: int
+    order_bits: int
+    has_order_deltas: bool
+    allows_gaps: bool
+
+
+class _PictureSet(NamedTuple):
+    sequence: _Sequence
+    has_bottom_order: bool
+    references: tuple[int, int]
+    weighted: tuple[bool, bool]  # for P and B slices
+    has_redundancy: bool
 
 
 class H264Syntax(NalSyntax):
     _sequence: _Sequence | None = None
-    _has_fields = False
+    position_step = 2
 
     def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
         sequences, at = sized_units(record, 6, record[5] & 31)
@@ -58,6 +79,9 @@ class H264Syntax(NalSyntax):
 
     def _is_delimiter(self, unit: bytes) -> bool:
         return unit[0] & 31 == _DELIMITER
+
+    def _is_slice(self, unit: bytes) -> bool:
+        return unit[0] & 31 in (_SLICE, _IDR, _PARTITION_A)
 
     def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
         kind = unit[0] & 31
@@ -69,7 +93,7 @@ class H264Syntax(NalSyntax):
         if self._sequence is None or self.reorder_depth == 0:
             self.reorder_depth = sequence.reorder_depth
         self._sequence = sequence
-        self.has_fields = self._has_fields = self.has_fields or sequence.has_fields
+        self.has_fields |= sequence.has_fields
         self.is_monochrome = sequence.chroma_format == 0
         # FFmpeg needs the first packet's note of the x264 version to decode old 4:4:4 streams.
         self.self_contained &= sequence.chroma_format != 3
@@ -101,7 +125,7 @@ class H264Syntax(NalSyntax):
                 traits |= HAS_HEADERS
             elif kind == _SEI and not recovers:
                 recovers = _recovers_at_once(data[at + 1 : stop])
-        if pictures > 1 or self._has_fields:  # a packet may be half a frame
+        if pictures > 1 or self.has_fields:  # a packet may be half a frame
             return traits | IRREGULAR
         if not pictures:
             return without_picture(data, start, end, traits | NO_PICTURE)
@@ -118,6 +142,82 @@ class H264Syntax(NalSyntax):
         ):
             return picture._replace(height=height, width=width)
         return picture
+
+    def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
+        *_, (last, is_second_field) = self._slice_headers(packets)
+        return last is None or (last.is_field and not is_second_field)
+
+    @staticmethod
+    def parse_slice(unit: bytes, headers: bytes) -> SliceHeader:
+        is_reference, restarts = bool(unit[0] & 0x60), unit[0] & 31 == _IDR
+        bits = unit_bits(unit[1:])
+        _, kind, sets = bits.golomb(), bits.golomb() % 5, _picture_sets(headers)[bits.golomb()]
+        sequence, order_bits = sets.sequence, sets.sequence.order_bits
+        number = bits.take(sequence.number_bits), 1 << sequence.number_bits
+        is_field = bool(bits.take(sequence.has_fields))
+        bits.take(is_field)
+        bits.skip_golombs(restarts)
+        order = (bits.take(order_bits), 1 << order_bits) if order_bits else None
+        if order_bits or sequence.has_order_deltas:
+            bits.skip_golombs(sequence.has_order_deltas + (sets.has_bottom_order and not is_field))
+        bits.skip_golombs(sets.has_redundancy)
+        return SliceHeader(
+            restarts,
+            is_reference,
+            order,
+            None if sequence.allows_gaps else number,
+            may_repeat_number=is_field or not is_reference,
+            forgets_all=is_reference and not restarts and _forgets_all(bits, kind, sets),
+            is_field=is_field,
+        )
+
+
+def _forgets_all(bits: Bits, kind: int, sets: _PictureSet) -> bool:
+    """Read the rest of a slice header, to see whether it drops every reference."""
+    has_chroma = sets.sequence.chroma_format > 0
+    lists = {_P_SLICE: 1, _B_SLICE: 2, _SP_SLICE: 1}.get(kind, 0)
+    bits.take(kind == _B_SLICE)
+    references = list(sets.references[:lists])
+    if lists and bits.take(1):
+        references = [bits.golomb() + 1 for _ in references]
+    for _ in references:
+        if bits.take(1):
+            while bits.golomb() != 3:
+                bits.golomb()
+    if lists and sets.weighted[lists - 1]:
+        bits.skip_golombs(1 + has_chroma)
+        for _ in range(sum(references)):
+            bits.skip_golombs(2 * bits.take(1))
+            bits.skip_golombs(4 * bits.take(has_chroma))
+    if bits.take(1):
+        while operation := bits.golomb():
+            if operation == _FORGET_ALL:
+                return True
+            bits.skip_golombs(_OPERANDS[operation])
+    return False
+
+
+@lru_cache(maxsize=16)
+def _picture_sets(headers: bytes) -> dict[int, _PictureSet]:
+    """The picture parameter sets by their id. In `headers`, the sequences come first."""
+    sequences, found = {}, {}
+    for unit in headers.split(START_CODE)[1:]:
+        with contextlib.suppress(ValueError, LookupError):
+            if unit[0] & 31 == _SPS:
+                sequence = _parse_sequence(unit[:4096])
+                sequences[sequence.id] = sequence
+                continue
+            bits = unit_bits(unit[1:])
+            set_id, sequence = bits.golomb(), sequences[bits.golomb()]
+            has_bottom_order = bool(bits.take(2) & 1)
+            if bits.golomb():  # slice groups, which FFmpeg does not decode
+                continue
+            references = bits.golomb() + 1, bits.golomb() + 1
+            weighted = bool(bits.take(1)), bits.take(2) == 1
+            bits.skip_golombs(3)
+            redundant = bool(bits.take(3) & 1)
+            found[set_id] = _PictureSet(sequence, has_bottom_order, references, weighted, redundant)
+    return found
 
 
 def _recovers_at_once(sei: bytes) -> bool:
@@ -144,16 +244,14 @@ def _parse_sequence(unit: bytes) -> _Sequence:
     profile = bits.take(24) >> 16
     sequence_id = bits.golomb()
     chroma_format, depth = _sample_format(bits) if profile in _HIGH_PROFILES else (1, 8)
-    bits.golomb()
-    order_type = bits.golomb()
-    if order_type == 0:
-        bits.golomb()
-    elif order_type == 1:
-        bits.take(1)
+    number_bits, order_type = bits.golomb() + 4, bits.golomb()
+    order_bits = bits.golomb() + 4 if order_type == 0 else 0
+    has_order_deltas = order_type == 1 and not bits.take(1)
+    if order_type == 1:
         bits.skip_golombs(2)
         bits.skip_golombs(bits.golomb())
     bits.golomb()
-    bits.take(1)
+    allows_gaps = bool(bits.take(1))
     width, height = 16 * (bits.golomb() + 1), 16 * (bits.golomb() + 1)
     fields = 2 - bits.take(1)
     bits.take(fields)
@@ -166,9 +264,8 @@ def _parse_sequence(unit: bytes) -> _Sequence:
         if reorder_depth is None and bits.take(1):
             reorder_depth = _declared_reorder_depth(bits)
     picture = PictureFormat(height, width, yuv_format(chroma_format or 1, depth))
-    return _Sequence(
-        sequence_id, picture, bool(left or top), chroma_format, fields == 2, reorder_depth
-    )
+    layout = picture, bool(left or top), chroma_format, fields == 2, reorder_depth
+    return _Sequence(sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps)
 
 
 def _sample_format(bits: Bits) -> tuple[int, int]:

@@ -1,11 +1,19 @@
-"""H.265 packets and sequence parameter sets (ITU-T H.265, section 7.3)."""
+"""H.265 packets, parameter sets and slice headers (ITU-T H.265, section 7.3)."""
 
 from __future__ import annotations
 
+import contextlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from framefeed.bitstream.nal import NalSyntax, has_blank_run, sized_units, unit_bits
+from framefeed.bitstream.nal import (
+    START_CODE,
+    NalSyntax,
+    SliceHeader,
+    has_blank_run,
+    sized_units,
+    unit_bits,
+)
 from framefeed.bitstream.syntax import (
     BIDIRECTIONAL,
     DISPOSABLE,
@@ -28,11 +36,14 @@ class _Sequence(NamedTuple):
     picture: PictureFormat
     sub_layers: int
     reorder_depth: int
+    plane_bits: int
+    order_bits: int
 
 
 class HevcSyntax(NalSyntax):
     _picture: PictureFormat | None = None
     _sub_layers = 0
+    position_step = 1
 
     def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
         units, at = [], 23
@@ -43,6 +54,9 @@ class HevcSyntax(NalSyntax):
 
     def _is_delimiter(self, unit: bytes) -> bool:
         return unit[0] >> 1 == _DELIMITER
+
+    def _is_slice(self, unit: bytes) -> bool:
+        return unit[0] >> 1 <= _LAST_ENTRY
 
     def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
         kind = unit[0] >> 1
@@ -94,6 +108,42 @@ class HevcSyntax(NalSyntax):
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         return self._picture if sum(kind == _SPS for kind, _ in self._sets) == 1 else None
 
+    def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
+        *earlier, last = (sum(map(self._is_slice, self._split(each))) for each in packets)
+        return len(set(earlier)) == 1 and last < earlier[0]
+
+    @staticmethod
+    def parse_slice(unit: bytes, headers: bytes) -> SliceHeader:
+        """References are not counted, since the decoder itself reports a missing one."""
+        kind, bits = unit[0] >> 1, unit_bits(unit[2:32])
+        if _FIRST_IDR <= kind < _LAST_ENTRY:
+            return SliceHeader(restarts=True, is_anchor=True, order=(0, 1))
+        bits.take(1 + (kind >= _FIRST_ENTRY))
+        before, after, order_bits = _slice_layouts(headers)[bits.golomb()]
+        bits.take(before)
+        bits.golomb()
+        bits.take(after)
+        is_anchor = unit[1] & 7 == 1 and (kind >= _FIRST_ENTRY or kind in (1, 3, 5))
+        order = bits.take(order_bits), 1 << order_bits
+        return SliceHeader(False, is_anchor, order, is_leading=kind in (8, 9))
+
+
+@lru_cache(maxsize=16)
+def _slice_layouts(headers: bytes) -> dict[int, tuple[int, int, int]]:
+    """The bits before the slice type, after it, and of the order count; by picture set."""
+    sequences, found = {}, {}
+    for unit in headers.split(START_CODE)[1:]:
+        with contextlib.suppress(ValueError, LookupError):
+            if unit[0] >> 1 == _SPS:
+                sequence = _parse_sequence(unit[:256])
+                sequences[sequence.id] = sequence
+            elif unit[0] >> 1 == _PPS:
+                bits = unit_bits(unit[2:])
+                set_id, sequence = bits.golomb(), sequences[bits.golomb()]
+                output_bits = bits.take(2) & 1
+                found[set_id] = bits.take(3), output_bits + sequence.plane_bits, sequence.order_bits
+    return found
+
 
 @lru_cache(maxsize=256)
 def _parse_sequence(unit: bytes) -> _Sequence:
@@ -104,13 +154,14 @@ def _parse_sequence(unit: bytes) -> _Sequence:
         present = [bits.take(2) for _ in range(8)][: sub_layers - 1]
         bits.take(sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in present))
     sequence_id, chroma_format = bits.golomb(), bits.golomb()
-    bits.take(chroma_format == 3)
+    plane_bits = 2 * bits.take(chroma_format == 3)
     width, height = bits.golomb(), bits.golomb()
     if bits.take(1):
         width -= (bits.golomb() + bits.golomb()) * (2 if chroma_format in (1, 2) else 1)
         height -= (bits.golomb() + bits.golomb()) * (2 if chroma_format == 1 else 1)
     depth = 8 + bits.golomb()
-    bits.skip_golombs(2)
+    bits.golomb()
+    order_bits = bits.golomb() + 4
     bits.skip_golombs(3 * (sub_layers - 1) * bits.take(1) + 1)
     picture = PictureFormat(height, width, yuv_format(chroma_format, depth))
-    return _Sequence(sequence_id, picture, sub_layers, bits.golomb())
+    return _Sequence(sequence_id, picture, sub_layers, bits.golomb(), plane_bits, order_bits)

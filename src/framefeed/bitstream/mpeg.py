@@ -14,12 +14,14 @@ from framefeed.bitstream.syntax import (
 )
 
 _SEQUENCE, _PICTURE, _EXTENSION, _VOP = b"\0\0\1\xb3", b"\0\0\1\0", b"\0\0\1\xb5", b"\0\0\1\xb6"
+_GROUP = b"\0\0\1\xb8"
 _QUANT_MATRIX_EXTENSION = 3
 _LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
 
 
 class Mpeg2Syntax(Syntax):
     understood = True
+    position_step = 1
 
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_PICTURE, start, end - 2)
@@ -34,6 +36,17 @@ class Mpeg2Syntax(Syntax):
             return traits
         changes_state = at > start + 4 or _loads_matrices(data, at, end)
         return traits | BIDIRECTIONAL | (0 if changes_state else DISPOSABLE)
+
+    def display_positions(self, packets: list[bytes]) -> dict[int, int]:
+        positions: dict[int, int] = {}
+        base = 0
+        for number, packet in enumerate(packets):
+            before, _, picture = packet.partition(_PICTURE)
+            if _GROUP in before:  # each group counts from 0
+                base = max(positions.values(), default=-1) + 1
+            if picture:
+                positions[number] = base + (int.from_bytes(picture[:2]) >> 6)
+        return positions
 
 
 def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:
@@ -52,6 +65,9 @@ def _loads_matrices(data: bytes, at: int, end: int) -> bool:
 
 class Mpeg4Syntax(Syntax):
     understood = True
+
+    def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
+        return _VOP in packets[-1][-5:]  # shorter than any header
 
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_VOP, start, end - 1)

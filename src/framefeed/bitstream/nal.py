@@ -4,11 +4,33 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from framefeed.bitstream.syntax import Bits, Syntax
+from framefeed.bitstream.syntax import RESTART, Bits, Syntax
 
 START_CODE = b"\0\0\0\1"
 _MAX_HEADER_BYTES = 4096
+
+
+class SliceHeader(NamedTuple):
+    """What a picture's first slice says of its place among the others."""
+
+    restarts: bool  # an IDR picture
+    is_anchor: bool  # the next picture counts from this one
+    order: tuple[int, int] | None  # the low bits of its picture order count, and their modulus
+    number: tuple[int, int] | None = None  # likewise, of the count of references so far
+    may_repeat_number: bool = False
+    is_leading: bool | None = None  # None if only its order count tells
+    forgets_all: bool = False
+    is_field: bool = False
+
+    def order_count(self, anchor: int) -> int:
+        """The whole picture order count, given that of the latest anchor."""
+        low, modulus = self.order or (0, 1)
+        if self.restarts:
+            return low
+        return anchor + modulus // 2 - (anchor - low + modulus // 2) % modulus
 
 
 def unit_bits(unit: bytes) -> Bits:
@@ -66,6 +88,41 @@ class NalSyntax(Syntax, ABC):
     @abstractmethod
     def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
         """Note what a parameter set says and return its type and id; None for other units."""
+
+    @abstractmethod
+    def _is_slice(self, unit: bytes) -> bool:
+        """Whether a unit holds part of a picture."""
+
+    @staticmethod
+    @abstractmethod
+    def parse_slice(unit: bytes, headers: bytes) -> SliceHeader:
+        """Read a picture's first slice, given the parameter sets in force with start codes."""
+
+    def _slice_headers(self, packets: list[bytes]) -> Iterator[tuple[SliceHeader | None, bool]]:
+        """Each packet's first slice header, if it can be read, and whether it is a second field."""
+        awaits_field = False
+        for packet in packets:
+            units, header = self._split(packet), None
+            self._absorb(units)
+            with contextlib.suppress(ValueError, LookupError, StopIteration):
+                header = self.parse_slice(next(filter(self._is_slice, units)), self.headers())
+            is_field = header is not None and header.is_field
+            yield header, is_field and awaits_field
+            awaits_field = is_field and not awaits_field
+
+    def display_positions(self, packets: list[bytes]) -> dict[int, int]:
+        positions = {}
+        base = anchor = 0
+        for number, (header, is_second_field) in enumerate(self._slice_headers(packets)):
+            if header is None or is_second_field:
+                continue
+            if header.order is None:
+                return {}
+            count = 0 if header.forgets_all else header.order_count(anchor)
+            base += RESTART * (header.restarts or header.forgets_all)
+            anchor = count if header.is_anchor else anchor
+            positions[number] = base + count
+        return positions
 
     def units(self, data: bytes, start: int, end: int) -> list[tuple[int, int]]:
         """The byte ranges of a packet's units; none if its framing is broken."""

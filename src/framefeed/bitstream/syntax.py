@@ -13,6 +13,8 @@ NO_PICTURE = 16  # shows nothing
 IRREGULAR = 32  # only decoding tells what it shows
 MALFORMED = 64
 
+RESTART = 1 << 40  # see `Syntax.display_positions`
+
 
 def without_picture(data: bytes, start: int, end: int, traits: int) -> int:
     """`traits` for a packet in which no picture was found, unless zeros stand in its place."""
@@ -51,6 +53,9 @@ class Syntax:
     is_monochrome = False
     """Whether the latest H.264 header says that there is no chroma. FFmpeg calls that 4:2:0."""
 
+    position_step = 0
+    """How far apart encoders usually put two frames' `display_positions`; 0 if there are none."""
+
     def __init__(self, extradata: bytes) -> None:
         self.configure(extradata)
 
@@ -67,6 +72,18 @@ class Syntax:
     def headers(self) -> bytes:
         """The parameter sets in force, in a form that can be put before a packet."""
         return b""
+
+    def display_positions(self, packets: list[bytes]) -> dict[int, int]:
+        """Numbers that sort consecutive packets into display order, `position_step` apart.
+
+        They are keyed by the place of each packet that begins a frame, and jump by RESTART where
+        the stream's count starts again. There are none if the headers do not tell.
+        """
+        return {}
+
+    def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
+        """Whether the last of consecutive packets lacks a part that its decoder would not miss."""
+        return False
 
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         """The first picture's format if the headers give it, given the container's size."""

@@ -107,7 +107,8 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
     places = earliest_from.searchsorted(np.where(leading, anchors, numbers)[lost])
     whole = np.insert(order, places, lost)
     cuts = np.flatnonzero(np.diff(spoiled, prepend=False) & spoiled).tolist()
-    return Learned(whole, intra, _overtaken(scan, order, cuts + [count] * truncated), truncated)
+    cuts += [count] * (truncated and not scan.end_is_exact)
+    return Learned(whole, intra, _overtaken(scan, order, cuts), truncated)
 
 
 def _has_true_times(scan: Scan, order: Int32s, lost: NDArray[np.intp]) -> bool:

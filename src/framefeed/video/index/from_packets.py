@@ -38,6 +38,9 @@ _ALWAYS_CUMULATIVE = frozenset({"gif", "apng"})
 def index_from_packets(source: Source, stream_index: int | None, *, decode: bool) -> VideoIndex:
     """Index any stream. With `decode`, timestamps are not trusted to give the order."""
     scan = with_lost_packets(source, scan_packets(source, stream_index))
+    no_frame = VideoError(f"{source.name}: the video stream shows no frame. Replace the file.")
+    if not len(scan.rows):
+        raise no_frame
     geometry = upright_geometry(source.name, scan.picture, scan.matrix)
     rows, flags = scan.rows, scan.rows["flags"]
     starts = _possible_starts(scan)
@@ -64,7 +67,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         present = np.flatnonzero(flags[frame_packets] & CORRUPT == 0)
         frame_packets = frame_packets[: present.max(initial=-1) + 1]
     if not len(frame_packets):
-        raise VideoError(f"{source.name}: the video stream shows no frame. Replace the file.")
+        raise no_frame
     starts[:first], starts[first] = False, True
     packet_frames = display_order.invert(frame_packets, len(rows))
     entries, entry_frames = display_order.entry_table(

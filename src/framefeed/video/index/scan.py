@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from array import array
+from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Final
@@ -35,6 +36,10 @@ ENDS_BLANK = 1 << 11  # as padding does, and as a packet does in which damage be
 
 # These store no presentation times; what FFmpeg reports for them is a guess.
 DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
+
+# These state no length, so only their last packets can show that the file was cut.
+_OPEN_ENDED = frozenset({"h264", "hevc", "m4v", "mpegvideo", "mpeg", "mpegts"})
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 32, 1024  # packets
 
 # What is left of a refused packet of several frames makes their decoders refuse all that follow.
 STUCK_AFTER_ERRORS = frozenset({"vp9", "av1"})
@@ -71,7 +76,9 @@ class Scan:
     side_data: list[tuple[int, str, bytes]]
     listed: Int64s  # (position, time) of each chunk in an AVI's own index
     holes: list[Hole]  # in an MP4
+    tail: list[bytes]  # the last groups of packets, if the container states no length
     truncated: bool = False
+    end_is_exact: bool = False  # no frame that was cut off comes before one that is shown
 
 
 def scan_packets(source: Source, stream_index: int | None) -> Scan:
@@ -100,6 +107,8 @@ class _Scanner:
         self._picture: PictureFormat | None = None
         self._matrix: tuple[int, ...] | None = None
         self._payload_gap: int | None = 0
+        self._keeps_tail = demuxer.format in _OPEN_ENDED
+        self._stretches: deque[list[bytes]] = deque([[]], maxlen=2)
         configure(stream.codec_context, self._spec.codec)
 
     def run(self) -> Scan:
@@ -139,6 +148,7 @@ class _Scanner:
             side_data=self._side_data,
             listed=listed,
             holes=self._demuxer.holes or self._missing_end(),
+            tail=[packet for stretch in self._stretches for packet in stretch],
         )
 
     def _listed_chunks(self) -> Int64s:
@@ -157,6 +167,12 @@ class _Scanner:
             if packet.has_sidedata(kind):
                 self._note_side_data(number, kind, bytes(packet.get_sidedata(kind)))
         flags = self._inspect(number, data)
+        if self._keeps_tail:
+            if len(self._stretches[-1]) >= (
+                _SHORTEST_STRETCH if flags & ENTRY else _LONGEST_STRETCH
+            ):
+                self._stretches.append([])
+            self._stretches[-1].append(data)
         if self._picture is None:
             if number == 0 and flags & ENTRY and self._cannot_be_turned(position):
                 spec = self._spec

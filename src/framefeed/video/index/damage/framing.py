@@ -16,6 +16,7 @@ from framefeed.sources import Source
 
 class Verdict(Enum):
     INTACT = auto()
+    UNPADDED = auto()  # nothing is amiss, but nothing shows that the packet ends here
     SEAM = auto()  # counters jump between two whole packets, as where segments were joined
     LOSS_AFTER = auto()  # the packet is whole, but something after it is lost
     LOSS_WITHIN = auto()  # the damage may begin inside the packet
@@ -101,10 +102,11 @@ def _transport_stream(source: Source, position: int, end: int, following: int) -
         payload = unit[5 + unit[4] if unit[3] & 0x20 else 4 : 188]
         if payload[:3] != [0, 0, 1][: len(payload)] or payload[3:4] == [0]:
             return Verdict.LOSS_WITHIN
-    if not len(bad) and (following - position) % stride == 0:
-        return Verdict.INTACT
     # The last unit of a packet is padded, so a cut after such a unit leaves the packet whole.
-    whole = following == source.size and not len(bad) and len(own) and _is_padded(own[-1])
+    padded = len(own) and _is_padded(own[-1])
+    if not len(bad) and (following - position) % stride == 0:
+        return Verdict.INTACT if padded else Verdict.UNPADDED
+    whole = following == source.size and not len(bad) and padded
     return Verdict.LOSS_AFTER if whole else Verdict.LOSS_WITHIN
 
 

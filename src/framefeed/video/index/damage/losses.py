@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from framefeed.bitstream.syntax import BIDIRECTIONAL, ENTRY, MALFORMED, NO_PICTURE
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
-from framefeed.video.index.damage.endings import is_cut_off, stated_size
+from framefeed.video.index.damage.endings import GAP, stated_size, without_cut_end
 from framefeed.video.index.damage.framing import WALKS, Verdict
 from framefeed.video.index.display_order import MAX_REORDER, NO_TIME, reorder_depth
 from framefeed.video.index.scan import CORRUPT, ENDS_BLANK, HIDDEN, ROW, Scan
@@ -19,10 +19,9 @@ from framefeed.video.index.tables import Int64s
 
 Rows = NDArray[np.void]
 
-_GAP = 1.5  # frame periods
 _JITTER = 0.2  # frame periods
 _USUAL_RUN = 4  # frames from one P-picture to the next
-_RATE_REACH = 8  # frames on either side of a loss, which give the rate there
+_RATE_WINDOW = 8  # frames on either side of a loss, which give the rate there
 _LONGEST_LOSS = 20_000  # frames; a longer gap is a damaged timestamp
 
 
@@ -40,8 +39,12 @@ def with_lost_packets(source: Source, scan: Scan) -> Scan:
     else:
         breaks = _find_breaks(source, scan, rows)
         breaks = sorted({*breaks, *_forget_spoiled_times(scan, rows)})
+        if scan.tail and (scan.container != "mpegts" or len(rows) - 1 not in breaks):
+            scan = without_cut_end(source, replace(scan, rows=rows), _reorder_depth(scan, rows))
+            breaks = [number for number in breaks if number < len(scan.rows)]
+            rows = scan.rows
         places, lost = _missing_in_time(scan, rows, breaks)
-        truncated = len(rows) - 1 in breaks
+        truncated = scan.truncated or len(rows) - 1 in breaks
     if not (len(lost) or truncated):
         return replace(scan, rows=rows)
     FRAME_COUNT.check(len(rows) + len(lost), source.name, "the video")
@@ -83,7 +86,7 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
     """The packets after which something is lost. Corrects the CORRUPT flags in `rows`."""
     flags, walk = rows["flags"], WALKS.get(scan.container)
     placed = np.flatnonzero(rows["position"] >= 0)
-    if is_cut_off(source, scan):
+    if scan.container == "gif" and flags[-1] & MALFORMED:
         flags[-1] |= CORRUPT
     if scan.holes:
         return _breaks_at_holes(source, scan, rows)
@@ -164,7 +167,7 @@ def _period(steps: Int64s) -> float:
     forward = np.sort(steps[steps > 0])
     if not len(forward):
         return math.inf
-    return float(forward[forward < _GAP * int(forward[(len(forward) - 1) // 2])].mean())
+    return float(forward[forward < GAP * int(forward[(len(forward) - 1) // 2])].mean())
 
 
 def _beside_gaps(rows: Rows) -> Int64s:
@@ -172,7 +175,7 @@ def _beside_gaps(rows: Rows) -> Int64s:
     timed = _in_time(rows)
     steps = np.diff(rows["pts"][timed])
     last_steps = np.append(steps[:1], steps[:-1])
-    wide = np.flatnonzero((steps > 0) & (steps >= _GAP * np.minimum(last_steps, _period(steps))))
+    wide = np.flatnonzero((steps > 0) & (steps >= GAP * np.minimum(last_steps, _period(steps))))
     return np.append(timed[wide], timed[wide + 1])
 
 
@@ -188,14 +191,14 @@ def _times_lost_at(rows: Rows, site: int, depth: int) -> dict[int, list[int]]:
     steps, stored_before = np.diff(times), timed < site
     whole_before = stored_before & (near["flags"][timed] & CORRUPT == 0)
     rank = int(stored_before.sum())
-    period = _period(steps[max(rank - _RATE_REACH, 0) : rank + _RATE_REACH])
-    if len(steps) < _RATE_REACH and near["duration"].max() > 0:  # perhaps all of them are gaps
+    period = _period(steps[max(rank - _RATE_WINDOW, 0) : rank + _RATE_WINDOW])
+    if len(steps) < _RATE_WINDOW and near["duration"].max() > 0:  # perhaps all of them are gaps
         period = min(period, int(near["duration"].max()))
     # Of what is stored after a picture, only the B-pictures that follow at once are shown earlier.
     is_anchor = (near["flags"][timed] & (BIDIRECTIONAL | MALFORMED) == 0) | (depth == 0)
     next_anchor = timed[is_anchor & ~stored_before].min(initial=len(near))
     lost = {}
-    for gap in np.flatnonzero(steps >= _GAP * period).tolist():
+    for gap in np.flatnonzero(steps >= GAP * period).tolist():
         start, length = int(times[gap]), int(steps[gap])
         periods = round(length / period)
         if (
@@ -213,14 +216,14 @@ def _reorder_depth(scan: Scan, rows: Rows) -> int:
     seen = reorder_depth(rows["pts"][np.sort(_in_time(rows))])
     declared = 0 if scan.intra_only else scan.syntax.reorder_depth
     if declared is None:  # only a long run in order shows that there are no B-frames
-        declared = int(len(rows) < _RATE_REACH or bool((rows["flags"] & BIDIRECTIONAL).any()))
+        declared = int(len(rows) < _RATE_WINDOW or bool((rows["flags"] & BIDIRECTIONAL).any()))
     return min(max(seen, declared), MAX_REORDER)
 
 
 def _hide_uncountable_end(rows: Rows, depth: int) -> bool:
     """At a variable rate, leave out the frames that lost ones might precede; say if it was so."""
     timed = _in_time(rows)
-    steps = np.diff(rows["pts"][timed[:-depth]])[-2 * _RATE_REACH :]
+    steps = np.diff(rows["pts"][timed[:-depth]])[-2 * _RATE_WINDOW :]
     last_steps = np.diff(rows["pts"][timed[-depth - 1 :]])
     if not len(steps):
         return False
