@@ -6,6 +6,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from tests.support import repeatable
+
 FPS = 5
 _FLOAT = {"aac", "ac3", "eac3", "libmp3lame", "wmav2"}
 # Noise substitution would make a decoder's output depend on where it began.
@@ -45,10 +47,12 @@ def film(
         moved: From a packet's time to the seconds by which it is stamped later; None drops it.
     """
     file = io.BytesIO()
-    with av.open(file, "w", format=container, container_options=options or {}) as output:
+    options = {"fflags": "+bitexact", **(options or {})}
+    with av.open(file, "w", format=container, container_options=options) as output:
         packets = []
         if video:
-            picture = output.add_stream(_VIDEO.get(container, "libx264"), FPS, {"g": "10"})
+            encoder = _VIDEO.get(container, "libx264")
+            picture = output.add_stream(encoder, FPS, repeatable(encoder, {"g": "10"}))
             picture.height, picture.width, picture.thread_count = 32, 32, 1
         layout = av.AudioLayout(f"{len(sound)}c").name
         track = output.add_stream(codec, rate, _OPTIONS.get(codec), layout=layout)

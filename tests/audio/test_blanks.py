@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from tests.support import FFMPEG, FFMPEG_OUTPUT
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
 @pytest.mark.parametrize(("name", "codec"), [("a.avi", "pcm_s16le"), ("a.mp4", "libopus")])
 def test_no_span_is_other_sound(tmp_path, name, codec):
     sources = "-f lavfi -i testsrc2=s=32x32:d=20 -f lavfi -i aevalsrc=sin(200*t*t):s=48000:d=20"
-    command = (
-        f"ffmpeg -v error {sources} -c:v libx264 -g 125 -sc_threshold 0 -strict -2 -c:a {codec}"
-    )
+    video = "-c:v libx264 -x264-params asm=0 -g 125 -sc_threshold 0"
+    command = f"{FFMPEG} {sources} {video} -strict -2 -c:a {codec} {FFMPEG_OUTPUT}"
     subprocess.run([*command.split(), tmp_path / name], check=True)
     data = (tmp_path / name).read_bytes()
     at, length = len(data) * 53 // 100, len(data) // 100

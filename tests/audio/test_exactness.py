@@ -20,7 +20,7 @@ from tests.audio.helpers import (
     repeated,
     sweep,
 )
-from tests.support import CLICK_TOLERANCE, CORPUS, shared_path
+from tests.support import CLICK_TOLERANCE, CORPUS, FFMPEG, FFMPEG_OUTPUT, shared_path
 
 SECONDS = 34  # past the first of the times at which unclear timestamps are settled
 MILLISECOND = 45  # samples
@@ -103,7 +103,7 @@ def ffmpeg(folder, data, arguments, name):
     if not shutil.which("ffmpeg"):
         pytest.skip("needs the ffmpeg program")
     (folder / "in").write_bytes(data)
-    subprocess.run(["ffmpeg", "-v", "error", *arguments.split(), name], cwd=folder, check=True)
+    subprocess.run(f"{FFMPEG} {arguments} {FFMPEG_OUTPUT} {name}".split(), cwd=folder, check=True)
     return (folder / name).read_bytes()
 
 

@@ -11,10 +11,12 @@ import pytest
 
 import framefeed as ff
 from tests.exactness.test_damage import COUNT, GOP, inside, original, readable
-from tests.support import barcode_video, read_barcodes
+from tests.support import FFMPEG, FFMPEG_OUTPUT, ROOT, barcode_video, read_barcodes
 from tests.support.barcodes import render
 
-X264 = "-c:v libx264 -preset veryfast -g 12 -x264-params scenecut=0:b-adapt=0:bframes="
+# The ffmpeg program's x264 and x265 differ from one system to the next, so their files are kept.
+KEPT = ROOT / "tests" / "data" / "damage"
+X264 = "-c:v libx264 -preset veryfast -g 12 -x264-params asm=0:scenecut=0:b-adapt=0:bframes="
 X265 = "-c:v libx265 -preset ultrafast -g 12 -x265-params log-level=none:open-gop=0:scenecut=0"
 
 
@@ -30,11 +32,13 @@ def encoded(folder, name, options, filters="null"):
     """Like `original`, by the ffmpeg program. Noise makes every packet large."""
     pictures = np.stack([render(number, (48, 64)) for number in range(COUNT)])
     command = (
-        f"ffmpeg -v error -f rawvideo -pix_fmt rgb24 -s 64x48 -i - -fps_mode passthrough "
-        f"-vf {filters},noise=alls=20:allf=t,format=yuv420p -threads 1 {options}"
+        f"{FFMPEG} -f rawvideo -pix_fmt rgb24 -s 64x48 -i - -fps_mode passthrough "
+        f"-vf {filters},noise=alls=20:allf=t,format=yuv420p {FFMPEG_OUTPUT} {options}"
     )
-    subprocess.run([*command.split(), folder / name], input=pictures.tobytes(), check=True)
-    data = (folder / name).read_bytes()
+    path = (KEPT if "libx26" in options else folder) / name
+    if not path.exists():
+        subprocess.run([*command.split(), path], input=pictures.tobytes(), check=True)
+    data = path.read_bytes()
     frames = ff.VideoDecoder(data)[:]
     assert len(frames) == COUNT
     return data, frames, spans_of(data)
@@ -124,9 +128,9 @@ def test_a_change_of_rate_before_a_cut_is_no_loss(folder, b_frames):
 
 def test_vp9_that_begins_with_a_superframe_in_mid_group(folder):
     vp9 = "-c:v libvpx-vp9 -cpu-used 4 -g 36 -auto-alt-ref 1 -lag-in-frames 16"
-    vp9 += f" -passlogfile {folder}/log"
+    vp9 += f" {FFMPEG_OUTPUT} -passlogfile {folder}/log"
     encoded(folder, "first_pass.webm", "-c:v libvpx-vp9 -deadline realtime")
-    source = ["ffmpeg", "-v", "error", "-i", folder / "first_pass.webm", *vp9.split()]
+    source = [*FFMPEG.split(), "-i", folder / "first_pass.webm", *vp9.split()]
     subprocess.run([*source, "-pass", "1", "-f", "null", "-"], check=True)
     subprocess.run([*source, "-pass", "2", folder / "whole.webm"], check=True)
     copy = ["-c", "copy", "-copyinkf", "-ss", "0.02", folder / "late.webm"]

@@ -10,7 +10,14 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
-from tests.support import barcode_video, decode_all, level_errors, read_barcodes, write_video
+from tests.support import (
+    barcode_video,
+    decode_all,
+    level_errors,
+    read_barcodes,
+    repeatable,
+    write_video,
+)
 from tests.support.barcodes import render
 
 RARE = [
@@ -74,7 +81,8 @@ def test_a_tar_of_streams_is_not_played_as_one(tmp_path):
 def test_each_field_of_an_interlaced_picture_keeps_its_own_colours(tmp_path, height):
     planes = np.random.default_rng(0).integers(64, 192, (height * 3 // 2, 128), np.uint8)
     with av.open(tmp_path / "video.mp4", "w") as output:
-        stream = output.add_stream("libx264", 25, {"x264-params": "tff=1", "crf": "5"})
+        options = repeatable("libx264", {"x264-params": "tff=1", "crf": "5"})
+        stream = output.add_stream("libx264", 25, options)
         stream.height, stream.width = height, 128
         output.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")) + stream.encode())
 

@@ -12,13 +12,15 @@ from tests.support.barcodes import (
 from tests.support.corpus import CORPUS, CORPUS_DIR, CorpusFile, corpus_files
 from tests.support.reference import decode_all, level_errors, torch_resize
 from tests.support.shared import REAL_VIDEOS, ROOT, shared_path
-from tests.support.writing import barcode_video, write_video
+from tests.support.writing import FFMPEG, FFMPEG_OUTPUT, barcode_video, repeatable, write_video
 
 __all__ = [
     "CLICK_TOLERANCE",
     "COLOUR_TOLERANCE",
     "CORPUS",
     "CORPUS_DIR",
+    "FFMPEG",
+    "FFMPEG_OUTPUT",
     "REAL_VIDEOS",
     "ROOT",
     "TIME_TOLERANCE",
@@ -31,6 +33,7 @@ __all__ = [
     "read_barcode",
     "read_barcodes",
     "render",
+    "repeatable",
     "shared_path",
     "torch_resize",
     "write_video",

@@ -39,5 +39,5 @@ def shared_path(*parts: str) -> Path:
     """A file or folder of the material. Skips the calling test if it is missing."""
     path = ROOT.parent.joinpath("shared", *parts)
     if not path.exists():
-        pytest.skip(f"needs reference material that is not in the repository: {path}")
+        pytest.skip("needs the reference material in a folder `shared` beside the checkout")
     return path

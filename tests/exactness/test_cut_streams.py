@@ -1,0 +1,97 @@
+"""A file that states no length, cut anywhere, gives the whole file's frames or raises."""
+
+import random
+import re
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import framefeed as ff
+from tests.support import ROOT, barcode_video, decode_all
+
+WHOLE = ROOT / "tests" / "data" / "damage" / "whole.h264"
+GROUPS = "keyint=12:scenecut=0:b-adapt=0"
+
+
+def x264(container, settings):
+    return {"container": container, "options": {"x264-params": f"{GROUPS}:{settings}"}}
+
+
+def x265(container, settings):
+    options = {"x265-params": f"{GROUPS}:log-level=none:{settings}"}
+    return {"codec": "hevc", "container": container, "options": options}
+
+
+def mpeg(container, codec):
+    return {"codec": codec, "container": container, "options": {"bf": "2", "b": "2M"}}
+
+
+KINDS = {
+    "pyramid": x264("h264", "bframes=3"),
+    "cavlc slices": x264("h264", "bframes=2:cabac=0:slices=3"),
+    "open groups": x264("h264", "bframes=3:open-gop=1"),
+    "no b-frames": x264("h264", "bframes=0"),
+    "hevc": x265("hevc", "bframes=4:open-gop=1"),
+    "hevc slices": x265("hevc", "bframes=3:slices=2:pools=1:ctu=16"),
+    "mpeg-1": mpeg("mpeg1video", "mpeg1video"),
+    "mpeg-2": mpeg("mpeg2video", "mpeg2video"),
+    "mpeg-4": mpeg("m4v", "mpeg4"),
+    "transport stream": x264("mpegts", "bframes=3"),
+    "program stream": mpeg("vob", "mpeg2video"),
+}
+
+
+def checked(data, expected):
+    """The file's metadata, once each of its last frames has proved to be itself or has raised."""
+    with ff.VideoDecoder(data, threads=1) as video:
+        for index in range(len(video))[-6:]:
+            with suppress(ff.DamagedFrameError):
+                assert np.array_equal(video[index], expected[index]), (len(data), index)
+        return video.metadata
+
+
+def whole_frames(data):
+    with ff.VideoDecoder(data, threads=1) as video:
+        assert len(video) == len(decode_all(data).frames)
+        assert not video.metadata.truncated
+        return video[:]
+
+
+@pytest.mark.parametrize("length", [14_865, 15_471, 15_800])
+def test_cuts_that_once_gave_other_frames(length):
+    data = WHOLE.read_bytes()
+    about = checked(data[:length], whole_frames(data))
+
+    assert about.truncated
+    assert about.num_frames >= 34
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuts_at_the_seams_and_between_them(kind):
+    data = barcode_video(28, size=(96, 128), **KINDS[kind])
+    expected, rng = whole_frames(data), random.Random(kind)
+    seams = [found.start() for found in re.finditer(b"\0\0\1", data)]
+    cuts = [seam + past for seam in seams for past in (-2, 0, 3, 4, 5, 9)]
+    if kind.endswith("stream"):
+        cuts = range(0, len(data), 188 if kind == "transport stream" else 512)
+    cuts = [cut for cut in cuts if len(data) // 2 < cut < len(data)]
+    cuts = rng.choices(cuts, k=16) + rng.sample(range(len(data) // 2, len(data)), 4)
+
+    found = [checked(data[:cut], expected) for cut in cuts]
+
+    assert sum(about.truncated for about in found) >= 10
+    assert min(about.num_frames for about in found) >= 4
+
+
+def test_a_lost_b_frame_shows_though_every_packet_is_whole():
+    data = barcode_video(9, **KINDS["pyramid"])  # stored as 0, 4, 2, 1, 3, 8, 6, 5, 7
+    about = checked(data[: data.rindex(b"\0\0\0\1")], whole_frames(data))
+
+    assert (about.truncated, about.num_frames) == (True, 7)
+
+
+@pytest.mark.parametrize("kind", ["pyramid", "hevc", "mpeg-2", "mpeg-4", "transport stream"])
+def test_whole_files_of_any_length_lose_nothing(kind):
+    for count in range(4, 16):
+        whole_frames(barcode_video(count, size=(96, 128), **KINDS[kind]))
