@@ -91,6 +91,21 @@ def test_a_lost_b_frame_shows_though_every_packet_is_whole():
     assert (about.truncated, about.num_frames) == (True, 7)
 
 
+@pytest.mark.parametrize(
+    ("settings", "ending"),
+    [
+        (x264("h264", "bframes=3"), b"\0\0\1\x0b"),  # the end of the stream
+        (x264("h264", "cabac=0"), bytes(9)),
+        (x264("h264", "intra-refresh=1"), b""),
+        (x265("hevc", "hash=1"), b""),  # a checksum follows each picture
+        (x265("hevc", "radl=2:open-gop=0:min-keyint=12"), b"\0\0\1\x48\x01"),
+        (mpeg("mpeg2video", "mpeg2video"), b"\0\0\1\xb7"),
+    ],
+)
+def test_what_may_follow_the_last_picture_is_no_cut(settings, ending):
+    whole_frames(barcode_video(25, size=(96, 128), **settings) + ending)
+
+
 @pytest.mark.parametrize("kind", ["pyramid", "hevc", "mpeg-2", "mpeg-4", "transport stream"])
 def test_whole_files_of_any_length_lose_nothing(kind):
     for count in range(4, 16):

@@ -37,6 +37,8 @@ def mutated(data, rng):
 
 
 def exercise(data, rng):
+    """Use a file in every way, and count the reads that gave frames."""
+    reads = 0
     with ff.VideoDecoder(data, threads=1) as video:
         about, count = video.metadata, len(video)
         assert count == about.num_frames == len(video.timestamps) > 0
@@ -45,21 +47,24 @@ def exercise(data, rng):
         for indices in ([count - 1], [0], [rng.randrange(count), rng.randrange(count)]):
             with suppress(ff.FramefeedError):
                 assert video.get_frames_at(indices, size=(8, 8)).shape == (len(indices), 8, 8, 3)
+                reads += 1
         with suppress(ff.FramefeedError):
             assert all(video.packets())
         if about.has_audio:
             assert video.get_audio(0.2, 0.4, sample_rate=8000, channels=1).shape == (1, 1600)
+    return reads
 
 
 @pytest.mark.parametrize("record", corpus_files("frames", "damaged"), ids=str)
 def test_mutations(record):
-    original = record.path.read_bytes()
+    original, readable = record.path.read_bytes(), 0
     for seed in range(FIRST, LAST + 1):
         rng = random.Random(f"{record}{seed}")
         try:
-            exercise(mutated(original, rng), rng)
+            readable += exercise(mutated(original, rng), rng) > 0
         except ff.FramefeedError:
             pass
         except Exception as error:
             error.add_note(f"FRAMEFEED_TEST_FUZZ_SEEDS={seed}-{seed} repeats this")
             raise
+    assert readable >= (LAST + 1 - FIRST) // 24, "some damage must leave frames that can be read"

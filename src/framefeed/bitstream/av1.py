@@ -21,7 +21,7 @@ _SHOWN_KEY, _SHOWN_INTER = 0b0001, 0b0011  # show_existing_frame, frame_type, sh
 _PER_FRAME = 2  # a tool that each frame turns on or off itself
 
 
-class _Sequence(NamedTuple):
+class _Av1Sequence(NamedTuple):
     """What decides where a frame header keeps its `refresh_frame_flags`."""
 
     screen_tools: int
@@ -33,7 +33,7 @@ class Av1Syntax(Syntax):
     understood = True
     self_contained = True
     reorder_depth = 0
-    _sequence: _Sequence | None = None
+    _sequence: _Av1Sequence | None = None
 
     def inspect(self, data: bytes, start: int, end: int) -> int:
         traits = frames = shown = 0
@@ -96,7 +96,7 @@ def _units(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
 
 
 @lru_cache(maxsize=64)
-def _parse_sequence(payload: bytes) -> _Sequence | None:
+def _parse_sequence(payload: bytes) -> _Av1Sequence | None:
     """None for streams with timing models, layers or frame ids: nothing is skipped in those."""
     bits = Bits(payload)
     has_timing = bits.take(6) & 1
@@ -113,4 +113,4 @@ def _parse_sequence(payload: bytes) -> _Sequence | None:
     bits.take(2 * has_order_hint)
     screen_tools = _PER_FRAME if bits.take(1) else bits.take(1)
     integer_motion = _PER_FRAME if not screen_tools or bits.take(1) else bits.take(1)
-    return _Sequence(screen_tools, integer_motion, bits.take(3) + 1 if has_order_hint else 0)
+    return _Av1Sequence(screen_tools, integer_motion, bits.take(3) + 1 if has_order_hint else 0)

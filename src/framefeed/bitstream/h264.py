@@ -48,7 +48,7 @@ def _slice_type(first_byte: int) -> int | None:
 _SLICE_TYPES = [_slice_type(byte) for byte in range(256)]
 
 
-class _Sequence(NamedTuple):
+class _H264Sequence(NamedTuple):
     id: int
     picture: PictureFormat
     cropped_at_origin: bool
@@ -62,7 +62,7 @@ class _Sequence(NamedTuple):
 
 
 class _PictureSet(NamedTuple):
-    sequence: _Sequence
+    sequence: _H264Sequence
     has_bottom_order: bool
     references: tuple[int, int]
     weighted: tuple[bool, bool]  # for P and B slices
@@ -70,18 +70,16 @@ class _PictureSet(NamedTuple):
 
 
 class H264Syntax(NalSyntax):
-    _sequence: _Sequence | None = None
+    _sequence: _H264Sequence | None = None
+    _SLICE_KINDS, _DELIMITER_KIND = (_SLICE, _IDR, _PARTITION_A), _DELIMITER
     position_step = 2
 
     def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
         sequences, at = sized_units(record, 6, record[5] & 31)
         return (record[4] & 3) + 1, sequences + sized_units(record, at + 1, record[at])[0]
 
-    def _is_delimiter(self, unit: bytes) -> bool:
-        return unit[0] & 31 == _DELIMITER
-
-    def _is_slice(self, unit: bytes) -> bool:
-        return unit[0] & 31 in (_SLICE, _IDR, _PARTITION_A)
+    def _kind(self, unit: bytes) -> int:
+        return unit[0] & 31
 
     def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
         kind = unit[0] & 31
@@ -239,7 +237,7 @@ def _recovers_at_once(sei: bytes) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _parse_sequence(unit: bytes) -> _Sequence:
+def _parse_sequence(unit: bytes) -> _H264Sequence:
     bits = unit_bits(unit[1:])
     profile = bits.take(24) >> 16
     sequence_id = bits.golomb()
@@ -265,7 +263,9 @@ def _parse_sequence(unit: bytes) -> _Sequence:
             reorder_depth = _declared_reorder_depth(bits)
     picture = PictureFormat(height, width, yuv_format(chroma_format or 1, depth))
     layout = picture, bool(left or top), chroma_format, fields == 2, reorder_depth
-    return _Sequence(sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps)
+    return _H264Sequence(
+        sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps
+    )
 
 
 def _sample_format(bits: Bits) -> tuple[int, int]:

@@ -31,7 +31,7 @@ _FIRST_ENTRY, _FIRST_IDR, _LAST_ENTRY = 16, 19, 21
 _VPS, _SPS, _PPS, _DELIMITER, _END_OF_SEQUENCE, _END_OF_STREAM = range(32, 38)
 
 
-class _Sequence(NamedTuple):
+class _HevcSequence(NamedTuple):
     id: int
     picture: PictureFormat
     sub_layers: int
@@ -43,6 +43,7 @@ class _Sequence(NamedTuple):
 class HevcSyntax(NalSyntax):
     _picture: PictureFormat | None = None
     _sub_layers = 0
+    _SLICE_KINDS, _DELIMITER_KIND = range(_LAST_ENTRY + 1), _DELIMITER
     position_step = 1
 
     def _parse_record(self, record: bytes) -> tuple[int, list[bytes]]:
@@ -52,11 +53,8 @@ class HevcSyntax(NalSyntax):
             units += found
         return (record[21] & 3) + 1, units
 
-    def _is_delimiter(self, unit: bytes) -> bool:
-        return unit[0] >> 1 == _DELIMITER
-
-    def _is_slice(self, unit: bytes) -> bool:
-        return unit[0] >> 1 <= _LAST_ENTRY
+    def _kind(self, unit: bytes) -> int:
+        return unit[0] >> 1
 
     def _take_parameter_set(self, unit: bytes) -> tuple[int, int] | None:
         kind = unit[0] >> 1
@@ -146,7 +144,7 @@ def _slice_layouts(headers: bytes) -> dict[int, tuple[int, int, int]]:
 
 
 @lru_cache(maxsize=256)
-def _parse_sequence(unit: bytes) -> _Sequence:
+def _parse_sequence(unit: bytes) -> _HevcSequence:
     bits = unit_bits(unit[2:])
     sub_layers = (bits.take(8) >> 1 & 7) + 1
     bits.take(96)  # profile, tier and level
@@ -164,4 +162,4 @@ def _parse_sequence(unit: bytes) -> _Sequence:
     order_bits = bits.golomb() + 4
     bits.skip_golombs(3 * (sub_layers - 1) * bits.take(1) + 1)
     picture = PictureFormat(height, width, yuv_format(chroma_format, depth))
-    return _Sequence(sequence_id, picture, sub_layers, bits.golomb(), plane_bits, order_bits)
+    return _HevcSequence(sequence_id, picture, sub_layers, bits.golomb(), plane_bits, order_bits)

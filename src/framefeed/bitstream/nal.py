@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from framefeed.bitstream.syntax import RESTART, Bits, Syntax
@@ -70,6 +70,8 @@ def _start_code_units(data: bytes, start: int, end: int) -> list[tuple[int, int]
 class NalSyntax(Syntax, ABC):
     understood = True
     self_contained = True
+    _SLICE_KINDS: Container[int]
+    _DELIMITER_KIND: int  # an access unit delimiter, which must stay first
 
     def configure(self, extradata: bytes) -> None:
         self._length_size = 0  # 0: units follow start codes (Annex B)
@@ -90,8 +92,15 @@ class NalSyntax(Syntax, ABC):
         """Note what a parameter set says and return its type and id; None for other units."""
 
     @abstractmethod
+    def _kind(self, unit: bytes) -> int:
+        """A unit's `nal_unit_type`."""
+
     def _is_slice(self, unit: bytes) -> bool:
-        """Whether a unit holds part of a picture."""
+        return self._kind(unit) in self._SLICE_KINDS
+
+    def ends_in_slice(self, packet: bytes) -> bool:
+        """Whether a packet's last unit is part of its picture."""
+        return any(map(self._is_slice, self._split(packet)[-1:]))
 
     @staticmethod
     @abstractmethod
@@ -174,12 +183,8 @@ class NalSyntax(Syntax, ABC):
             present = {unit.rstrip(b"\0") for unit in units}
             sets = [unit for _, unit in sorted(self._sets.items())]
             if not present.issuperset(sets):
-                at = 1 if units and self._is_delimiter(units[0]) else 0
+                at = 1 if units and self._kind(units[0]) == self._DELIMITER_KIND else 0
                 units[at:at] = sets
             elif not self._length_size:
                 return packet
         return b"".join(START_CODE + unit for unit in units)
-
-    @abstractmethod
-    def _is_delimiter(self, unit: bytes) -> bool:
-        """Whether this is an access unit delimiter, which must stay first."""

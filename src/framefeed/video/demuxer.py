@@ -15,7 +15,7 @@ from framefeed.bitstream.boxes import looks_like_mp4
 from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.sources import GuardedStream, Source
-from framefeed.video.fragments import Mended, find_holes
+from framefeed.video.fragments import PatchedSource, find_holes
 
 # Formats that hold their own media. Playlists and scripts (HLS, DASH, concat) name other files.
 _FORMATS = (
@@ -56,7 +56,7 @@ class Demuxer:
         head = source.read(0, 264)
         _refuse_if_misread(source, head)
         self.holes = find_holes(source) if looks_like_mp4(head) else []
-        self._stream = GuardedStream(Mended(source, self.holes) if self.holes else source)
+        self._stream = GuardedStream(PatchedSource(source, self.holes) if self.holes else source)
         options = {
             "format_whitelist": _FORMATS,
             "protocol_whitelist": "none",

@@ -72,7 +72,7 @@ def _next_fragment(source: Source, start: int) -> int:
     return source.size
 
 
-class Mended(Source):
+class PatchedSource(Source):
     """A source in which each hole is a `free` box, or is cut off if nothing follows it."""
 
     def __init__(self, source: Source, holes: list[Hole]) -> None:

@@ -11,8 +11,6 @@ from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.from_packets import index_from_packets
 from framefeed.video.index.tables import Evidence, VideoIndex
 
-__all__ = ["build_index"]
-
 
 def build_index(
     source: Source, stream_index: int | None = None, at_least: Evidence = Evidence.HEADER

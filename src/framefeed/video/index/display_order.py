@@ -1,4 +1,4 @@
-"""Display order, entries and timing, as tables derived from tables."""
+"""Works out the display order, the entry points and the frames' times from packet tables."""
 
 from __future__ import annotations
 

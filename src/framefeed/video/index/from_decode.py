@@ -21,20 +21,22 @@ from framefeed.video.index.scan import CORRUPT, DECODE_TIMES_ONLY, STUCK_AFTER_E
 from framefeed.video.index.tables import Int32s
 
 
-class Learned(NamedTuple):
+class DecodedOrder(NamedTuple):
+    """What a decode from start to end has shown."""
+
     order: Int32s  # the packets that show a frame, or would if they were whole
     intra: NDArray[np.bool_]  # by packet: the decoder called it a keyframe
     doubtful: Int32s  # whole packets whose place among lost ones is unknown
     truncated: bool
 
 
-def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -> Learned:
+def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -> DecodedOrder:
     """Decode from packet `first`, which may be a keyframe, to the end."""
     count = len(scan.rows)
     shown = array("i")
     seen, intra, rejected = (np.zeros(count, dtype=np.bool_) for _ in range(3))
 
-    def note(frames: list[VideoFrame]) -> None:
+    def record(frames: list[VideoFrame]) -> None:
         for frame in frames:
             number = frame.pts
             if number is not None and 0 <= number < count and not seen[number]:
@@ -45,7 +47,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
 
     def drain(last: int) -> None:
         try:
-            note(channel.drain())
+            record(channel.drain())
         except PacketRejectedError:
             rejected[last] = True
 
@@ -72,7 +74,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
                     side_data = changes.get(number, {})
                     if packet.is_keyframe and not scan.syntax.understood:
                         side_data |= KEYFRAME_MARK
-                    note(channel.send(bytes(packet), number, side_data=side_data))
+                    record(channel.send(bytes(packet), number, side_data=side_data))
             except PacketRejectedError:
                 rejected[number] = True
                 if spec.codec in STUCK_AFTER_ERRORS:
@@ -87,7 +89,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
     spoiled = last_broken >= np.maximum.accumulate(np.where(intra & ~broken, numbers, 0))
     order = np.array(shown, dtype=np.int32)
     if not len(order):
-        return Learned(order, intra, order, truncated)
+        return DecodedOrder(order, intra, order, truncated)
     # Unless the first keyframe is damaged, earlier packets are of a group whose start was cut off.
     origin = first if begins_group and broken[first] else int(order.min())
     # The B-pictures that open the group after damage are lost too; they precede its keyframe.
@@ -101,14 +103,14 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
         lost = lost[pts[lost] >= min(pts[origin], pts[order[0]])]
         lost = lost[pts[lost].argsort(kind="stable")]
         whole = np.insert(order, pts[order].searchsorted(pts[lost]), lost)
-        return Learned(whole, intra, order[:0], scan.truncated)
+        return DecodedOrder(whole, intra, order[:0], scan.truncated)
     # After every frame that is stored earlier: those are the ones that may be intact.
     earliest_from = np.minimum.accumulate(order[::-1])[::-1]
     places = earliest_from.searchsorted(np.where(leading, anchors, numbers)[lost])
     whole = np.insert(order, places, lost)
     cuts = np.flatnonzero(np.diff(spoiled, prepend=False) & spoiled).tolist()
     cuts += [count] * (truncated and not scan.end_is_exact)
-    return Learned(whole, intra, _overtaken(scan, order, cuts), truncated)
+    return DecodedOrder(whole, intra, _overtaken(scan, order, cuts), truncated)
 
 
 def _has_true_times(scan: Scan, order: Int32s, lost: NDArray[np.intp]) -> bool:

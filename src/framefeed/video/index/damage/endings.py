@@ -1,4 +1,8 @@
-"""Whether a file ends early, where its demuxer does not say."""
+"""Whether a file ends early, where its demuxer does not say.
+
+Most containers state their length. Bare streams, MPEG-TS and MPEG-PS do not, so their last pictures
+must tell. A cut between two pictures that loses only later frames leaves a sound, shorter video.
+"""
 
 from __future__ import annotations
 
@@ -62,8 +66,10 @@ def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
     tail = [_headers_at(scan, first) + scan.tail[0], *scan.tail[1:]]
     syntax = syntax_for(scan.spec.codec, scan.spec.extradata)
     positions = syntax.display_positions(tail)
-    if scan.spec.codec == "mpeg4" and rows["pts"][first:-1].min(initial=0) > NO_TIME:
-        positions = dict(enumerate(rows["pts"][first:].tolist()))  # its headers hold only times
+    # MPEG-4 has only times, which a program stream and packed B-frames both garble.
+    is_timed = scan.container != "mpeg" and rows["pts"][first:-1].min(initial=0) > NO_TIME
+    if scan.spec.codec == "mpeg4" and is_timed and not (rows["flags"][first:-1] & IRREGULAR).any():
+        positions = dict(enumerate(rows["pts"][first:].tolist()))
 
     is_cut = _last_packet_is_cut(source, scan, syntax, tail, positions)
     if is_cut:
@@ -97,12 +103,12 @@ def _after_gap(
     if not positions or max(earlier) >= GAP * min(earlier):
         return None
     gaps = (steps >= GAP * max(earlier)) & (steps <= (MAX_REORDER + 1) * max(earlier))
-    if len(restarts) and restarts[-1] >= settled:
-        # Pictures that lead an IDR picture count below zero, so losing them leaves no gap.
-        if len(restarts) > 1:
-            gaps[restarts[-1]] = shown[restarts[-1]] - shown[restarts[-2]] > RESTART
-        elif is_cut or gaps.any():
-            gaps[restarts[-1]] = True
+    # Pictures that lead an IDR picture count below zero, so losing them leaves no gap.
+    if len(restarts) and (last := restarts[-1]) >= settled:
+        if len(restarts) == 1:
+            gaps[last] = is_cut or gaps.any()
+        elif is_cut or shown[last] % RESTART > RESTART // 2:  # fewer lead it than led the last
+            gaps[last] = shown[last] - shown[restarts[-2]] > RESTART
     return packets[gaps.argmax() :] if gaps.any() else []
 
 
@@ -155,7 +161,8 @@ def _decodes_in_part(scan: Scan, packets: list[bytes], *, must_show: bool) -> bo
             return True  # its last slice is missing, so the corner was never drawn
         # H.264 and H.265 decoders read zeros past the end without complaint. If ones give the
         # same picture, so would any bytes that a cut took.
-        return isinstance(scan.syntax, NalSyntax) and picture != last_picture(b"\xff" * 16)
+        may_go_on = isinstance(scan.syntax, NalSyntax) and scan.syntax.ends_in_slice(packets[-1])
+        return may_go_on and picture != last_picture(b"\xff" * 16)
     except PacketRejectedError:
         return True
 
