@@ -66,9 +66,9 @@ def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
     tail = [_headers_at(scan, first) + scan.tail[0], *scan.tail[1:]]
     syntax = syntax_for(scan.spec.codec, scan.spec.extradata)
     positions = syntax.display_positions(tail)
-    # MPEG-4 has only times, which a program stream and packed B-frames both garble.
+    # MPEG-4 has only times, and a program stream does not keep them all.
     is_timed = scan.container != "mpeg" and rows["pts"][first:-1].min(initial=0) > NO_TIME
-    if scan.spec.codec == "mpeg4" and is_timed and not (rows["flags"][first:-1] & IRREGULAR).any():
+    if scan.spec.codec == "mpeg4" and is_timed:
         positions = dict(enumerate(rows["pts"][first:].tolist()))
 
     is_cut = _last_packet_is_cut(source, scan, syntax, tail, positions)
@@ -130,8 +130,8 @@ def _last_packet_is_cut(
         return True
 
     last, starts = len(tail) - 1, np.flatnonzero(flags & ENTRY).tolist()
-    if starts and last in positions and positions[last] < positions.get(starts[-1], 0):
-        starts.pop()  # a picture that is shown before its keyframe needs the group before
+    if len(starts) > 1 and positions.get(last, -RESTART) < positions.get(starts[-1], 0):
+        starts.pop()  # a picture that may be shown before its keyframe needs the group before
     start = max(starts, default=0)
     if (flags[start:] & (MALFORMED | CORRUPT)).any():
         return False  # the last picture is spoiled, cut or not
