@@ -19,25 +19,20 @@ from framefeed.annotations import (
 )
 from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
 from framefeed.datasets import Dataset, Sample, open_dataset
-from framefeed.datasets.formats.datumaro import (
-    AlteredDataError,
-    EncryptionError,
-    MissingKeyError,
-    WriteReport,
-    WrongKeyError,
-    generate_key,
-    write_datumaro,
-)
+from framefeed.datasets.formats.datumaro import WriteReport, generate_key, write_datumaro
 from framefeed.datasets.formats.datumaro.media import Media
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.errors import (
+    AlteredDataError,
     BackendError,
     DamagedAudioError,
     DamagedFrameError,
     DatasetError,
+    EncryptionError,
     FramefeedError,
     FrameNotFoundError,
     LimitError,
+    MissingKeyError,
     NoAudioStreamError,
     NoVideoStreamError,
     OptionError,
@@ -45,6 +40,7 @@ from framefeed.errors import (
     SourceError,
     SourceNotFoundError,
     VideoError,
+    WrongKeyError,
 )
 from framefeed.loading import (
     Batch,

@@ -55,5 +55,21 @@ class DatasetError(FramefeedError, ValueError):
     """A dataset's layout or description cannot be read."""
 
 
+class EncryptionError(DatasetError):
+    """Encrypted data cannot be read."""
+
+
+class MissingKeyError(EncryptionError):
+    """The dataset is encrypted, and there is no key."""
+
+
+class WrongKeyError(EncryptionError):
+    """The key is not the dataset's, or is no key at all."""
+
+
+class AlteredDataError(EncryptionError):
+    """The key is right, but the data is not as it was written."""
+
+
 class BackendError(FramefeedError, RuntimeError):
     """A decoding device is missing or has failed."""

@@ -6,18 +6,15 @@ import contextlib
 import os
 from collections.abc import Iterable
 
+from framefeed._support.arguments import one_of
+from framefeed.datasets.formats.datumaro import json_reading
 from framefeed.datasets.formats.datumaro.binary.datum_reading import BinaryFile
 from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroDataset
-from framefeed.datasets.formats.datumaro.json_reading import (
-    JsonFile,
-    NotDatumaro,
-    looks_like_datumaro,
-)
 from framefeed.datasets.formats.datumaro.keys import KeyLike, as_key
 from framefeed.datasets.formats.datumaro.media_files import MediaFiles
 from framefeed.datasets.formats.datumaro.model import Header, SubsetFile
 from framefeed.datasets.formats.interface import Format
-from framefeed.errors import DatasetError, OptionError
+from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
 _SNIFFED_BYTES = 1 << 16
@@ -48,8 +45,7 @@ def open_datumaro(
         coordinates: "stored" if annotations were drawn without applying a video's rotation.
     """
     name = os.fspath(path)
-    if coordinates not in ("upright", "stored"):
-        raise OptionError(f'{name}: coordinates={coordinates!r} must be "upright" or "stored".')
+    one_of("coordinates", coordinates, ("upright", "stored"), name=name)
     folder, paths = _layout(path)
     key = None if encryption_key is None else as_key(encryption_key)
     elsewhere = None if root is None else os.path.abspath(os.path.expanduser(root))
@@ -59,8 +55,8 @@ def open_datumaro(
         if _extension(paths[each]) == ".datum":
             files[each] = BinaryFile(paths[each], media, key, workers)
         else:
-            with contextlib.suppress(NotDatumaro):
-                files[each] = JsonFile(paths[each], media, each)
+            with contextlib.suppress(json_reading.NotDatumaro):
+                files[each] = json_reading.JsonFile(paths[each], media, each)
     if not files:
         raise DatasetError(
             f"{name}: not a Datumaro dataset, which has annotations/<subset>.datum or "
@@ -112,7 +108,7 @@ def _is_marked(root: str, subset: str, path: str) -> bool:
         head = file.read(_SNIFFED_BYTES)
     if b'{"dm_format_version"'.startswith(head):  # cut so short that only the folders can tell
         return any(os.path.isdir(os.path.join(root, kind, subset)) for kind in ("videos", "images"))
-    return looks_like_datumaro(head)
+    return json_reading.looks_like_datumaro(head)
 
 
 def _chosen(name: str, subsets: list[str], subset: str | Iterable[str] | None) -> list[str]:

@@ -18,7 +18,6 @@ from framefeed.datasets.dataset import Description, describe, warn
 from framefeed.datasets.formats.datumaro import model, releases
 from framefeed.datasets.formats.datumaro.binary.datum_writing import BinaryWriter
 from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroSample
-from framefeed.datasets.formats.datumaro.errors import MALFORMED
 from framefeed.datasets.formats.datumaro.json_writing import JsonWriter
 from framefeed.datasets.formats.datumaro.keys import Key, KeyLike, as_key
 from framefeed.datasets.formats.datumaro.media_copying import MediaCopier
@@ -118,7 +117,7 @@ def write(
     described = describe(dataset)
     try:
         header = _header(described, categories, infos)
-    except MALFORMED as error:
+    except model.MALFORMED as error:
         raise OptionError(
             f"{target.path}: the categories or infos are not valid: {error}."
         ) from None
@@ -199,7 +198,7 @@ class _Export:
             subset.writer.add(item, subset.body)
         except (DatasetError, OSError):
             raise
-        except (*MALFORMED, TypeError) as error:
+        except (*model.MALFORMED, TypeError) as error:
             raise OptionError(
                 f"{self._target.path}: {sample!r} cannot be written: {error}."
             ) from None

@@ -12,11 +12,9 @@ from typing import Any
 from framefeed._support.text import decode_text
 from framefeed.annotations.json_form import from_json, member, size_of, type_of
 from framefeed.datasets.formats.datumaro import model
-from framefeed.datasets.formats.datumaro.errors import MALFORMED, damaged
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.formats.datumaro.media_files import MediaFiles
-from framefeed.datasets.formats.datumaro.model import Header, Item, SubsetFile, Table
-from framefeed.errors import DatasetError
+from framefeed.datasets.formats.datumaro.model import Header, Item, SubsetFile, Table, damaged
 from framefeed.sources import BufferSource
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -84,7 +82,7 @@ class JsonFile(SubsetFile):
             if error.pos >= len(walker.text.rstrip()) or error.msg.startswith("Unterminated"):
                 cause = "it is truncated"
             raise damaged(path, f"offset {error.pos} (line {error.lineno})", cause) from None
-        except MALFORMED as error:
+        except model.MALFORMED as error:
             line = data.count(b"\n", 0, walker.start) + 1
             raise damaged(path, f"offset {walker.start} (line {line})", error) from None
 
@@ -145,11 +143,8 @@ class JsonFile(SubsetFile):
             annotations = [from_json(each) for each in member(form, "annotations", list, [])]
             attributes = member(form, "attr", dict, {})
             return Item(name, self._subset, self._media(form, name), attributes, annotations)
-        except MALFORMED as error:
-            raise self._bad_item(position, error) from None
-
-    def _bad_item(self, position: int, cause: Exception) -> DatasetError:
-        return damaged(self.path, f"item {position}, offset {self.table.starts[position]}", cause)
+        except model.MALFORMED as error:
+            raise damaged(self.path, f"item {position}, offset {start}", error) from None
 
     def _media(self, form: dict[str, Any], name: str) -> Media | None:
         files, kind = self.files, _media_key(form)

@@ -16,9 +16,7 @@ class JsonWriter:
     """Has the methods of `BinaryWriter`. Each item gets a line."""
 
     extension = ".json"
-
-    def __init__(self) -> None:
-        self._separator = b"\n"
+    _separator = b"\n"
 
     def add(self, item: Item, body: BinaryIO) -> None:
         form: dict[str, Any] = {"id": item.id, "annotations": list(map(to_json, item.annotations))}
@@ -51,9 +49,8 @@ def _media(media: Media | None) -> dict[str, Any]:
         return {"video": form if media.end_frame is None else form | {"end_frame": media.end_frame}}
     if isinstance(media, PointCloud):
         images = list(map(_image, media.extra_images))
-        return {"point_cloud": {"path": media.path}} | (
-            {"related_images": images} if images else {}
-        )
+        related = {"related_images": images} if images else {}
+        return {"point_cloud": {"path": media.path}} | related
     return {}
 
 

@@ -9,11 +9,11 @@ import secrets
 from typing import Any, TypeAlias
 
 from framefeed._support.text import encoding_of
-from framefeed.datasets.formats.datumaro.errors import WrongKeyError
-from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError
+from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError, WrongKeyError
 
 KeyLike: TypeAlias = "str | bytes | os.PathLike[str]"
 
+KEY_FILE = "secret_key.txt"  # Datumaro leaves it in an encrypted export
 KEY_VARIABLE = "FRAMEFEED_ENCRYPTION_KEY"
 KEY_FILE_VARIABLE = "FRAMEFEED_ENCRYPTION_KEY_FILE"
 _PREFIX = "datum-"
@@ -64,9 +64,6 @@ class Key:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Key, (self._text,)
-
-    def __repr__(self) -> str:
-        return "<encryption key>"
 
 
 def as_key(given: KeyLike) -> Key:

@@ -7,13 +7,11 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-from framefeed.datasets.formats.datumaro.errors import AlteredDataError
-from framefeed.datasets.formats.datumaro.keys import Key
-from framefeed.errors import DatasetError
+from framefeed.datasets.formats.datumaro.keys import KEY_FILE, Key
+from framefeed.errors import AlteredDataError, DatasetError
 from framefeed.sources import FileSource, Source
 
 NOT_SAVED = "/NOT/A/REAL/PATH"
-KEY_FILE = "secret_key.txt"  # Datumaro leaves it in an encrypted export
 
 
 class MediaFiles:
@@ -77,9 +75,7 @@ class MediaFiles:
         usual = f"{kind}/{self._subset}/"
         places = [os.path.join(self.root, folder, stored) for folder in (usual, kind)]
         places += [os.path.join(self.root, folder, stored) for folder in older_folders]
-        if (
-            usual in stored and kind != "videos"
-        ):  # release 1.1.0 stores the folder of the export too
+        if usual in stored and kind != "videos":  # release 1.1.0 stores the export's folder too
             places.append(os.path.join(self.root, usual, stored.rpartition(usual)[2]))
         if self._elsewhere is not None:
             places += [os.path.join(self._elsewhere, folder, stored) for folder in (usual, "")]

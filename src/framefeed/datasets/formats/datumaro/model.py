@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import struct
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ MEDIA_NAMES = {
     POINT_CLOUD: "point_cloud",
 }
 MEDIA_NUMBERS = {name: number for number, name in MEDIA_NAMES.items()}
+
+# What parsing raises on bytes or JSON that are not what they should be.
+MALFORMED = (ValueError, IndexError, OverflowError, RecursionError, struct.error)
 
 
 class Item(NamedTuple):
@@ -82,6 +86,19 @@ class SubsetFile(ABC):
         if self._source.fingerprint != self._fingerprint:
             raise DatasetError(f"{self.path}: changed since it was opened. Open the dataset again.")
         return self._source.read(offset, length)
+
+
+def damaged(path: str, place: str, cause: str | BaseException) -> DatasetError:
+    """The error for what is wrong at a place, such as "offset 120"."""
+    if isinstance(cause, IndexError | struct.error):
+        cause = "a length or count leads past the end"
+    elif isinstance(cause, UnicodeError):
+        cause = "text is not UTF-8"
+    elif isinstance(cause, RecursionError):
+        cause = "JSON is nested too deeply"
+    return DatasetError(
+        f"{path}: damaged at {place}: {str(cause).rstrip('.')}. Copy or export the dataset again."
+    )
 
 
 def check_version(version: Any) -> None:
@@ -151,7 +168,7 @@ def _skeleton(given: Any) -> dict[str, Any]:
     joints, positions = member(given, "joints", list, []), member(given, "positions", list, [])
     if not all(type(pair) is list and len(pair) == 2 for pair in joints):
         raise ValueError('"joints" must be pairs of whole numbers')
-    if len(positions) % 2 or not _all(positions, int, float):
+    if len(positions) % 2 or not all(type(each) in (int, float) for each in positions):
         raise ValueError('"positions" must be x, y numbers')
     return {
         "label_id": member(given, "label_id", int),
@@ -163,10 +180,6 @@ def _skeleton(given: Any) -> dict[str, Any]:
 
 def _names(owner: Any, key: str) -> list[str]:
     names: list[str] = member(owner, key, list, [])
-    if not _all(names, str):
+    if not all(type(name) is str for name in names):
         raise ValueError(f'"{key}" must be a list of names')
     return names
-
-
-def _all(values: Sequence[Any], *kinds: type) -> bool:
-    return all(type(value) in kinds for value in values)

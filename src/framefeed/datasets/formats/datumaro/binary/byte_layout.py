@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from struct import Struct
 
-from framefeed.annotations import AnnotationType
+from framefeed.annotations import kinds
 
 SIGNATURE = b"signature:datumaro_binary"
 NO_LABEL = 2**31 - 1
@@ -13,18 +13,18 @@ UNKNOWN_SIZE = (-1583, -1597)
 
 LABEL, MASK, POINTS, POLYGON, POLYLINE, BBOX, CAPTION, CUBOID_3D = range(1, 9)
 ELLIPSE, CUBOID_2D, CUBOID_2D_BEFORE_1_12 = 11, 15, 16
-TYPES = {
-    LABEL: AnnotationType.label,
-    MASK: AnnotationType.mask,
-    POINTS: AnnotationType.points,
-    POLYGON: AnnotationType.polygon,
-    POLYLINE: AnnotationType.polyline,
-    BBOX: AnnotationType.bbox,
-    CAPTION: AnnotationType.caption,
-    CUBOID_3D: AnnotationType.cuboid_3d,
-    ELLIPSE: AnnotationType.ellipse,
-    CUBOID_2D_BEFORE_1_12: AnnotationType.cuboid_2d,
-    CUBOID_2D: AnnotationType.cuboid_2d,
+CLASSES: dict[int, type[kinds.Annotation]] = {
+    LABEL: kinds.Label,
+    MASK: kinds.Mask,
+    POINTS: kinds.Points,
+    POLYGON: kinds.Polygon,
+    POLYLINE: kinds.PolyLine,
+    BBOX: kinds.Bbox,
+    CAPTION: kinds.Caption,
+    CUBOID_3D: kinds.Cuboid3d,
+    ELLIPSE: kinds.Ellipse,
+    CUBOID_2D_BEFORE_1_12: kinds.Cuboid2D,
+    CUBOID_2D: kinds.Cuboid2D,
 }
 FLOAT_COUNTS = {BBOX: 4, ELLIPSE: 4, CUBOID_2D: 16, CUBOID_2D_BEFORE_1_12: 16, CUBOID_3D: 9}
 

@@ -16,26 +16,13 @@ import numpy as np
 from framefeed._support.job_pool import JobPool
 from framefeed._support.jobs import TaskLostError
 from framefeed.annotations.json_form import member
-from framefeed.datasets.formats.datumaro import model
+from framefeed.datasets.formats.datumaro import keys, model
 from framefeed.datasets.formats.datumaro.binary.byte_layout import SIGNATURE, U32
 from framefeed.datasets.formats.datumaro.binary.record_decoding import RecordDecoder, parse_object
 from framefeed.datasets.formats.datumaro.binary.scanning import BadRecord, scan_blob
-from framefeed.datasets.formats.datumaro.errors import (
-    MALFORMED,
-    AlteredDataError,
-    MissingKeyError,
-    WrongKeyError,
-    damaged,
-)
-from framefeed.datasets.formats.datumaro.keys import (
-    KEY_FILE_VARIABLE,
-    KEY_VARIABLE,
-    Key,
-    key_from_environment,
-)
-from framefeed.datasets.formats.datumaro.media_files import KEY_FILE, MediaFiles
-from framefeed.datasets.formats.datumaro.model import Header, Item, SubsetFile, Table
-from framefeed.errors import DatasetError
+from framefeed.datasets.formats.datumaro.media_files import MediaFiles
+from framefeed.datasets.formats.datumaro.model import Header, Item, SubsetFile, Table, damaged
+from framefeed.errors import AlteredDataError, DatasetError, MissingKeyError, WrongKeyError
 
 _T = TypeVar("_T")
 _KEPT_BYTES = 256 << 20  # of decrypted blobs, for a file that is read out of order
@@ -47,9 +34,9 @@ class _Extent(NamedTuple):
 
 
 class BinaryFile(SubsetFile):
-    def __init__(self, path: str, files: MediaFiles, key: Key | None, workers: int) -> None:
+    def __init__(self, path: str, files: MediaFiles, key: keys.Key | None, workers: int) -> None:
         super().__init__(path, files)
-        self._key: Key | None = None
+        self._key: keys.Key | None = None
         self._kept: dict[int, bytes] = {}
         self._blobs = self._read_header(key)
         try:
@@ -78,7 +65,7 @@ class BinaryFile(SubsetFile):
             data = self._kept_blob(blob)[start:stop]
         try:
             return self._decoder.item(data, 0, len(data))
-        except MALFORMED as error:
+        except model.MALFORMED as error:
             raise self._bad_record(blob, start, error) from None
 
     def items(self) -> Iterator[Item]:
@@ -87,7 +74,7 @@ class BinaryFile(SubsetFile):
             for start, stop in itertools.pairwise([*self.table.starts[first:last], len(data)]):
                 try:
                     item = self._decoder.item(data, start, stop)
-                except MALFORMED as error:
+                except model.MALFORMED as error:
                     raise self._bad_record(blob, start, error) from None
                 yield item
 
@@ -135,15 +122,9 @@ class BinaryFile(SubsetFile):
             raise DatasetError(f"{self.path}: {cause}. Try workers=0.") from error
 
     def _scan_blobs(self, has_object_ids: bool, blobs: range) -> list[Table]:
-        tables = []
-        for blob in blobs:
-            try:
-                tables.append(scan_blob(self._content(self._blobs[blob]), has_object_ids))
-            except BadRecord as failure:
-                raise BadRecord(blob, *failure.args) from None
-        return tables
+        return [scan_blob(self._content(self._blobs[n]), n, has_object_ids) for n in blobs]
 
-    def _read_header(self, key: Key | None) -> list[_Extent]:
+    def _read_header(self, key: keys.Key | None) -> list[_Extent]:
         """Set the header and the key, and return where the blobs are."""
         _check_signature(self.path, self._read(0, 64))
         version, check, infos, categories, media_type, table = self._blocks()
@@ -180,19 +161,19 @@ class BinaryFile(SubsetFile):
         data = self._content(extent)
         try:
             return parse(data)
-        except MALFORMED as error:
+        except model.MALFORMED as error:
             raise damaged(self.path, f"offset {extent.offset}", error) from None
 
-    def _verified(self, key: Key | None, check: _Extent, infos: _Extent) -> Key | None:
+    def _verified(self, key: keys.Key | None, check: _Extent, infos: _Extent) -> keys.Key | None:
         if not check.length:
             return None
-        key = key or key_from_environment()
+        key = key or keys.key_from_environment()
         if key is None:
-            left = os.path.join(self.files.root, KEY_FILE)
+            left = os.path.join(self.files.root, keys.KEY_FILE)
             raise MissingKeyError(
                 f"{self.path}: the dataset is encrypted, and no key was given. "
                 + (f"Datumaro left the key in {left}. " if os.path.exists(left) else "")
-                + f"Pass encryption_key=, or set {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
+                + f"Pass encryption_key=, or set {keys.KEY_VARIABLE} or {keys.KEY_FILE_VARIABLE}."
             )
         if key.passes(self._read(*check)):
             return key
@@ -208,9 +189,8 @@ def _check_signature(path: str, head: bytes) -> None:
     if head.startswith(b"version https://git-lfs"):
         raise DatasetError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if not head.startswith(SIGNATURE):
-        cause = (
-            "it is truncated" if SIGNATURE.startswith(head) else "Datumaro's signature is missing"
-        )
+        is_cut = SIGNATURE.startswith(head)
+        cause = "it is truncated" if is_cut else "Datumaro's signature is missing"
         raise damaged(path, "offset 0", cause)
 
 

@@ -20,14 +20,6 @@ _u32 = byte_layout.U32.unpack_from
 _start, _box = byte_layout.START.unpack_from, byte_layout.BOX.unpack_from
 _new = object.__new__
 _parse = json.JSONDecoder().raw_decode  # twice as fast as json.loads on a small object
-_SHAPES: dict[int, type[kinds.Shape]] = {
-    byte_layout.POINTS: kinds.Points,
-    byte_layout.POLYGON: kinds.Polygon,
-    byte_layout.POLYLINE: kinds.PolyLine,
-    byte_layout.ELLIPSE: kinds.Ellipse,
-    byte_layout.CUBOID_2D: kinds.Cuboid2D,
-    byte_layout.CUBOID_2D_BEFORE_1_12: kinds.Cuboid2D,
-}
 _MAX_REMEMBERED, _MAX_REMEMBERED_BYTES = 4096, 512
 _SCALARS = {str, int, float, bool, type(None)}
 
@@ -157,9 +149,9 @@ def _body(data: bytes, at: int, number: int) -> tuple[Annotation, int]:
         label, _, *singles = byte_layout.CUBOID.unpack_from(data, at)
         values = [float(str(np.float32(each))) for each in singles]  # 1.11, as it was written
         return kinds.Cuboid3d(values[:3], values[3:6], values[6:], label=_label(label)), at + 44
-    if number not in _SHAPES:
+    if number not in byte_layout.CLASSES:
         raise ValueError(f"an annotation is of the unknown type {number}")
-    shape = _new(_SHAPES[number])
+    shape: Any = _new(byte_layout.CLASSES[number])
     label, shape.z_order, count = byte_layout.SHAPE.unpack_from(data, at)
     shape.label, shape.points = _label(label), list(struct.unpack_from(f"<{count}f", data, at + 12))
     at += 12 + 4 * count

@@ -4,33 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.binary import byte_layout
-from framefeed.datasets.formats.datumaro.binary.byte_layout import (
-    BBOX,
-    FLOAT_COUNTS,
-    TWO_U32,
-    TYPES,
-    U32,
-)
-from framefeed.datasets.formats.datumaro.errors import MALFORMED
-from framefeed.datasets.formats.datumaro.model import (
-    IMAGE,
-    NO_MEDIA,
-    POINT_CLOUD,
-    VIDEO,
-    VIDEO_FRAME,
-    Table,
-)
+from framefeed.datasets.formats.datumaro.binary.byte_layout import BBOX, CLASSES
+from framefeed.datasets.formats.datumaro.model import VIDEO, VIDEO_FRAME, Table
 
-_u32: Callable[[bytes, int], tuple[int, ...]] = U32.unpack_from
-_two_u32: Callable[[bytes, int], tuple[int, ...]] = TWO_U32.unpack_from
+_u32: Callable[[bytes, int], tuple[int, ...]] = byte_layout.U32.unpack_from
+_two_u32: Callable[[bytes, int], tuple[int, ...]] = byte_layout.TWO_U32.unpack_from
 
 
 class BadRecord(Exception):
-    """Its arguments are the record's place in the blob, and the cause."""
+    """Its arguments are the number of the blob, the record's place in it, and the cause."""
 
 
-def scan_blob(data: bytes, has_object_ids: bool) -> Table:
+def scan_blob(data: bytes, blob: int, has_object_ids: bool) -> Table:
     """No count is trusted: each step moves on, and reading past the end raises."""
     table = Table()
     fixed = (byte_layout.START if has_object_ids else byte_layout.START_BEFORE_1_5).size
@@ -66,35 +53,35 @@ def scan_blob(data: bytes, has_object_ids: bool) -> Table:
             table.videos.append(video)
             table.frames.append(frame)
             table.kinds.add(kind)
-    except MALFORMED as error:
-        raise BadRecord(start, error) from None
+    except model.MALFORMED as error:
+        raise BadRecord(blob, start, error) from None
     table.video_paths = {path.decode(errors="surrogateescape"): n for path, n in paths.items()}
-    table.ann_types = {TYPES[number] for number in numbers}
+    table.ann_types = {CLASSES[number].type for number in numbers}
     return table
 
 
 def _after_media(data: bytes, at: int, may_be_video: bool) -> int:
     kind, length = _two_u32(data, at)
-    if kind == NO_MEDIA:
+    if kind == model.NO_MEDIA:
         return at + 4
     at += 8 + length
-    if kind == IMAGE:
+    if kind == model.IMAGE:
         return at + 8
     if kind == VIDEO and may_be_video:
         return at + 12
-    if kind != POINT_CLOUD:
+    if kind != model.POINT_CLOUD:
         raise ValueError(f"the item's media is of the unknown kind {kind}")
     at += 4
     for _ in range(_u32(data, at - 4)[0]):
         kind, length = _two_u32(data, at)
-        if kind != IMAGE:
+        if kind != model.IMAGE:
             raise ValueError(f"a point cloud's image is of the kind {kind}")
         at += 16 + length
     return at
 
 
 def _after_body(data: bytes, at: int, number: int) -> int:
-    if number not in TYPES:
+    if number not in CLASSES:
         raise ValueError(f"an annotation is of the unknown type {number}")
     if number == byte_layout.LABEL:
         return at + 4
@@ -104,8 +91,8 @@ def _after_body(data: bytes, at: int, number: int) -> int:
         return at + 4 + length
     at += 4 if number == byte_layout.CUBOID_3D else 8
     (length,) = _u32(data, at)
-    if length != FLOAT_COUNTS.get(number, length - length % 2):
-        raise ValueError(f"a {TYPES[number]} annotation has {length:,} coordinates")
+    if length != byte_layout.FLOAT_COUNTS.get(number, length - length % 2):
+        raise ValueError(f"a {CLASSES[number].type} annotation has {length:,} coordinates")
     at += 4 + 4 * length
     if number == byte_layout.POINTS:
         if _u32(data, at)[0] != length // 2:
