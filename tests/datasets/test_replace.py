@@ -147,3 +147,23 @@ def test_two_timelines_of_one_video_stay_apart_in_a_pack(frame, tmp_path):
     read = {sample.key: clip(sample) for sample in packed([frame, bare], tmp_path / "pack")}
 
     assert read == {frame.key: {7: "7", 8: "8", 9: "9"}, "bare": {7: None, 8: "new", 9: None}}
+
+
+def test_one_frame_that_is_written_as_a_clip_is_reported(frame, tmp_path):
+    clip = frame.replace(anchor=None, frame_range=(0, 12))
+
+    with pytest.warns(UserWarning, match="its one frame are written as those of a whole clip"):
+        ff.write_datumaro([clip], tmp_path / "clip")
+    for name, sample in {"bare": clip.replace(annotations=[]), "frame": frame}.items():
+        assert ff.write_datumaro([sample], tmp_path / name).warnings == []
+
+
+def test_a_moved_frame_has_the_label_of_its_new_place(video_path, tmp_path):
+    samples = [ff.Sample(video_path, anchor=n, label=n) for n in (0, 1)]
+    written = ff.write_datumaro(samples, tmp_path / "set", categories=["day", "night"])
+    dataset = ff.open_dataset(written.path)
+
+    for first in dataset[0], packed(dataset[:1], tmp_path / "pack")[0]:
+        assert [first.replace(anchor=n).label for n in (0, 1, 2)] == [0, 1, None]
+        assert first.replace(anchor=1, label=0).label == 0
+        assert first.replace(label="mine").replace(anchor=1).label == "mine"

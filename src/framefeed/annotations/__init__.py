@@ -15,6 +15,6 @@ from framefeed.annotations.kinds import (
     Points,
     Polygon,
     PolyLine,
+    Timeline,
 )
 from framefeed.annotations.placement import Placement
-from framefeed.annotations.timeline import Timeline

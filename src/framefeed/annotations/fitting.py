@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from framefeed.annotations.kinds import Mask, Shape
+from framefeed.annotations.kinds import Mask, has_shapes
 from framefeed.errors import DatasetError
 from framefeed.pixels import Geometry
 
 
 def check_picture(sample: Any, name: str, geometry: Geometry) -> None:
     """Refuse shapes that, by a size that the sample states, were drawn on another picture."""
-    own = sample.annotations if isinstance(sample.annotations, list | tuple) else ()
-    if not any(isinstance(each, Shape | Mask) for each in own):
+    if not has_shapes(sample.annotations):
         return
     height, width = size = geometry.height, geometry.width
     stated = sample.stated_size or size
-    sizes = {stated, *(each.size for each in own if isinstance(each, Mask))}
+    sizes = {stated, *(each.size for each in sample.annotations if isinstance(each, Mask))}
     if geometry.rotation % 180 and height != width and (width, height) in sizes:
         raise DatasetError(
             f"{name}: the shapes of {sample!r} were drawn on the {height}x{width} picture "

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -263,12 +263,9 @@ class Mask(Annotation):
 
     def _runs(self) -> NDArray[np.int64]:
         height, width = self.size
-        try:
-            if not (0 < height < 2**31 and 0 < width < 2**31):
-                raise ValueError(f"a mask cannot be {width}x{height} pixels")
-            return runs_of_text(self.counts, height * width)
-        except ValueError as error:
-            raise OptionError(str(error)) from None
+        if not (0 < height < 2**31 and 0 < width < 2**31):
+            raise OptionError(f"a mask cannot be {width}x{height} pixels")
+        return runs_of_text(self.counts, height * width)
 
     def _set_image(self, image: NDArray[Any]) -> None:
         if image.ndim != 2 or not image.size:
@@ -290,6 +287,28 @@ class FrameAnnotations(list[Annotation]):
 
     is_annotated: bool = True
     """False if the dataset says nothing of the frame, which may then show objects all the same."""
+
+
+class Timeline(Protocol):
+    """Looks up the annotations of one video by frame. A dict by frame index is a timeline."""
+
+    def get(self, frame: int, /) -> Sequence[Any] | None:
+        """The annotations of a frame, counted in the whole video, or None if it has no record.
+
+        An empty list means that the frame was annotated, and that there is nothing on it.
+        """
+
+
+def has_shapes(annotations: Any) -> bool:
+    """Whether a sample's `annotations`, which may be of any type, hold a shape or a mask."""
+    is_list = isinstance(annotations, list | tuple)
+    return is_list and any(isinstance(each, Shape | Mask) for each in annotations)
+
+
+def only_label(annotations: Iterable[Any]) -> int | None:
+    """The class that the annotations give their sample: None unless there is just one `Label`."""
+    labels = [each.label for each in annotations if type(each) is Label]
+    return labels[0] if len(labels) == 1 else None
 
 
 def _numbers(owner: Annotation, given: Any, count: int | None) -> list[float]:

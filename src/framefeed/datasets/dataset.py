@@ -16,6 +16,8 @@ from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import redact
 from framefeed.sources.member import MemberSource
 
+_DETAILS = ("infos", "categories", "subsets", "media_type", "ann_types")
+
 
 def warn(message: str) -> None:
     """Warn about a dataset, without the credentials that its URLs may hold."""
@@ -63,9 +65,6 @@ class Dataset(Sequence[Sample]):
 
     reads_to_make_samples: bool = False
     """Whether making a sample may read a file, which on remote storage is worth a thread."""
-
-    detail_names: tuple[str, ...] = ("infos", "categories", "subsets", "media_type", "ann_types")
-    """The optional attributes that describe the whole dataset, and that a selection keeps."""
 
     @abstractmethod
     def _sample(self, position: int) -> Sample:
@@ -128,7 +127,7 @@ class Description(NamedTuple):
     shares_videos: bool
     encrypted: bool
     details: dict[str, Any]
-    """Those of the attributes in `Dataset.detail_names` that it has."""
+    """Those that it has of the attributes that describe a whole Datumaro dataset."""
 
 
 def describe(samples: object) -> Description:
@@ -139,14 +138,13 @@ def describe(samples: object) -> Description:
     """
     is_list = type(samples) in (list, tuple, SampleList)
     at_hand: Any = samples if is_list else ()
-    names = getattr(samples, "detail_names", Dataset.detail_names)
     return Description(
         getattr(samples, "name", None),
         getattr(samples, "classes", ()),
         is_list or bool(getattr(samples, "shares_videos", False)),
         bool(getattr(samples, "encrypted", False))
         or any(isinstance(each, Sample) and each.encrypted for each in at_hand),
-        {name: getattr(samples, name) for name in names if hasattr(samples, name)},
+        {name: getattr(samples, name) for name in _DETAILS if hasattr(samples, name)},
     )
 
 
@@ -157,7 +155,6 @@ class Selection(Dataset):
         name, classes, self.shares_videos, self.encrypted, details = describe(samples)
         name = name or "a dataset"
         self.name, self.classes = f"a selection of {name}", list(classes)
-        self.detail_names = tuple(details)
         vars(self).update(details)
         self._samples = samples
         self._positions = _positions(indices_or_mask, len(samples), name)

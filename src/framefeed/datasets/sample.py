@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeAlias
 
 from framefeed._support.arguments import whole
 from framefeed.annotations import Timeline
+from framefeed.annotations.kinds import only_label
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
@@ -99,9 +100,9 @@ class Sample:
 
         A sample that stands for one annotated frame, as Datumaro's do, moves as a whole. With a
         new `anchor` or a new one-frame `frame_range`, the other follows, and `annotations` become
-        those stored for that frame. New `annotations` apply to the sample's own frame only. A new
-        `video` is taken to show the same pictures, unless new `annotations` come with it; then
-        the annotations of the other frames are dropped.
+        those stored for that frame, as does a `label` that came from them. New `annotations` apply
+        to the sample's own frame only. A new `video` is taken to show the same pictures, unless new
+        `annotations` come with it; then the annotations of the other frames are dropped.
 
         Raises:
             OptionError: A name is unknown, or the constructor would refuse a value.
@@ -151,6 +152,9 @@ class Sample:
             found = old.annotations_at(frame)
             self.annotations = list(found or ())
             self.annotated_frame = NO_FRAME if found is None else frame
+            is_class = isinstance(old.label, int | None) and "label" not in changes
+            if is_class and old.label == only_label(old.annotations):
+                self.label = only_label(self.annotations)
 
     @property
     def own_frame(self) -> Any:

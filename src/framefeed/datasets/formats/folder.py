@@ -8,14 +8,7 @@ from framefeed.datasets.dataset import Dataset, warn
 from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
-from framefeed.sources.locations import (
-    absolute,
-    base_name,
-    common_folder,
-    join,
-    relative,
-    subfolders,
-)
+from framefeed.sources import locations
 
 VIDEO_EXTENSIONS = frozenset(
     {"mp4", "m4v", "mov", "qt", "3gp", "3g2", "f4v", "mkv", "webm", "avi", "wmv", "asf", "flv"}
@@ -39,13 +32,15 @@ class FolderDataset(Dataset):
 
     def __init__(self, folder: str, files: list[str]) -> None:
         self.name = folder
-        self._root = absolute(folder)
+        self._root = locations.absolute(folder)
         paths = [path for path in files if is_video_name(path)]
         self._paths = Texts(paths)
         self.classes = []
         if with_videos := _top_folders(paths):
             # An empty subfolder stays a class, or a split that lacks one would shift its labels.
-            self.classes = sorted(with_videos | (subfolders(self._root) - _top_folders(files)))
+            self.classes = sorted(
+                with_videos | (locations.subfolders(self._root) - _top_folders(files))
+            )
             self._report_doubts(files)
         self._labels = {name: label for label, name in enumerate(self.classes)}
 
@@ -56,8 +51,10 @@ class FolderDataset(Dataset):
                 f"{self.name}: its classes are {self.classes}, which look like subsets. To label "
                 f"by the folders inside one, pass subset={self.classes[0]!r}."
             )
-        for name in files:
-            if "/" not in name and not is_video_name(name) and _is_broken(join(self._root, name)):
+        for name in (path for path in files if "/" not in path and not is_video_name(path)):
+            if os.path.islink(link := locations.join(self._root, name)) and not os.path.exists(
+                link
+            ):
                 warn(
                     f"{self.name}: the link {name!r} leads nowhere. If it is a class, the labels "
                     "after it are shifted. Repair or remove it."
@@ -67,7 +64,7 @@ class FolderDataset(Dataset):
         return len(self._paths)
 
     def _video(self, position: int) -> str:
-        return join(self._root, self._paths[position])
+        return locations.join(self._root, self._paths[position])
 
     def _sample(self, position: int) -> Sample:
         path = self._paths[position]
@@ -82,13 +79,14 @@ class FolderDataset(Dataset):
 class VideosDataset(FolderDataset):
     """Videos named one by one, as if they were alone in the folder that they have in common."""
 
-    def __init__(self, locations: list[str], name: str) -> None:
+    def __init__(self, videos: list[str], name: str) -> None:
         self.name = name
-        self._videos = Texts(map(absolute, locations))
-        self._root = common_folder(self._videos)
+        self._videos = Texts(map(locations.absolute, videos))
+        self._root = locations.common_folder(self._videos)
         is_place = self._root.strip("/")[-1:] not in ("", ":")  # not a mix of hosts or of protocols
         paths = [
-            relative(video, self._root) if is_place else base_name(video) for video in self._videos
+            locations.relative(video, self._root) if is_place else locations.base_name(video)
+            for video in self._videos
         ]
         self._paths = Texts(paths)
         self.classes = sorted(_top_folders(paths))
@@ -103,7 +101,3 @@ VIDEOS = Format("video", lambda it: is_video_name(it.name), VideosDataset, recor
 
 def _top_folders(paths: list[str]) -> set[str]:
     return {path.partition("/")[0] for path in paths if "/" in path}
-
-
-def _is_broken(link: str) -> bool:
-    return os.path.islink(link) and not os.path.exists(link)

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.annotations import Annotation, Label, Placement, Timeline
+from framefeed.annotations import Annotation, Placement, Timeline
+from framefeed.annotations.kinds import only_label
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
@@ -83,8 +84,7 @@ class DatumaroSample(Sample):
         self.key, self.subset, self.media, self.fields, self.annotations = item
         self.dataset, self._part, self._position = dataset, part, position
         self.index_tables = dataset.index_tables
-        labels = [each.label for each in item.annotations if type(each) is Label]
-        self.label = labels[0] if len(labels) == 1 else None
+        self.label = only_label(item.annotations)
         self.frame_range = self.anchor = None
         media = item.media
         if isinstance(media, VideoFrame | Image):

@@ -20,6 +20,7 @@ from framefeed.datasets.formats.datumaro.binary.datum_writing import BinaryWrite
 from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroSample
 from framefeed.datasets.formats.datumaro.json_writing import JsonWriter
 from framefeed.datasets.formats.datumaro.keys import Key, KeyLike, as_key
+from framefeed.datasets.formats.datumaro.media import Video
 from framefeed.datasets.formats.datumaro.media_copying import MediaCopier
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
@@ -164,9 +165,7 @@ class _Export:
         self._target, self._folder, self._files = target, folder / "annotations", files
         self._labels = {name: number for number, name in enumerate(classes)}
         self._kinds: set[int] = set()
-        self._decrypts = self._drops_object_ids = False
-        self._refused_id: str | None = None
-        self._overruled: Sample | None = None
+        self._warnings: dict[str, str] = {}  # one on each topic
         self.subsets: dict[str, _Subset] = {}
         media_key = target.key if target.encrypt_media else None
         self.media = MediaCopier(str(folder), target.release, media_key)
@@ -203,20 +202,42 @@ class _Export:
                 f"{self._target.path}: {sample!r} cannot be written: {error}."
             ) from None
         subset.ids.add(item_id)
-        if releases.confined_id(item_id) != item_id:
-            self._refused_id = item_id
         self._kinds.add(model.MEDIA_NUMBERS["none" if media is None else media.kind])
-        self._decrypts |= self._target.key is None and sample.encrypted
+        self._note_losses(sample, item)
+
+    def _note_losses(self, sample: Sample, item: model.Item) -> None:
+        """Prepare a warning for each way in which the item falls short of its sample."""
+        _, form, release, key, _ = self._target
+        if key is None and sample.encrypted:
+            self._warnings["plain"] = (
+                "this copy of encrypted data is NOT encrypted. Give it a key if need be"
+            )
+        if release >= releases.WITH_CONFINED_IDS and releases.confined_id(item.id) != item.id:
+            self._warnings["id"] = (
+                f"Datumaro 1.13.12 refuses a dataset with an id such as {item.id!r}, as it could "
+                "lead out of a folder. Change those keys, or use an earlier release"
+            )
+        has_ids = form == "datumaro" or release >= releases.WITH_OBJECT_IDS
+        if not has_ids and any(each.object_id >= 0 for each in item.annotations):
+            self._warnings["objects"] = f"object ids are left out, as Datumaro {release} has none"
+        is_clip = isinstance(item.media, Video) and item.media.start_frame != item.media.end_frame
+        if is_clip and sample.timeline is not None and sample.annotations:
+            self._warnings["clip"] = (
+                f"{sample!r} has no anchor, so the annotations of its one frame are written as "
+                "those of a whole clip. Keep its anchor, or give it annotations=[]"
+            )
 
     def _annotations(self, sample: Sample) -> list[kinds.Annotation]:
-        annotations, label, release = list(sample.annotations), sample.label, self._target.release
+        annotations, label = list(sample.annotations), sample.label
         for each in annotations:
-            _check(each, release)
-            self._drops_object_ids |= release < releases.WITH_OBJECT_IDS and each.object_id >= 0
+            _check(each, self._target.release)
         label = self._labels.get(label, label) if isinstance(label, str) else label
         stated = [each.label for each in annotations if isinstance(each, kinds.Label)]
         if stated and isinstance(label, numbers.Integral) and label not in stated:
-            self._overruled = sample
+            self._warnings["label"] = (
+                f"the label of {sample!r} is left out, as its Label annotations say otherwise. "
+                "Change those too"
+            )
         elif label is not None and not stated:
             if not isinstance(label, numbers.Integral):
                 raise ValueError("its label must be a whole number, or a name in categories=")
@@ -248,26 +269,12 @@ class _Export:
                 "videos, point clouds and their images are NOT encrypted, as Datumaro could not "
                 f"read them. Protect those files ({media.left_plain:,}) in another way"
             )
-        if self._decrypts:
-            found.append("this copy of encrypted data is NOT encrypted. Give it a key if need be")
         if media.missing:
             found.append(
                 f"media files are missing ({len(media.missing):,}), such as {media.missing[0]}. "
                 "Their items are written without them"
             )
-        if self._refused_id and target.release >= releases.WITH_CONFINED_IDS:
-            found.append(
-                f"Datumaro 1.13.12 refuses a dataset with an id such as {self._refused_id!r}, as "
-                "it could lead out of a folder. Change those keys, or use an earlier release"
-            )
-        if self._overruled is not None:
-            found.append(
-                f"the label of {self._overruled!r} is left out, as its Label annotations say "
-                "otherwise. Change those too"
-            )
-        if self._drops_object_ids and target.format == "datumaro_binary":
-            found.append(f"object ids are left out, as Datumaro {target.release} has none")
-        return [f"{target.path}: {message}." for message in found]
+        return [f"{target.path}: {message}." for message in [*found, *self._warnings.values()]]
 
 
 def _check(annotation: Any, release: releases.Release) -> None:

@@ -13,8 +13,8 @@ from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
-from framefeed.annotations import Annotation, Mask, Placement, Timeline, from_json, to_json
-from framefeed.annotations.kinds import Shape
+from framefeed.annotations import Annotation, Placement, Timeline, from_json, to_json
+from framefeed.annotations.kinds import has_shapes
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError
 from framefeed.sources import Source
@@ -38,6 +38,16 @@ def annotation_entries(
         if sample.own_frame != sample.anchor:
             entries["annotated_frame"] = sample.own_frame
     return entries
+
+
+def restore_annotations(sample: Sample, note: Mapping[str, Any], timeline: Source | None) -> None:
+    """Give a sample what `annotation_entries` has put in its note, and its timeline's member."""
+    if "annotations" in note:
+        sample.annotations = parse_annotations(note["annotations"], repr(sample))
+    sample.subset, sample.frame_step = note.get("subset"), note.get("frame_step") or 1
+    if note.get("timeline"):
+        sample.timeline = {} if timeline is None else PackedTimeline(timeline)
+        sample.annotated_frame = note.get("annotated_frame", sample.anchor)
 
 
 def timeline_member(timeline: Timeline, num_frames: int, placement: Placement | None) -> bytes:
@@ -64,8 +74,7 @@ def _annotations_form(sample: Sample, placements: Mapping[str | None, Placement]
     if isinstance(own, Mapping) and own.keys() <= set(sample.video_names):
         return {"videos": {name: _forms(each, placements.get(name)) for name, each in own.items()}}
     choices = {placements.get(name) for name in sample.video_names} if placements else {None}
-    has_shapes = isinstance(own, list | tuple) and any(isinstance(a, Shape | Mask) for a in own)
-    if len(choices) > 1 and has_shapes:
+    if len(choices) > 1 and has_shapes(own):
         raise OptionError(
             "its videos are resized differently, and its shapes could be on any of them. Give "
             "annotations as a dict by video name"

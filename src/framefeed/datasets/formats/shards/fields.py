@@ -6,15 +6,14 @@ import gzip
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
-from framefeed.datasets.formats.pack.packed_samples import field_places
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.limits import Limit
 from framefeed.sources import Source
@@ -43,7 +42,10 @@ class MemberFields(Mapping[str, Any]):
     @cached_property
     def _places(self) -> dict[str, str | None]:
         """For each name its member, or None where the note holds the value."""
-        return field_places(self.note, self.members)
+        renamed, members = self.note.get("members", {}), self.members
+        taken = [SAMPLE_NOTE, TIMELINE_FIELD, *renamed.values()] if SAMPLE_NOTE in members else []
+        places = {field: field for field in members if field not in taken}
+        return {**places, **renamed, **dict.fromkeys(self.note.get("fields", {}))}
 
     def __getitem__(self, name: str) -> Any:
         field = self._places[name]
@@ -75,13 +77,17 @@ class MemberFields(Mapping[str, Any]):
 
 def decode_field(field: str, data: bytes, name: str) -> Any:
     """The value of a member's bytes, by the ending of its field. `name` is for messages."""
-    endings = field.split(".")
     try:
-        if endings[-1] == "gz":
-            endings.pop()
-            data = _gunzip(data, name)
-        decode = _DECODERS.get(endings[-1]) if endings else None
-        return data if decode is None else decode(data, name)
+        ending = field.rpartition(".")[2]
+        if ending == "gz":
+            ending, data = field.removesuffix(".gz").rpartition(".")[2], _gunzip(data, name)
+        if ending in ("txt", "text", "transcript"):
+            return data.decode("utf-8")
+        if ending in ("cls", "cls2", "index", "inx", "id"):
+            return _integer(data)
+        if ending in ("json", "jsn"):
+            return json.loads(data)
+        return _numpy(data, name) if ending in ("npy", "npz") else data
     except FramefeedError:
         raise
     except Exception as error:  # NumPy and zipfile raise many kinds
@@ -123,21 +129,13 @@ def _gunzip(data: bytes, name: str) -> bytes:
     return bytes(result)
 
 
-def _text(data: bytes, name: str) -> str:
-    return data.decode("utf-8")
-
-
-def _integer(data: bytes, name: str) -> int | str:
+def _integer(data: bytes) -> int | str:
     """An `id` or a `cls` is often a word, which is no reason to lose the sample."""
     text = data.decode("utf-8-sig").strip()
     try:
         return int(text)
     except ValueError:
         return text
-
-
-def _json(data: bytes, name: str) -> Any:
-    return json.loads(data)
 
 
 def _numpy(data: bytes, name: str) -> Any:
@@ -153,11 +151,3 @@ def _numpy(data: bytes, name: str) -> Any:
         if "allow_pickle" in str(error):
             return data
         raise
-
-
-_DECODERS: dict[str, Callable[[bytes, str], Any]] = {
-    **dict.fromkeys(["txt", "text", "transcript"], _text),
-    **dict.fromkeys(["cls", "cls2", "index", "inx", "id"], _integer),
-    **dict.fromkeys(["json", "jsn"], _json),
-    **dict.fromkeys(["npy", "npz"], _numpy),
-}

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, SHARD_NOTE, parse_note
@@ -28,19 +28,13 @@ _DOUBTFUL = frozenset({"gif", "ts", "video"})
 _CERTAIN = VIDEO_EXTENSIONS - _DOUBTFUL
 
 
-class Group(NamedTuple):
-    key: str
-    members: dict[str, Member]
-    label: int | str | None
-
-
 @dataclass
 class Shard:
     source: Source
     """The tar's bytes, decompressed if need be. It is closed."""
     fingerprint: str | None
-    groups: list[Group] = field(default_factory=list)
-    """The samples that have a video."""
+    groups: list[tuple[str, dict[str, Member], int | str | None]] = field(default_factory=list)
+    """The key, the members by field and the label of each sample that has a video."""
     keys_without_video: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     """The paths of links that were skipped, as WebDataset does."""
@@ -48,6 +42,8 @@ class Shard:
     """What a pack says about itself."""
     shared: dict[int, str] = field(default_factory=dict)
     """The path, by offset, of each member that a pack links to."""
+    held: Counter[str] = field(default_factory=Counter)
+    """How many members there are of each kind, to say why none is a video."""
 
 
 def is_shard_name(location: str) -> bool:
@@ -77,15 +73,10 @@ def scan_shard(location: str) -> Shard:
         if content is not stored:
             archive = ReadAhead(content, remote=False)
         shard = Shard(content, stored.fingerprint)
-        held: Counter[str] = Counter()
-        for group in _groups(archive, shard, held):
-            if SAMPLE_NOTE in group.members or video_fields(group.members):
-                shard.groups.append(group)
-            else:
-                shard.keys_without_video.append(group.key)
+        _add_samples(archive, shard)
         _ = content.size  # verifies the checksum of a compressed shard
-    if held and not shard.groups:
-        found = ", ".join(f"{count:,} {kind}" for kind, count in held.most_common(6))
+    if shard.held and not shard.groups:
+        found = ", ".join(f"{count:,} {kind}" for kind, count in shard.held.most_common(6))
         raise DatasetError(
             f"{stored.name}: no video in this shard; its members are {found}. A video is a "
             "member named like KEY.mp4 or KEY.webm."
@@ -93,9 +84,9 @@ def scan_shard(location: str) -> Shard:
     return shard
 
 
-def _groups(archive: ReadAhead, shard: Shard, held: Counter[str]) -> Iterator[Group]:
+def _add_samples(archive: ReadAhead, shard: Shard) -> None:
     name = archive.source.name
-    for key, run in itertools.groupby(_named(archive, shard, held), lambda each: each[0]):
+    for key, run in itertools.groupby(_named(archive, shard), lambda each: each[0]):
         found: dict[str, Member] = {}
         label = None
         for _, kind, member in run:
@@ -108,7 +99,10 @@ def _groups(archive: ReadAhead, shard: Shard, held: Counter[str]) -> Iterator[Gr
             if kind in ("cls", "cls.gz") and member.size <= _MAX_LABEL_BYTES:
                 data = archive.read(member.offset, member.size)
                 label = _label(decode_field(kind, data, f"{name}:{member.path}"))
-        yield Group(key, found, label)
+        if SAMPLE_NOTE in found or video_fields(found):
+            shard.groups.append((key, found, label))
+        else:
+            shard.keys_without_video.append(key)
 
 
 def _label(value: int | str) -> int | str | None:
@@ -118,9 +112,7 @@ def _label(value: int | str) -> int | str | None:
     return None if value == "" else value
 
 
-def _named(
-    archive: ReadAhead, shard: Shard, held: Counter[str]
-) -> Iterator[tuple[str, str, Member]]:
+def _named(archive: ReadAhead, shard: Shard) -> Iterator[tuple[str, str, Member]]:
     """The key and field of each member that has them. Hidden files, such as macOS adds, do not."""
     name = archive.source.name
     earlier: dict[str, Member] = {}
@@ -131,7 +123,7 @@ def _named(
         elif _METADATA.match(member.path):
             continue
         elif member.target is not None and member.target not in earlier:
-            held["links (write the tar with --dereference --hard-dereference)"] += 1
+            shard.held["links (write the tar with --dereference --hard-dereference)"] += 1
             shard.links += [member.path] * bool(_KEY_AND_FIELD.fullmatch(member.path))
         elif match := _KEY_AND_FIELD.fullmatch(member.path):
             if member.target is not None:
@@ -140,7 +132,7 @@ def _named(
             elif shard.note is not None:
                 earlier[member.path] = member
             kind = match[2].lower()
-            held["." + kind] += 1
+            shard.held["." + kind] += 1
             yield match[1], kind, member
         else:
-            held["without a key and a field"] += 1
+            shard.held["without a key and a field"] += 1

@@ -12,15 +12,11 @@ from typing import Any
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.interface import Format
-from framefeed.datasets.formats.pack.packed_samples import noted_sample, taken_fields
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.packed_annotations import restore_annotations
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
+from framefeed.datasets.formats.shards import grouping
 from framefeed.datasets.formats.shards.fields import MemberFields
-from framefeed.datasets.formats.shards.grouping import (
-    Shard,
-    camera_names,
-    is_shard_name,
-    scan_shard,
-)
 from framefeed.datasets.formats.shards.tar import is_archive
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
@@ -40,7 +36,7 @@ class ShardDataset(Dataset):
     def __init__(self, locations: Sequence[str], name: str, threads: int = 1) -> None:
         self.name = name
         self.classes = []
-        self._shards: list[Shard] = []
+        self._shards: list[grouping.Shard] = []
         self._shard_ends = array("q")  # in samples
         self._keys = Texts()
         self._member_bounds = array("q", [0])
@@ -53,7 +49,7 @@ class ShardDataset(Dataset):
         left_out: list[str] = []
         links: list[str] = []
         with JobPool(threads=threads if min(threads, len(locations)) > 1 else 0) as pool:
-            for shard in pool.map(scan_shard, locations, ahead=2):  # their listings are bulky
+            for shard in pool.map(grouping.scan_shard, locations, ahead=2):  # listings are bulky
                 self._add(shard, fields, labels)
                 left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
                 links += (f"{path!r} in {shard.source.name}" for path in shard.links)
@@ -73,7 +69,7 @@ class ShardDataset(Dataset):
                 "Write the shards with tar --dereference --hard-dereference."
             )
 
-    def _add(self, shard: Shard, fields: dict[str, int], labels: dict[Any, int]) -> None:
+    def _add(self, shard: grouping.Shard, fields: dict[str, int], labels: dict[Any, int]) -> None:
         classes = (shard.note or {}).get("classes", [])
         if self.classes and classes and classes != self.classes:
             raise DatasetError(
@@ -110,39 +106,48 @@ class ShardDataset(Dataset):
         return len(self._keys)
 
     def _sample(self, position: int) -> Sample:
-        key, members, label, in_pack = self.archive_entry(position)
-        return shard_sample(key, members, label, in_pack=in_pack)
+        return shard_sample(*self.archive_entry(position))
 
     def archive_entry(self, position: int) -> ArchiveEntry:
         shard = self._shards[bisect_right(self._shard_ends, position)]
-        key = self._keys[position]
+        key, fingerprint = self._keys[position], shard.fingerprint
         members: dict[str, MemberSource] = {}
         for at in range(self._member_bounds[position], self._member_bounds[position + 1]):
             field, offset = self._fields[self._field_numbers[at]], self._offsets[at]
             # The loader lets samples share a decode if their videos have one name.
             name = f"{shard.source.name}:{shard.shared.get(offset) or f'{key}.{field}'}"
-            members[field] = MemberSource(
-                shard.source.copy(),
-                offset,
-                self._sizes[at],
-                name,
-                parent_fingerprint=shard.fingerprint,
-            )
+            tar, size = shard.source.copy(), self._sizes[at]
+            members[field] = MemberSource(tar, offset, size, name, parent_fingerprint=fingerprint)
         label = self._labels[self._label_numbers[position]]
         return ArchiveEntry(key, members, label, shard.note is not None)
 
 
-def shard_sample(key: str, members: Mapping[str, Source], label: Any, *, in_pack: bool) -> Sample:
-    """The sample that some members make up. `label` is what their `cls` stands for."""
+def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: bool) -> Sample:
+    """The sample that some members make up. `label` is what their `cls` stands for.
+
+    In a pack, the sample's note corrects and adds to what WebDataset's conventions say.
+    """
     everything = MemberFields(dict(members))
     note = everything.note
-    cameras = note.get("videos") or camera_names(members)
-    taken = taken_fields(note, members, cameras, in_pack)
+    cameras = note.get("videos") or grouping.camera_names(members)
+    taken = {*cameras, *([note["label_field"]] if "label_field" in note else [])}  # not fields
+    renamed = note.get("members", {}).values()
+    if not cameras or not members.keys() >= {*taken, *renamed}:
+        raise DatasetError(
+            f"{members[SAMPLE_NOTE].name}: the sample lacks a member that this describes. Pack "
+            "the dataset again."
+        )
+    if in_pack and "cls" not in renamed:
+        taken.add("cls")
     if "label_field" in note:
         label = everything.decoded(note["label_field"])
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
     fields = MemberFields({f: each for f, each in members.items() if f not in taken}, note)
-    return noted_sample(note, members, videos.get(None, videos), key, label, fields)
+    video, key, label = videos.get(None, videos), note.get("key", key), note.get("label", label)
+    span, anchor = note.get("frame_range"), note.get("anchor")
+    sample = Sample(video, key=key, label=label, fields=fields, frame_range=span, anchor=anchor)
+    restore_annotations(sample, note, members.get(TIMELINE_FIELD))
+    return sample
 
 
 def open_shards(found: list[str], name: str, *, workers: int) -> Dataset:
@@ -156,7 +161,7 @@ def open_shards(found: list[str], name: str, *, workers: int) -> Dataset:
 
 SHARDS = Format(
     "shard",
-    lambda file: is_shard_name(file.location) if file.start is None else is_archive(file.start),
+    lambda it: grouping.is_shard_name(it.location) if it.start is None else is_archive(it.start),
     open_shards,
     options=("workers",),
     records_listing=True,
