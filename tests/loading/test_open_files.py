@@ -7,6 +7,7 @@ import tarfile
 import threading
 import warnings
 import zipfile
+from pathlib import Path
 
 import av
 import numpy as np
@@ -74,7 +75,7 @@ IN_A_MODULE = """
             return 6
 
         def __getitem__(self, index):
-            return ff.Sample(shelf.ARCHIVE.read(str(index)))
+            return ff.Sample(getattr(shelf, "archive".upper()).read(str(index)))
 
     def position():
         return os.lseek(shelf.ARCHIVE.fp.fileno(), 0, os.SEEK_CUR)
@@ -101,26 +102,45 @@ def test_an_archive_that_cannot_be_opened_anew_is_read_by_the_caller(samples, tm
             assert load(dataset, start_method="fork") == (EXPECTED, {os.getpid()})
 
 
-def test_files_that_are_not_held_or_have_no_shared_position_leave_the_fork(samples, zip_path):
+def test_files_that_have_no_shared_position_leave_the_fork(samples, zip_path):
     in_memory = zipfile.ZipFile(io.BytesIO(zip_path.read_bytes()))
+    mapped = np.memmap(zip_path, mode="r")
     with (
-        zipfile.ZipFile(zip_path),
         open(zip_path.parent / "log", "w") as log,
         ff.VideoDecoder(samples[0].video) as video,
         warnings.catch_warnings(action="error"),
     ):
-        assert was_forked(samples, [in_memory, log, video])
+        assert was_forked(samples, [in_memory, mapped, log, video])
 
 
-def test_a_file_in_an_array_of_objects_is_noticed(samples, zip_path):
+def test_a_file_that_is_mapped_and_also_open_is_noticed(samples, zip_path):
     with zip_path.open("rb") as file:
-        assert not was_forked(samples, np.array([{"file": file}]))
+        assert not was_forked(samples, [np.memmap(zip_path, mode="r"), np.array([{"file": file}])])
+
+
+def test_each_worker_has_its_own_position_behind_a_bare_descriptor(samples, tmp_path):
+    videos = [Path(sample.video).read_bytes() for sample in samples]
+    (tmp_path / "joined").write_bytes(b"".join(videos))
+    sizes = list(map(len, videos))
+    descriptor = os.open(tmp_path / "joined", os.O_RDONLY)
+
+    def read(name):
+        os.lseek(descriptor, sum(sizes[: int(name)]), os.SEEK_SET)
+        return os.read(descriptor, sizes[int(name)])
+
+    try:
+        pictures, processes = load(dataset_of(read))
+        assert pictures == EXPECTED and os.getpid() not in processes
+        assert os.lseek(descriptor, 0, os.SEEK_CUR) == 0
+    finally:
+        os.close(descriptor)
 
 
 @pytest.mark.parametrize("method", [None, "fork"])
-def test_a_fork_with_another_librarys_open_file_warns(samples, method):
-    with av.open(str(samples[0].video)) as held, pytest.warns(match="wrong bytes.*workers=0"):
-        assert was_forked(samples, held, start_method=method)
+def test_another_librarys_open_file_is_named_and_never_shared(samples, method):
+    with av.open(str(samples[0].video)) as held, pytest.warns(match=r"0\.mp4.*in this process"):
+        dataset = dataset_of(lambda name: held and samples[int(name)].video)
+        assert load(dataset, start_method=method) == (EXPECTED, {os.getpid()})
 
 
 def test_a_fork_beside_a_thread_warns_unless_it_was_asked_for(samples):

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import Any, Literal, Self
 
 from framefeed._support.arguments import check_dataset, one_of, positive, whole
 from framefeed._support.warning import warn
-from framefeed.backends import backend_for, get_video_backend
-from framefeed.backends.choice import device_of
-from framefeed.backends.pictures import torch_device
+from framefeed.backends import get_video_backend
+from framefeed.backends.choice import check_device, device_of
+from framefeed.backends.pictures import new_tensor, torch_device
 from framefeed.datasets import Sample
-from framefeed.datasets.dataset import describe
-from framefeed.errors import FramefeedError
+from framefeed.errors import FramefeedError, OptionError
 from framefeed.loading.batch import Batch, Legend, emptied, set_legend
-from framefeed.loading.devices import DeviceBuffers, loader_backend
-from framefeed.loading.order.ordering import order_for
+from framefeed.loading.order.ordering import load_state, order_for, save_state
 from framefeed.loading.order.ranks import default_workers, find_rank
-from framefeed.loading.order.state import load_state, save_state
 from framefeed.loading.order.steps import OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
 from framefeed.loading.reading.job import ReadingJob
@@ -29,6 +26,7 @@ from framefeed.loading.reading.result import Skipped
 from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleReader
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.transforms import TransformLike
+from framefeed.loading.workers.open_files import find_open_files
 from framefeed.loading.workers.pool import Pool, WorkerError
 from framefeed.loading.workers.prefetch import Delivery, Prefetcher, read_here
 from framefeed.loading.workers.processes import start_methods
@@ -37,15 +35,6 @@ from framefeed.loading.workers.video_groups import Grouper
 from framefeed.pixels.options import Color, DType, Layout
 
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
-_READ_HERE = (
-    "The dataset or a transform holds an open file, and the workers cannot each be given their own "
-    "({}). So samples are read in this process, which is slower. Open the file when a sample is "
-    "read, or pass workers=0."
-)
-_UNSAFE_FORK = (
-    "The workers are forked although other threads, CUDA or another library's open files make that "
-    "unsafe, so they may hang or read wrong bytes. Spawning them has failed."
-)
 
 
 class Loader:
@@ -77,8 +66,8 @@ class Loader:
             empty) or "replace" (another is drawn).
         timeout: After this many seconds without any result the workers count as stalled.
         prefetch: How many batches are read ahead; by default enough to keep the workers busy.
-        start_method: "fork" or "spawn"; by default a fork where that is safe. A dataset that holds
-            an open file, `TarFile` or `ZipFile` is never forked: each worker opens the file anew.
+        start_method: "fork" or "spawn"; by default a fork where that is safe. While a file, such
+            as a `TarFile`, is open for reading, workers are spawned and each opens it anew.
         index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
     """
 
@@ -110,7 +99,13 @@ class Loader:
     ) -> None:
         check_dataset(dataset)
         self._device = None if device is None else torch_device("Loader", device)
-        backend = loader_backend(backend, self._device, start_method)
+        decoder = device_of(backend, self._device)
+        if start_method == "fork" and not decoder.backend.survives_fork:
+            raise OptionError(
+                f'start_method="fork" cannot be used with {decoder.backend.name}, which does not '
+                "survive a fork. Leave start_method out."
+            )
+        check_device(decoder)
         reader = SampleReader(
             sampler,
             transform,
@@ -118,7 +113,7 @@ class Loader:
             color=color,
             dtype=dtype,
             audio=audio,
-            backend=backend,
+            backend=str(decoder),  # with its number, as workers cannot ask the caller's PyTorch
             index_cache_bytes=index_cache_bytes,
         )
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
@@ -130,15 +125,11 @@ class Loader:
             *find_rank(rank, world_size),
         )
         self._job = ReadingJob(dataset, reader, order_for(dataset, options), on_error)
-        about = describe(dataset)
-        self._legend, self._shares_videos = (
-            Legend(reader.pixels, about.classes),
-            about.shares_videos,
-        )
+        self._legend = Legend(reader.pixels, getattr(dataset, "classes", ()))
         self._batch_size = options.batch_size
         if workers is None:
             workers = default_workers()
-            workers = min(workers, backend_for(backend).max_default_workers or workers)
+            workers = min(workers, decoder.backend.max_default_workers or workers)
         self._workers = whole("workers", workers, 0)
         self._stack = one_of("collate", collate, ("stack", "list")) == "stack"
         self._timeout = None if timeout is None else positive("timeout", timeout)
@@ -147,7 +138,7 @@ class Loader:
         self._place = Place(0, 0)
         self._just_loaded = False
         self._prefetcher: Prefetcher | None = None
-        self._private: Any = None  # lends the memory of batches that are read in this process
+        self._lend: Callable[[int], Any] | None = None  # memory for batches that are read here
         self._empty: Batch | None = None
         self._skipped: dict[int, Skipped] = {}
         self._stats: dict[str, float] = dict.fromkeys(("batches", "samples", "skipped"), 0)
@@ -248,51 +239,55 @@ class Loader:
         return batch
 
     def _read(self) -> Delivery:
+        if self._prefetcher is not None and self._prefetcher.pool.pid != os.getpid():
+            self._prefetcher = None  # this is a forked copy, and those workers are another's
         try:
-            if self._workers and not (
-                self._prefetcher and self._prefetcher.pool.pid == os.getpid()
-            ):
-                self._prefetcher = self._start()
+            if self._workers and self._prefetcher is None:
+                self._start_workers()
             if self._prefetcher is not None:
                 return self._prefetcher.read(self._job.order, self._place)
         except BaseException:  # Ctrl-C too may have come between any two lines of bookkeeping
             self.close()
             raise
-        if self._private is None:
-            self._private = self._own_buffers()
+        self._lend = self._lend or self._own_memory()
         step = self._job.order.step(self._place)
-        return read_here(self._job, step, self._private, stack=self._stack)
+        return read_here(self._job, step, self._lend, stack=self._stack)
 
-    def _own_buffers(self) -> PrivateBuffers | DeviceBuffers:
+    def _own_memory(self) -> Callable[[int], Any]:
         """Frames stay on the device that decodes them, unless something needs them as arrays."""
         reader, decoder = self._job.reader, device_of(self._job.reader.backend)
         needs_arrays = self._job.on_error != "raise" or reader.pipeline.functions
         device = decoder.torch_name
         if device == self._device and not (decoder.backend.in_host_memory or needs_arrays):
-            return DeviceBuffers(device)
-        return PrivateBuffers(2 * (1 if self._stack else self._batch_size))
+            return lambda size: new_tensor([size], "uint8", device)  # PyTorch recycles these
+        return PrivateBuffers(2 * (1 if self._stack else self._batch_size)).lend
 
-    def _start(self) -> Prefetcher | None:
+    def _start_workers(self) -> None:
         """Start the workers, or give them up for good if they could not read the right bytes."""
         self._job.default_backend = get_video_backend()
-        methods = start_methods(self._job, self._start_method)
-        for method in methods:
-            try:
-                pool = Pool(self._job, self._workers, method, self._timeout)
-                break
-            except WorkerError as error:
-                if method == "reopen":
-                    warn(_READ_HERE.format(error.__cause__ or error))
-                    self._workers = 0
-                    return None
-                if method == methods[-1]:
-                    raise
-                warn(f"{_UNSAFE_FORK} {error}")
+        method, *last_resort = start_methods(self._job.reader.backend, self._start_method)
+        try:
+            pool = Pool(self._job, self._workers, method, self._timeout)
+        except WorkerError as error:
+            if method == "reopen":
+                paths = ", ".join(file.path for file in find_open_files())
+                warn(
+                    f"Workers cannot be forked while a file is open for reading ({paths}), nor be "
+                    f"spawned ({error.__cause__ or error}). So samples are read in this process, "
+                    "which is slower. Open the file only while it is read, or pass workers=0."
+                )
+                self._workers = 0
+                return
+            if not last_resort:
+                raise
+            warn(
+                "The workers are forked although other threads or CUDA make that unsafe, so they "
+                f"may hang. Spawning them has failed. {error}"
+            )
+            pool = Pool(self._job, self._workers, "fork", self._timeout)
         self._stop = weakref.finalize(self, pool.close)
-        grouper = Grouper(self.dataset, self._shares_videos)
-        return Prefetcher(
-            pool, grouper, workers=self._workers, prefetch=self._prefetch, stack=self._stack
-        )
+        grouper = Grouper(self.dataset)
+        self._prefetcher = Prefetcher(pool, grouper, prefetch=self._prefetch, stack=self._stack)
 
     def _empty_batch(self, shapeless: Batch) -> Batch:
         """A step whose samples were all skipped still counts, and has the usual shapes."""
@@ -301,7 +296,7 @@ class Loader:
             first = step._replace(draws=step.draws[:1])
             job = replace(self._job, on_error="replace")
             try:
-                other = read_here(job, first, PrivateBuffers(0), stack=self._stack)
+                other = read_here(job, first, PrivateBuffers(0).lend, stack=self._stack)
                 self._empty = emptied(other.batch)
             except FramefeedError:
                 self._empty = shapeless
@@ -309,7 +304,7 @@ class Loader:
 
     def close(self) -> None:
         """End the workers. Batches stay valid, and another loop would start new workers."""
-        self._private = None
+        self._lend = None
         if self._prefetcher is not None:
             self._prefetcher = None
             self._stop()
@@ -321,7 +316,7 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prefetcher": None, "_private": None, "_stop": None}
+        return {**vars(self), "_prefetcher": None, "_lend": None, "_stop": None}
 
     def __repr__(self) -> str:
         return (

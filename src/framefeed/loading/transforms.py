@@ -31,10 +31,6 @@ class View(NamedTuple):
     flip: bool = False
     interpolation: str = "bilinear"
 
-    @classmethod
-    def whole(cls, height: int, width: int) -> View:
-        return cls((height, width), (0, 0, height, width), (height, width))
-
     def cropped(self, top: int, left: int, height: int, width: int) -> View:
         """The part of this view given in its output's pixels."""
         if self.flip:
@@ -248,8 +244,8 @@ class Pipeline(NamedTuple):
 
     def draw(self, video: IndexedVideo, rng: Generator) -> list[View]:
         """The views of one clip."""
-        geometry = video.geometry
-        views = [View.whole(geometry.height, geometry.width)]
+        upright = video.geometry.height, video.geometry.width
+        views = [View(upright, (0, 0, *upright), upright)]
         for step in self.geometric:
             views = [after for view in views for after in step._apply(view, video, rng)]
         return views

@@ -81,11 +81,3 @@ class Order(Protocol):
 
         `state` is known to have the keys of `state()`, with values of the same types.
         """
-
-
-def next_step(order: Order, place: Place) -> Step | None:
-    """The batch at `place`, or else the first of the next epoch, if that has any."""
-    for start in (place, Place(place.epoch + 1, 0)):
-        if len(order.step_positions(start)):
-            return order.step(start)
-    return None

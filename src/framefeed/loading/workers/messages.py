@@ -15,7 +15,7 @@ from framefeed.loading.workers import libc
 
 TICKET = struct.Struct("=QQ")  # the box, and the length of the message in it
 _BOX_BYTES = 1 << 36
-_LINE_BYTES = 2048
+LINE_BYTES = 2048  # the status table has a line for the caller, then one for each worker
 _NUMBER = struct.Struct("=Q")
 
 
@@ -62,10 +62,6 @@ class StatusTable:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, 0)
 
-    @staticmethod
-    def size(workers: int) -> int:
-        return (workers + 1) * _LINE_BYTES
-
     @property
     def first_wanted(self) -> int:
         """Tasks are numbered as they are sent. Those before this one need no work."""
@@ -76,13 +72,13 @@ class StatusTable:
         self._memory[: _NUMBER.size] = _NUMBER.pack(number)
 
     def write(self, worker: int, text: str) -> None:
-        line = text.encode(errors="backslashreplace")[: _LINE_BYTES - 1] + b"\0"
-        start = (worker + 1) * _LINE_BYTES
+        line = text.encode(errors="backslashreplace")[: LINE_BYTES - 1] + b"\0"
+        start = (worker + 1) * LINE_BYTES
         self._memory[start : start + len(line)] = line
 
     def read(self, worker: int) -> str:
-        start = (worker + 1) * _LINE_BYTES
-        return self._memory[start : start + _LINE_BYTES].split(b"\0")[0].decode(errors="replace")
+        start = (worker + 1) * LINE_BYTES
+        return self._memory[start : start + LINE_BYTES].split(b"\0")[0].decode(errors="replace")
 
     def close(self) -> None:
         self._memory.close()

@@ -1,115 +1,60 @@
-"""Finds the open files that a job holds, and gives each worker its own.
+"""Finds the files that the caller has open for reading, and gives each spawned worker its own.
 
 Forked processes share their position in every open file. With a `TarFile` or `ZipFile` in the
 dataset, one worker would seek, another would read, and the bytes would come from the wrong place.
+Nothing can tell which files a dataset will use, so every one of them counts.
 """
 
 from __future__ import annotations
 
 import fcntl
-import gc
 import io
 import os
 import pickle
 import stat
-import sys
 import threading
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from collections import Counter
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from framefeed.sources import FileSource
-from framefeed.video.cache import VideoCache
-
-# The globals of these packages hold none of the user's files.
-_LIBRARIES = {*sys.stdlib_module_names, "framefeed", "numpy", "torch"}
-# These lead to nothing, or only to files that are read without a position.
-_DEAD_ENDS = {str, bytes, int, float, bool, type(None), ModuleType, FileSource, VideoCache}
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 
 
-def find_open_files(job: object) -> tuple[bool, list[str]]:
-    """Whether `job` leads to a file that is open for reading, and the types that may hide one.
-
-    A native object, such as another library's video reader, does not show its files.
-    """
-    if not any(_has_position(int(descriptor)) for descriptor in os.listdir("/dev/fd")):
-        return False, []
-    examples = {}
-    for found in _reachable(job):
-        examples[type(found)] = found
-        if (
-            issubclass(type(found), io.FileIO)
-            and not found.closed
-            and _has_position(found.fileno())
-        ):
-            return True, []
-    return False, [kind.__name__ for kind, each in examples.items() if _is_native_reader(each)]
+class OpenFile(NamedTuple):
+    descriptor: int
+    position: int
+    path: str
 
 
-def _has_position(descriptor: int) -> bool:
-    """Whether this is a regular file that can be read."""
-    try:
-        access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        return access != os.O_WRONLY and stat.S_ISREG(os.fstat(descriptor).st_mode)
-    except OSError:  # closed since it was listed
-        return False
+def find_open_files() -> list[OpenFile]:
+    """This process's read-only files, apart from standard input and those read with no position."""
+    found = []
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # closed since it was listed
+            status, flags = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            # O_NONBLOCK marks a `FileSource`. The files of /proc have no size.
+            is_read_only = flags & (os.O_ACCMODE | os.O_NONBLOCK) == os.O_RDONLY
+            if descriptor and is_read_only and stat.S_ISREG(status.st_mode) and status.st_size:
+                position = os.lseek(descriptor, 0, os.SEEK_CUR)
+                path = os.path.realpath(f"/dev/fd/{descriptor}")
+                found.append(OpenFile(descriptor, position, path))
+    # Each `mmap`, as of a saved index or a `numpy.memmap`, keeps a descriptor that it never reads.
+    unexplained = Counter(file.path for file in found)
+    with suppress(FileNotFoundError), open("/proc/self/maps", "rb") as mappings:
+        unexplained.subtract(os.fsdecode(line.split(maxsplit=5)[-1][:-1]) for line in mappings)
+    return [file for file in found if unexplained[file.path] > 0]
 
 
-def _reachable(root: object) -> Iterator[Any]:
-    """What `root` leads to: through attributes, items, closures and the globals that code names."""
-    seen: set[int] = set()
-    waiting: list[Any] = [root]
-    while waiting:
-        found = waiting.pop()
-        kind = type(found)
-        if kind in _DEAD_ENDS or id(found) in seen:
-            continue
-        seen.add(id(found))
-        yield found
-        if kind is FunctionType:
-            waiting += _used_by(found)
-        elif kind is np.ndarray and found.dtype == object:  # it hides its items from `gc`
-            waiting += found.ravel().tolist()
-        elif not (issubclass(kind, type | ModuleType) and _is_library(found)):
-            waiting += gc.get_referents(found)
-
-
-def _used_by(function: Any) -> list[Any]:
-    used = [function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)]
-    if not _is_library(function):
-        names, spaces = set(_names_in(function.__code__)), [function.__globals__, sys.modules]
-        for space in spaces:  # which grows, to follow `settings.ARCHIVE`
-            for value in map(space.get, names):
-                used.append(value)
-                is_users_module = type(value) is ModuleType and not _is_library(value)
-                if is_users_module and not any(vars(value) is each for each in spaces):
-                    spaces.append(vars(value))
-    return used
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-
-
-def _is_library(defined: Any) -> bool:
-    module = defined.__name__ if isinstance(defined, ModuleType) else defined.__module__
-    return str(module).partition(".")[0] in _LIBRARIES
-
-
-def _is_native_reader(found: Any) -> bool:
-    if _is_library(type(found)) or {"close", "read", "seek"}.isdisjoint(dir(type(found))):
-        return False
-    try:
-        found.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-    except Exception:  # it has a state that Python cannot see
-        return True
-    return False
+def open_under_same_numbers(files: list[OpenFile], parent: int) -> None:
+    """In a fresh interpreter, make the bare descriptors that a job may hold mean the same files."""
+    for descriptor, position, _ in files:
+        with suppress(OSError):  # another of the caller's threads has closed it
+            own = os.open(f"/proc/{parent}/fd/{descriptor}", os.O_RDONLY)
+            os.lseek(own, position, os.SEEK_SET)
+            if own != descriptor:
+                if fcntl.fcntl(own, fcntl.F_DUPFD_CLOEXEC, descriptor) != descriptor:
+                    raise RuntimeError(f"Descriptor {descriptor} is in use in the worker.")
+                os.close(own)
 
 
 def dumps_with_files(job: object) -> bytes:

@@ -12,6 +12,7 @@ from framefeed.loading.reading.job import ReadingJob, Task
 from framefeed.loading.reading.result import SampleResult
 from framefeed.loading.workers import libc
 from framefeed.loading.workers.messages import (
+    LINE_BYTES,
     TICKET,
     StatusTable,
     WorkerFiles,
@@ -20,7 +21,7 @@ from framefeed.loading.workers.messages import (
     dumps_with_code,
     post,
 )
-from framefeed.loading.workers.open_files import dumps_with_files
+from framefeed.loading.workers.open_files import dumps_with_files, find_open_files
 from framefeed.loading.workers.processes import WorkerProcess
 from framefeed.loading.workers.shared_memory import Arena, nameless_file
 
@@ -40,7 +41,7 @@ class Pool:
     """Worker processes that take tasks from one queue."""
 
     def __init__(self, job: ReadingJob, workers: int, method: str, timeout: float | None) -> None:
-        self.pid = os.getpid()
+        self.pid, self.size = os.getpid(), workers
         self.arena = Arena()
         self._timeout = timeout
         self._processes: list[WorkerProcess] = []
@@ -50,7 +51,7 @@ class Pool:
         os.set_blocking(self._tasks, False)
         os.set_blocking(self._results, False)
         boxes, status = nameless_file(), nameless_file()
-        os.ftruncate(status, StatusTable.size(workers))
+        os.ftruncate(status, (workers + 1) * LINE_BYTES)
         self._status = StatusTable(status)
         self._files = WorkerFiles(task_reader, result_writer, boxes, status, self.arena.descriptor)
         self._poll = select.poll()
@@ -60,7 +61,6 @@ class Pool:
         self._free_boxes: list[int] = []
         self._serial = 0
         self._checked = time.monotonic()
-        self._closed = False
         try:
             self._start(job, workers, method)
         except BaseException:
@@ -80,8 +80,9 @@ class Pool:
                 f"The workers cannot be given their job: {error}. {advice}"
             ) from error
         post(self._files.boxes, 0, message)
+        reopened = find_open_files() if method == "reopen" else []
         for number in range(workers):
-            self._processes.append(WorkerProcess.spawn(self._files, number, len(message)))
+            self._processes.append(WorkerProcess.spawn(self._files, number, len(message), reopened))
         deadline = time.monotonic() + max(self._timeout or float("inf"), _MIN_START_SECONDS)
         while workers:
             self._poll.poll(_CHECK_SECONDS * 1000)
@@ -131,7 +132,7 @@ class Pool:
             if self.exchange():
                 return
             if self._timeout is not None and waited >= self._timeout:
-                reading = filter(None, map(self._status.read, range(len(self._processes))))
+                reading = filter(None, map(self._status.read, range(self.size)))
                 raise WorkerError(
                     f"The workers have stalled: nothing came for {self._timeout:g} s while reading "
                     f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
@@ -151,9 +152,9 @@ class Pool:
                 )
 
     def close(self) -> None:
-        if self._closed or self.pid != os.getpid():
+        """End the workers. It is called once, and does nothing in a forked copy of the caller."""
+        if self.pid != os.getpid():
             return
-        self._closed = True
         for process in self._processes:
             process.kill()
         for process in self._processes:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.loading.batch import Batch, check_alike, collate
-from framefeed.loading.order.steps import Order, Place, Step, next_step
+from framefeed.loading.order.steps import Order, Place, Step
 from framefeed.loading.reading.job import Memory, ReadingJob, Slot, Task
 from framefeed.loading.reading.result import SampleResult, Skipped
 from framefeed.loading.workers.pool import Pool
-from framefeed.loading.workers.shared_memory import PrivateBuffers
 from framefeed.loading.workers.video_groups import Grouper
 
 # By default this much is under way for each worker, so that one slow video idles nobody.
@@ -98,33 +97,24 @@ class PendingBatch:
 
 
 def read_here(
-    job: ReadingJob, step: Step, private: PrivateBuffers, *, stack: bool, together: bool = True
+    job: ReadingJob, step: Step, lend: Callable[[int], Any], *, stack: bool, together: bool = True
 ) -> Delivery:
-    """Read a batch in this process."""
-    buffers: dict[tuple[int, int], NDArray[np.uint8]] = {}
-
-    def memory(region: int, size: int) -> NDArray[np.uint8]:
-        if (region, size) not in buffers:
-            buffers[region, size] = private.lend(size)
-        return buffers[region, size]
-
+    """Read a batch in this process, into buffers that `lend(size)` gives."""
+    memory = cache(lambda region, size: lend(size))
     rows = range(len(step.draws))
     pending = PendingBatch(step, stack and together, iter(rows).__next__)
     pending.receive(rows, job.run(pending.task(rows), memory))
     if pending.is_overwritten():
-        return read_here(job, step, private, stack=stack, together=False)
+        return read_here(job, step, lend, stack=stack, together=False)
     return pending.finish(memory, stack=stack)
 
 
 class Prefetcher:
     """Keeps a pool busy with the batches that follow the last one asked for, epoch after epoch."""
 
-    def __init__(
-        self, pool: Pool, grouper: Grouper, *, workers: int, prefetch: int | None, stack: bool
-    ) -> None:
+    def __init__(self, pool: Pool, grouper: Grouper, *, prefetch: int | None, stack: bool) -> None:
         self.pool = pool
         self._grouper = grouper
-        self._workers = workers
         self._prefetch = prefetch
         self._stack = stack
         self._ahead: deque[PendingBatch] = deque()
@@ -157,17 +147,20 @@ class Prefetcher:
     def _top_up(self, order: Order) -> None:
         groups = sum(pending.groups for pending in self._ahead) - self._ahead[0].groups
         while self._wants_more(len(self._ahead) - 1, groups):
-            if (step := next_step(order, self._ahead[-1].step.after)) is None:
-                return
-            self._ahead.append(self._submit(step, self._stack))
+            place = self._ahead[-1].step.after
+            if not len(order.step_positions(place)):
+                place = Place(place.epoch + 1, 0)
+                if not len(order.step_positions(place)):
+                    return
+            self._ahead.append(self._submit(order.step(place), self._stack))
             groups += self._ahead[-1].groups
 
     def _wants_more(self, batches: int, groups: int) -> bool:
         if self._prefetch is not None:
             return batches < self._prefetch
         return batches < _MIN_BATCHES or (
-            groups < _VIDEOS_PER_WORKER * self._workers
-            and batches < _MAX_BATCHES_PER_WORKER * self._workers
+            groups < _VIDEOS_PER_WORKER * self.pool.size
+            and batches < _MAX_BATCHES_PER_WORKER * self.pool.size
         )
 
     def _submit(self, step: Step, together: bool) -> PendingBatch:
@@ -175,7 +168,7 @@ class Prefetcher:
         groups = self._grouper.groups(step.draws)
         under_way = len(groups) + sum(each.groups for each in self._ahead)
         size = min(
-            _TASK_SECONDS / self._group_seconds, under_way / _MIN_TASKS_PER_WORKER / self._workers
+            _TASK_SECONDS / self._group_seconds, under_way / _MIN_TASKS_PER_WORKER / self.pool.size
         )
         pending.groups = len(groups)
         pending.unanswered = count = math.ceil(len(groups) / max(int(size), 1))

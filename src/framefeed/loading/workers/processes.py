@@ -11,35 +11,27 @@ import warnings
 from threading import active_count
 
 from framefeed._support.interpreters import describe_ending, start_interpreter
-from framefeed._support.warning import warn
 from framefeed.backends import backend_for
 from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.workers import worker
 from framefeed.loading.workers.messages import WorkerFiles
-from framefeed.loading.workers.open_files import find_open_files
+from framefeed.loading.workers.open_files import OpenFile, find_open_files
 
 
-def start_methods(job: ReadingJob, asked: str | None) -> list[str]:
+def start_methods(backend: str, asked: str | None) -> list[str]:
     """The ways to start workers, the best first: "fork", "spawn", or "reopen".
 
     A fork is immediate and shares the dataset, but it copies locks that other threads hold, and
     devices do not survive it. In doubt it is only the last resort, for what cannot be pickled.
-    A job that holds open files is never forked: "reopen" spawns, and opens them again.
+    There is never a fork beside open files: "reopen" spawns, and opens them again.
     """
-    can_fork = sys.platform == "linux" and backend_for(job.reader.backend).survives_fork
+    can_fork = sys.platform == "linux" and backend_for(backend).survives_fork
     if asked == "spawn" or not (asked or can_fork):
         return ["spawn"]
-    holds_files, native_readers = find_open_files(job)
-    if holds_files:
+    if find_open_files():
         return ["reopen"]
-    if asked and native_readers:
-        warn(
-            f"Forked workers share their position in any file that the {native_readers[0]} in the "
-            "dataset or transforms has open, and may read wrong bytes. Open it when a sample is "
-            "read, or pass workers=0."
-        )
     cuda = sys.modules.get("torch.cuda")
-    in_doubt = native_readers or active_count() > 1 or (cuda is not None and cuda.is_initialized())
+    in_doubt = active_count() > 1 or (cuda is not None and cuda.is_initialized())
     return ["spawn", "fork"] if in_doubt and not asked else ["fork"]
 
 
@@ -71,8 +63,10 @@ class WorkerProcess:
             os._exit(1)
 
     @classmethod
-    def spawn(cls, files: WorkerFiles, number: int, job_length: int) -> WorkerProcess:
-        arguments = files, number, os.getpid(), job_length
+    def spawn(
+        cls, files: WorkerFiles, number: int, job_length: int, open_files: list[OpenFile]
+    ) -> WorkerProcess:
+        arguments = files, number, os.getpid(), job_length, open_files
         handle = start_interpreter(
             worker.run_spawned, arguments, stdin=subprocess.DEVNULL, pass_fds=files
         )

@@ -6,6 +6,7 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import SampleList
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.result import SampleResult
 from framefeed.sources import identity_of
@@ -30,9 +31,10 @@ class Grouper:
     a list, in a dataset that says `shares_videos`, or once workers have met a video twice.
     """
 
-    def __init__(self, dataset: Sequence[Sample], shares_videos: bool) -> None:
+    def __init__(self, dataset: Sequence[Sample]) -> None:
         self._dataset = dataset
-        self._looks = shares_videos
+        is_list = type(dataset) in (list, tuple, SampleList)
+        self._looks = is_list or bool(getattr(dataset, "shares_videos", False))
         self._seen: dict[Hashable, int] = {}
 
     def notice(self, result: SampleResult) -> None:

@@ -24,11 +24,15 @@ from framefeed.loading.workers.messages import (
     dumps,
     post,
 )
+from framefeed.loading.workers.open_files import OpenFile, open_under_same_numbers
 from framefeed.loading.workers.shared_memory import Regions
 
 
-def run_spawned(files: list[int], number: int, parent: int, job_length: int) -> NoReturn:
+def run_spawned(
+    files: list[int], number: int, parent: int, job_length: int, open_files: list[OpenFile]
+) -> NoReturn:
     """A fresh interpreter finds its job in the first box."""
+    open_under_same_numbers(open_files, parent)
     descriptors = WorkerFiles(*files)
     run(descriptors, number, parent, partial(collect, descriptors.boxes, 0, job_length))
 
