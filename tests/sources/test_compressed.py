@@ -6,6 +6,7 @@ import lzma
 import os
 import random
 import zlib
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,7 +36,7 @@ class Counted(BufferSource):
 def small_cache(monkeypatch):
     monkeypatch.setattr(compressed, "_BLOCK_BYTES", BLOCK)
     monkeypatch.setattr(compressed, "_MAX_BLOCKS", 4)
-    monkeypatch.setattr(compressed, "_cache", compressed._DecompressionCache())
+    monkeypatch.setattr(compressed, "_blocks", OrderedDict())
 
 
 def read_shuffled(source, seed=0):
@@ -89,8 +90,8 @@ def test_a_failed_fetch_is_raised_as_it_is_and_can_be_repeated(failure, in_order
     assert source.read(20 * BLOCK, 9) == DATA[20 * BLOCK :][:9]
 
 
-def test_points_are_spread_so_that_many_files_keep_theirs(monkeypatch):
-    monkeypatch.setattr(compressed, "_MAX_POINTS", 100)
+def test_many_files_keep_their_points(monkeypatch):
+    monkeypatch.setattr(compressed, "_POINTS_PER_FILE", 12)
     files = [Counted(GZIPPED) for _ in range(8)]
     sources = [CompressedSource(each, "gzip") for each in files]
 
@@ -98,6 +99,20 @@ def test_points_are_spread_so_that_many_files_keep_theirs(monkeypatch):
         before = sum(each.fetched for each in files)
         assert all(s.read(block * BLOCK, 9) == DATA[block * BLOCK :][:9] for s in sources)
     assert sum(each.fetched for each in files) - before < 8 * len(DATA) / 2
+
+
+@pytest.mark.parametrize(("name", "module"), [("bzip2", bz2), ("xz", lzma)])
+def test_members_in_order_are_decompressed_once_though_each_is_read_end_first(
+    monkeypatch, name, module
+):
+    monkeypatch.setattr(compressed, "_MAX_BLOCKS", 64)
+    stored = Counted(module.compress(DATA))
+    source = CompressedSource(stored, name)
+
+    for member in range(0, 30, 5):
+        for at in (BLOCK * (member + step) for step in (0, 4, 1, 2, 3)):
+            assert source.read(at, 9) == DATA[at : at + 9]
+    assert stored.fetched < 1.1 * stored.size
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

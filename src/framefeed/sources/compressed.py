@@ -12,20 +12,25 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import Any, Self
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, Self, cast
 
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.sources.guarded_stream import SourceFile
 from framefeed.sources.member import DerivedSource
-from framefeed.sources.source import Source
+from framefeed.sources.source import Source, read_fully
 
 _MAGIC = {"gzip": b"\x1f\x8b\x08", "bzip2": b"BZh", "xz": b"\xfd7zXZ\0"}
 _MODULES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}  # Python can be built without two
 _BLOCK_BYTES = 1 << 20
 _MAX_BLOCKS = 64
-_MAX_POINTS = 2048  # of 32 KiB each
-_MAX_SPACING = 16  # in blocks; indexed_gzip works with a buffer of four times this
+_POINTS_PER_FILE = 32  # of 32 KiB each
+_MAX_RUN = 16  # in blocks; indexed_gzip works with a buffer of four times its spacing
 _MAX_XZ_BYTES = 128 << 20  # twice what `xz -9` needs
+
+# A decoder steps back within a member, and the libraries would decompress anew for each step.
+_blocks: OrderedDict[tuple[Hashable, int], bytes] = OrderedDict()
 
 
 def compression_of(start: bytes) -> str | None:
@@ -46,9 +51,9 @@ class CompressedSource(DerivedSource):
         super().__init__(parent, parent.name)
         self.compression = compression
         self.identity = self._identity_of_part(compression)
-        self._own_reader = _Decompressor(compression) if in_order else None
         self._size: int | None = None
         self._token = os.urandom(16)  # stands in for a version where there is none
+        self._own_reader = _Decompressor(self._token, compression) if in_order else None
 
     @property
     def fingerprint(self) -> str | None:
@@ -58,38 +63,42 @@ class CompressedSource(DerivedSource):
     def size(self) -> int:
         """Found by decompressing to the end, which also verifies the checksum."""
         if self._size is None:
-            reader, self._own_reader = self._own_reader or _Decompressor(self.compression), None
+            reader = self._own_reader or _Decompressor(self._token, self.compression)
             while reader.read(self.parent, reader.furthest, _BLOCK_BYTES):
                 pass
-            self._size = reader.furthest
+            self._size, self._own_reader = reader.furthest, None
             if self.compression == "gzip" and not self.is_remote and self._size > _BLOCK_BYTES:
                 # Points that are found now are inherited by every forked worker.
-                _cache.reader(self._key, self).read(self.parent, self._size - 1, 1)
+                self._reader()[0].read(self.parent, self._size - 1, 1)
         return self._size
 
     def read(self, offset: int, length: int) -> bytes:
-        parts = []
-        while length > 0:
-            number, at = divmod(offset, _BLOCK_BYTES)
-            if not (part := self._block(number)[at : at + length]):
-                break
-            parts.append(part)
-            offset, length = offset + len(part), length - len(part)
-        return b"".join(parts)
+        return read_fully(self._read_part, offset, length)
 
     @property
     def _key(self) -> Hashable:
         return (self.identity, self.version) if self.version else self._token
 
-    def _block(self, number: int) -> bytes:
-        key = self._key
-        if (data := _cache.block(key, number)) is None:
-            reader = self._own_reader or _cache.reader(key, self)
-            # Each read resumes from a point, so where those are far apart it takes more.
-            length = (reader.spacing // 2 or 1) * _BLOCK_BYTES
-            data = reader.read(self.parent, number * _BLOCK_BYTES, length)
-            _cache.keep(key, number, data)
-        return data[:_BLOCK_BYTES]
+    def _read_part(self, offset: int, length: int) -> bytes:
+        key, (number, at) = self._key, divmod(offset, _BLOCK_BYTES)
+        if (data := _blocks.get((key, number))) is None:
+            reader, run = self._reader()
+            first, at = number - number % run, offset % (run * _BLOCK_BYTES)
+            data = reader.read(self.parent, first * _BLOCK_BYTES, run * _BLOCK_BYTES)
+            for number, start in enumerate(range(0, len(data), _BLOCK_BYTES), first):
+                _blocks[key, number] = data[start : start + _BLOCK_BYTES]
+                if len(_blocks) > _MAX_BLOCKS:
+                    _blocks.popitem(last=False)
+        return data[at : at + length]
+
+    def _reader(self) -> tuple[_Decompressor, int]:
+        """The open file, and how many blocks to read at once: more where seeking costs more."""
+        if self._own_reader:
+            return self._own_reader, 1
+        if self.compression != "gzip":
+            return _open_without_points(self._key, self.compression), _MAX_RUN
+        spacing = min(1 + self.parent.size // (_POINTS_PER_FILE * _BLOCK_BYTES), _MAX_RUN)
+        return _open_with_points(self._key, "gzip", spacing), spacing // 2 or 1
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -97,30 +106,25 @@ class CompressedSource(DerivedSource):
         return twin
 
 
+@dataclass
 class _Decompressor:
     """An open compressed file. With a `spacing`, in blocks, it keeps points to resume from."""
 
-    def __init__(self, compression: str, spacing: int = 0) -> None:
-        self.spacing = spacing
-        self.furthest = 0
-        self.lock = threading.Lock()
-        self._compression = compression
-        self._opened: tuple[SourceFile, Any] | None = None
-
-    @property
-    def points(self) -> int:
-        """Its memory, counted in points. Two readers without points fill the cache."""
-        if not self.spacing:
-            return _MAX_POINTS // 2
-        return 2 + self.furthest // (self.spacing * _BLOCK_BYTES)
+    key: Hashable
+    compression: str
+    spacing: int = 0
+    furthest: int = 0
+    _opened: tuple[SourceFile, Any] | None = None
+    # By process, since a lock may be held by a thread that fork has left behind.
+    _locks: dict[int, threading.Lock] = field(default_factory=dict)
 
     def read(self, parent: Source, offset: int, length: int) -> bytes:
-        with self.lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             opened, self._opened = self._opened, None  # a file that has failed is not used again
             try:
                 stored, file = opened or self._open(parent)
                 stored.source = parent  # the one that it was opened with may be closed by now
-                data = _read_range(file, offset, length)
+                data = read_fully(partial(_read_some, file), offset, length)
             except EOFError:
                 raise DatasetError(
                     f"{parent.name}: the shard is truncated: its compressed data stops after "
@@ -146,69 +150,22 @@ class _Decompressor:
             spacing = max(self.spacing * _BLOCK_BYTES, 1 << 16)  # it must exceed gzip's window
             buffers = {"readbuf_size": 1 << 18, "buffer_size": 1 << 12}
             return stored, IndexedGzipFile(fileobj=stored, spacing=spacing, **buffers)
-        module = importlib.import_module(_MODULES[self._compression])
-        if self._compression == "xz":  # `lzma.open` takes no limit, so the header is tried first
+        module = importlib.import_module(_MODULES[self.compression])
+        if self.compression == "xz":  # `lzma.open` takes no limit, so the header is tried first
             module.LZMADecompressor(memlimit=_MAX_XZ_BYTES).decompress(parent.read(0, 2048), 1)
         return stored, module.open(stored)
 
 
-def _read_range(file: Any, offset: int, length: int) -> bytes:
-    parts = []
+def _read_some(file: Any, offset: int, length: int) -> bytes:
     try:
         file.seek(offset)
-        while length and (part := file.read1(length)):
-            parts.append(part)
-            length -= len(part)
+        return cast(bytes, file.read1(length))
     except OSError as error:
-        if not str(error).startswith("Not a gzipped file"):  # other bytes after its end
-            raise
-    return b"".join(parts)
+        if str(error).startswith("Not a gzipped file"):  # other bytes after its end
+            return b""
+        raise
 
 
-class _DecompressionCache:
-    """The blocks and the open files that this process has used last."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._blocks: OrderedDict[tuple[Hashable, int], bytes] = OrderedDict()
-        self._readers: dict[Hashable, _Decompressor] = {}
-        self._gzip_sizes: dict[Hashable, int] = {}
-
-    def block(self, key: Hashable, number: int) -> bytes | None:
-        with self._lock:
-            if (key, number) in self._blocks:
-                self._blocks.move_to_end((key, number))
-            return self._blocks.get((key, number))
-
-    def reader(self, key: Hashable, source: CompressedSource) -> _Decompressor:
-        """The more gzip a process has met, the further apart the points of a new reader are."""
-        size = source.parent.size
-        with self._lock:
-            if (reader := self._readers.pop(key, None)) is None:
-                spacing = 0
-                if source.compression == "gzip":
-                    self._gzip_sizes[key] = size
-                    blocks = sum(self._gzip_sizes.values()) // _BLOCK_BYTES
-                    spacing = min(1 + 2 * blocks // _MAX_POINTS, _MAX_SPACING)
-                reader = _Decompressor(source.compression, spacing)
-            self._readers[key] = reader
-            return reader
-
-    def keep(self, key: Hashable, first: int, data: bytes) -> None:
-        with self._lock:
-            for number, at in enumerate(range(0, len(data), _BLOCK_BYTES), first):
-                self._blocks[key, number] = data[at : at + _BLOCK_BYTES]
-            while len(self._blocks) > _MAX_BLOCKS:
-                self._blocks.popitem(last=False)
-            points = sum(reader.points for reader in self._readers.values())
-            while points > _MAX_POINTS and len(self._readers) > 1:
-                points -= self._readers.pop(next(iter(self._readers))).points
-
-    def after_fork(self) -> None:
-        """The threads that were reading are gone, and have left their files in any state."""
-        self._lock = threading.Lock()
-        self._readers = {key: each for key, each in self._readers.items() if not each.lock.locked()}
-
-
-_cache = _DecompressionCache()
-os.register_at_fork(after_in_child=lambda: _cache.after_fork())
+# The files that this process has read last. An open xz file may hold far more than gzip's points.
+_open_with_points = lru_cache(maxsize=128)(_Decompressor)
+_open_without_points = lru_cache(maxsize=2)(_Decompressor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Self
 
@@ -84,3 +84,13 @@ class Source(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
+
+
+def read_fully(read_part: Callable[[int, int], bytes], offset: int, length: int) -> bytes:
+    """A range, from a `read_part(offset, length)` that may give less, and nothing at the end."""
+    parts = []
+    while length > 0 and (part := read_part(offset, length)):
+        parts.append(part)
+        offset += len(part)
+        length -= len(part)
+    return b"".join(parts)

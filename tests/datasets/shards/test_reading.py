@@ -9,6 +9,7 @@ import os
 import pickle
 import random
 import tarfile
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -144,8 +145,8 @@ def test_a_pack_says_more_than_webdataset_can(write_tar, clips):
 def test_compressed_ranges_are_right_in_any_order(monkeypatch, codec, module, size):
     for name, value in {"_BLOCK_BYTES": 2048, "_MAX_BLOCKS": 2}.items():
         monkeypatch.setattr(compressed, name, value)
-    monkeypatch.setattr(compressed, "_MAX_POINTS", 5)
-    monkeypatch.setattr(compressed, "_cache", compressed._DecompressionCache())
+    monkeypatch.setattr(compressed, "_POINTS_PER_FILE", 5)
+    monkeypatch.setattr(compressed, "_blocks", OrderedDict())
     rng = random.Random(0)
     data = b"".join(rng.randbytes(300) + bytes(700) for _ in range(71))[:size]
     streams = b"".join(map(module.compress, [data[:9000], data[9000:9001], data[9001:]]))
@@ -159,7 +160,7 @@ def test_compressed_ranges_are_right_in_any_order(monkeypatch, codec, module, si
 
 def test_gzip_resumes_near_a_member_instead_of_starting_again(write_tar, reads, monkeypatch):
     monkeypatch.setattr(compressed, "_MAX_BLOCKS", 1)
-    monkeypatch.setattr(compressed, "_cache", compressed._DecompressionCache())
+    monkeypatch.setattr(compressed, "_blocks", OrderedDict())
     members = [(f"{n}.mp4", random.Random(n).randbytes(1 << 20)) for n in range(8)]
     dataset = ff.open_dataset(write_tar(members, "shard.tgz", "gz"))
     reads.clear()
