@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from platformdirs.macos import MacOS
 
 import framefeed as ff
 from framefeed._support.jobs import ProcessExecutor, TaskLostError, beat
@@ -146,13 +147,27 @@ def test_workers_neither_run_the_script_again_nor_outlive_it(tmp_path):
 
 
 def test_without_a_home_folder_a_dataset_opens_and_index_names_a_way_out(folder, monkeypatch):
-    def homeless(name):
+    def homeless(self):
         raise RuntimeError("could not determine the home directory")
 
     monkeypatch.delenv("FRAMEFEED_CACHE_DIR")
-    monkeypatch.setattr("platformdirs.user_cache_dir", homeless)
+    monkeypatch.setattr("platformdirs.unix.Unix.user_cache_dir", property(homeless))
 
     assert len(ff.open_dataset(folder)) == 6
     with pytest.raises(ff.SourceError, match="FRAMEFEED_CACHE_DIR"):
         index(folder)
     assert index(folder, beside=True).num_videos == 6
+
+
+@pytest.mark.parametrize(
+    ("shared", "expected"), [("", ".cache"), ("{}/xdg", "xdg"), ("x", ".cache")]
+)
+def test_the_cache_folder_is_the_same_on_every_system(folder, monkeypatch, shared, expected):
+    home = folder.parent / "home"
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.delenv("FRAMEFEED_CACHE_DIR")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("XDG_CACHE_HOME", shared.format(home))
+    monkeypatch.setattr("platformdirs.PlatformDirs", MacOS)
+
+    assert index(folder).path.parent == home / expected / "framefeed"

@@ -25,10 +25,10 @@ _DOWNLOAD_BYTES = 16 << 20
 def cache_folder() -> str:
     if folder := os.environ.get("FRAMEFEED_CACHE_DIR"):
         return os.path.abspath(os.path.expanduser(folder))
-    import platformdirs
+    from platformdirs.unix import Unix  # on macOS too, where saved indexes lie in ~/.cache
 
     try:
-        return platformdirs.user_cache_dir("framefeed")
+        return Unix("framefeed").user_cache_dir
     except RuntimeError:  # as in a container that runs under an unknown user
         raise SourceError("There is no home folder for a cache. Set FRAMEFEED_CACHE_DIR.") from None
 
