@@ -75,14 +75,11 @@ class ProcessExecutor(Executor):
         return value
 
     def _take(self) -> subprocess.Popen[bytes]:
-        try:
+        """An idle worker that is still alive, or else a new one."""
+        with contextlib.suppress(queue.Empty):
             while (process := self._idle.get_nowait()).poll() is not None:
                 self._end(process)
-        except queue.Empty:
-            return self._start()
-        return process
-
-    def _start(self) -> subprocess.Popen[bytes]:
+            return process
         pipe = subprocess.PIPE
         process = start_interpreter(serve, [os.getpid()], stdin=pipe, stdout=pipe)
         self._started.add(process)

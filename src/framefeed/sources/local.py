@@ -7,10 +7,10 @@ import os
 import stat
 import threading
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 from framefeed.errors import OptionTypeError, SourceError, SourceNotFoundError
-from framefeed.sources.source import Source
+from framefeed.sources.source import Source, read_fully
 
 # Decoders that share a file object share its position, so they share a lock as well.
 _position_lock = threading.RLock()
@@ -19,15 +19,6 @@ os.register_at_fork(
     after_in_parent=_position_lock.release,
     after_in_child=_position_lock.release,
 )
-
-
-def _read_at(descriptor: int, offset: int, length: int) -> bytes:
-    data = os.pread(descriptor, length, offset)
-    while len(data) < length and (
-        more := os.pread(descriptor, length - len(data), offset + len(data))
-    ):
-        data += more
-    return data
 
 
 class FileSource(Source):
@@ -75,10 +66,12 @@ class FileSource(Source):
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
     def read(self, offset: int, length: int) -> bytes:
-        file, status = self._open()
-        length = min(length, status.st_size - offset)
+        return read_fully(self._read_part, offset, min(length, self._open()[1].st_size - offset))
+
+    def _read_part(self, offset: int, length: int) -> bytes:
+        file = self._open()[0]
         try:
-            return _read_at(file.fileno(), offset, length) if length > 0 else b""
+            return os.pread(file.fileno(), length, offset)
         except OSError as error:
             raise SourceError(f"{self.name}: cannot be read: {error.strerror}.") from error
 
@@ -161,19 +154,15 @@ class FileObjectSource(Source):
         return self._size
 
     def read(self, offset: int, length: int) -> bytes:
-        length = min(length, self._size - offset)
-        if length <= 0:
-            return b""
+        return read_fully(self._read_part, offset, min(length, self._size - offset))
+
+    def _read_part(self, offset: int, length: int) -> bytes:
         try:
             if self._is_os_file:
-                return _read_at(self._file.fileno(), offset, length)
+                return os.pread(self._file.fileno(), length, offset)
             with _position_lock:
                 self._file.seek(offset)
-                parts = []
-                while length > 0 and (part := self._file.read(length)):
-                    parts.append(part)
-                    length -= len(part)
-                return b"".join(parts)
+                return cast(bytes, self._file.read(length))
         except (OSError, ValueError) as error:
             raise SourceError(
                 f"{self.name}: cannot be read: {error}. Keep the file open while decoding."

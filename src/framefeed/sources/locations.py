@@ -16,6 +16,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
 from framefeed.sources import glob_urls, is_url, is_url_pattern, redact
+from framefeed.sources.remote.urls import is_http
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
@@ -87,16 +88,12 @@ def _expand(pattern: str) -> Iterator[str]:
     if not is_url(pattern) and os.path.exists(pattern):
         yield pattern
         return
-    for part in _parts(pattern):
-        for name in _expand_braces(re.sub(r"\$\{(\w+)\}", _variable, part)):
-            yield from _matches(as_text(name, "source"))
-
-
-def _parts(pattern: str) -> list[str]:
-    """WebDataset joins sources with `::`, with which fsspec chains protocols before a URL."""
+    # WebDataset joins sources with `::`, with which fsspec chains protocols before a URL.
     parts = _SEPARATOR.split(pattern)
     is_chain = is_url(pattern) and parts[0].isalnum()
-    return [pattern] if is_chain else parts
+    for part in [pattern] if is_chain else parts:
+        for name in _expand_braces(re.sub(r"\$\{(\w+)\}", _variable, part)):
+            yield from _matches(as_text(name, "source"))
 
 
 def _variable(match: re.Match[str]) -> str:
@@ -138,13 +135,9 @@ def _has_stray_part(path: str, meant: list[str]) -> bool:
     return any(not any(part == each or fnmatchcase(part, each) for each in meant) for part in stray)
 
 
-def _is_web(location: str) -> bool:
-    return location[:8].lower().startswith(("http://", "https://"))
-
-
 def _url_path(location: str) -> str:
     """A location without its query and escapes. Only on the web are `?`, `#` and `%` special."""
-    return unquote(re.split(r"[?#]", location)[0]) if _is_web(location) else location
+    return unquote(re.split(r"[?#]", location)[0]) if is_http(location) else location
 
 
 def base_name(location: str) -> str:
@@ -158,7 +151,7 @@ def absolute(location: str) -> str:
 
 
 def parent(location: str) -> str:
-    if _is_web(location):
+    if is_http(location):
         location = urlsplit(location)._replace(query="", fragment="").geturl()
     return absolute(location).rpartition("/")[0] or "/"
 
@@ -167,7 +160,7 @@ def join(folder: str, path: str) -> str:
     """`path` under an absolute folder, unless it is absolute or a URL itself."""
     if path.startswith("/") or ("://" in path and is_url(path)):
         return path
-    return f"{folder.rstrip('/')}/{quote(path) if _is_web(folder) else path}"
+    return f"{folder.rstrip('/')}/{quote(path) if is_http(folder) else path}"
 
 
 def relative(location: str, folder: str) -> str:
@@ -175,7 +168,7 @@ def relative(location: str, folder: str) -> str:
     prefix = folder.rstrip("/") + "/"
     if not location.startswith(prefix):
         return location
-    if _is_web(prefix):
+    if is_http(prefix):
         return _url_path(location).removeprefix(_url_path(prefix))
     return location[len(prefix) :]
 

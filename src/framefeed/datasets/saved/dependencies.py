@@ -18,18 +18,10 @@ from framefeed.datasets.saved import checksums
 from framefeed.datasets.saved.checksums import NO_VERSION, version_digest
 from framefeed.datasets.saved.index_paths import resolved, within
 from framefeed.errors import SourceError, SourceNotFoundError
-from framefeed.sources import (
-    Source,
-    as_source,
-    glob_urls,
-    is_url,
-    is_url_pattern,
-    locations,
-    redact,
-)
+from framefeed.sources import Source, as_source, glob_urls, is_url, locations, redact
 from framefeed.sources.locations import is_hidden_name, is_index_name
 from framefeed.sources.remote.policy import UnreachableError
-from framefeed.sources.remote.urls import is_http
+from framefeed.sources.remote.urls import is_http, is_url_pattern
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -114,9 +106,8 @@ class DependencyTracker:
         try:
             with closing(as_source(location)) as source:
                 fingerprint = source.fingerprint
-                if dependency.version != NO_VERSION and dependency.version == version_digest(
-                    source
-                ):
+                has_version = dependency.version != NO_VERSION
+                if has_version and dependency.version == version_digest(source):
                     return ShardState(fingerprint, proven=True)
                 # A shard's digest is only a sample: where it was not copied, its times count.
                 may_be_same = dependency.kind == "file" or (

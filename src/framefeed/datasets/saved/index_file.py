@@ -10,6 +10,7 @@ import tempfile
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from framefeed.datasets.saved.checksums import digest
 from framefeed.datasets.saved.dependencies import Dependency
 from framefeed.datasets.saved.index_paths import within
 from framefeed.datasets.saved.npz import UnusableIndexError, map_arrays, write_arrays
-from framefeed.datasets.saved.records import VideoRecord
+from framefeed.datasets.saved.records import VideoRecord, checked
 from framefeed.sources import Source
 from framefeed.sources.member import MemberSource
 from framefeed.video.index.tables import VideoIndex
@@ -68,6 +69,12 @@ class IndexFile:
         except (KeyError, TypeError, ValueError):
             raise UnusableIndexError.damaged(path) from None
 
+    def verified(self, row: memoryview) -> memoryview:
+        """One of its samples or videos, with the checksum that it starts with."""
+        if checked(row) is None:
+            raise UnusableIndexError.damaged(self.path)
+        return row
+
     def video(self, key: int) -> memoryview | None:
         at = bisect_left(self._keys, key)
         is_there = at < len(self._keys) and self._keys[at] == key
@@ -98,10 +105,8 @@ class SavedTables:
     def _files(self) -> list[IndexFile]:
         files = []
         for path in self._paths:
-            try:
+            with suppress(OSError, UnusableIndexError):  # as on another machine
                 files.append(IndexFile(path))
-            except (OSError, UnusableIndexError):
-                continue  # as on another machine; its videos are opened the usual way
         return files
 
     def records(self, source: Source) -> Iterator[VideoRecord]:

@@ -22,8 +22,6 @@ from framefeed.datasets.saved.dependencies import (
 )
 from framefeed.datasets.saved.index_file import IndexFile, IndexWriter, SavedTables, video_key
 from framefeed.datasets.saved.index_paths import INDEX_NAME
-from framefeed.datasets.saved.npz import UnusableIndexError
-from framefeed.datasets.saved.records import checked
 from framefeed.datasets.saved.sample_rows import RowEncoder, UnlistableError
 from framefeed.datasets.saved.video_indexing import IndexingTask, VideoToIndex, run_tasks
 from framefeed.errors import DatasetError, FramefeedError
@@ -82,6 +80,7 @@ def _is_older(location: str, moment_ns: int) -> bool:
         return False
 
 
+@dataclass
 class IndexJob:
     """Writes one index. Paths in it are relative to `folder`.
 
@@ -91,21 +90,13 @@ class IndexJob:
         earlier: Tables to reuse where they still describe their videos.
     """
 
-    def __init__(
-        self,
-        folder: str,
-        *,
-        portable: bool,
-        with_versions: bool = True,
-        earlier: SavedTables | None = None,
-    ) -> None:
-        self._folder = folder
-        self._portable = portable
-        self._with_versions = with_versions
-        self._earlier = earlier or SavedTables([], folder)
-        self._summary = IndexSummary()
-        self._rows: RowEncoder | None = None
-        self._seen: set[int] = set()
+    folder: str
+    portable: bool
+    with_versions: bool = True
+    earlier: SavedTables | None = None
+    _summary: IndexSummary = field(default_factory=IndexSummary)
+    _rows: RowEncoder | None = None
+    _seen: set[int] = field(default_factory=set)
 
     def write(
         self,
@@ -123,7 +114,7 @@ class IndexJob:
                 raise UnlistableError("an index cannot hold those of this format")
             if dependencies is None:
                 raise UnlistableError("their files kept changing meanwhile")
-            self._rows = RowEncoder(self._folder, dependencies, portable=self._portable)
+            self._rows = RowEncoder(self.folder, dependencies, portable=self.portable)
         except UnlistableError as reason:
             summary.unlisted_because = str(reason)
         with IndexWriter(path) as writer, JobPool(executor) as pool:
@@ -138,7 +129,7 @@ class IndexJob:
                 advance(done)
             if self._rows is None:
                 dependencies = None
-            elif dependencies and not self._with_versions:
+            elif dependencies and not self.with_versions:
                 dependencies = [
                     each._replace(version=NO_VERSION, fingerprint=None) for each in dependencies
                 ]
@@ -146,7 +137,7 @@ class IndexJob:
         return summary
 
     def _tasks(self, dataset: Dataset, writer: IndexWriter) -> Iterator[IndexingTask]:
-        threaded = dataset.reads_to_make_samples and is_url(self._folder)
+        threaded = dataset.reads_to_make_samples and is_url(self.folder)
         count = len(dataset)
         per_task = min(count // _LEAST_TASKS + 1, _MAX_VIDEOS_PER_TASK)
         videos: list[VideoToIndex] = []
@@ -179,11 +170,12 @@ class IndexJob:
 
     def _unseen(self, sources: list[Source]) -> Iterator[VideoToIndex]:
         for source in sources:
-            key = video_key(self._folder, source)
+            key = video_key(self.folder, source)
             if key is not None and key not in self._seen:
                 self._seen.add(key)
-                earlier = [bytes(record.data) for record in self._earlier.records(source)]
-                yield VideoToIndex(key, source, earlier, self._with_versions)
+                records = self.earlier.records(source) if self.earlier else ()
+                earlier = [bytes(record.data) for record in records]
+                yield VideoToIndex(key, source, earlier, self.with_versions)
 
 
 def save_part(shard: str, part: str) -> None:
@@ -193,13 +185,9 @@ def save_part(shard: str, part: str) -> None:
     dataset = ShardDataset([shard], shard)
     dataset.listed_from = [shard]
     dependencies = DependencyTracker(folder, portable=True).record([shard], are_shards=True)
-    summary = IndexJob(folder, portable=True, with_versions=False).write(
-        part, dataset, dependencies
-    )
-    if summary.unlisted_because:
-        raise DatasetError(
-            f"{shard}: its samples cannot be indexed, as {summary.unlisted_because}."
-        )
+    job = IndexJob(folder, portable=True, with_versions=False)
+    if reason := job.write(part, dataset, dependencies).unlisted_because:
+        raise DatasetError(f"{shard}: its samples cannot be indexed, as {reason}.")
 
 
 def merge_parts(parts: Sequence[str], folder: str) -> str:
@@ -219,15 +207,9 @@ def merge_parts(parts: Sequence[str], folder: str) -> str:
             shards += part.dependencies
             shares_videos |= part.shares_videos
             for row in range(len(part.samples)):
-                writer.add_sample(_intact(part.samples[row], part))
+                writer.add_sample(part.verified(part.samples[row]))
             for key, record in part.videos():
-                writer.add_video(key, _intact(record, part))
+                writer.add_video(key, part.verified(record))
         dependencies = [pack_dependency(each.path for each in shards), *shards]
         writer.save(classes, dependencies, shares_videos=shares_videos)
     return path
-
-
-def _intact(row: memoryview, file: IndexFile) -> memoryview:
-    if checked(row) is None:
-        raise UnusableIndexError.damaged(file.path)
-    return row

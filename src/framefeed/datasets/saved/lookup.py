@@ -1,4 +1,4 @@
-"""Finds the index of a dataset, and judges how much of it still holds."""
+"""Finds the index of a dataset, judges how much of it still holds, and serves its samples."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
 from framefeed.datasets.saved.index_file import IndexFile, SavedTables
 from framefeed.datasets.saved.index_paths import DatasetArguments, leaves_folder, local_copy
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.datasets.saved.sample_rows import RowDecoder
-from framefeed.datasets.saved.saved_dataset import SavedDataset
-from framefeed.errors import SourceError
+from framefeed.errors import DatasetError, SourceError
 from framefeed.sources import is_url, redact
 from framefeed.sources.remote.policy import UnreachableError
 
@@ -95,3 +95,51 @@ def find_indexes(arguments: DatasetArguments, complaints: list[str]) -> Iterator
                 may_look = may_look and not isinstance(error, UnreachableError)
             except OSError as error:
                 complaints.append(f"{redact(location)}: the saved index cannot be used: {error}.")
+
+
+class SavedDataset(Dataset):
+    """The samples that an index lists. It pickles as the index's path.
+
+    `reopen` is a picklable function that opens the same dataset where that index is absent.
+    """
+
+    def __init__(
+        self,
+        file: IndexFile,
+        name: str,
+        rows: RowDecoder,
+        tables: IndexTables | None,
+        reopen: Callable[[], Dataset],
+    ) -> None:
+        self.name = name
+        self.classes = list(file.classes)
+        self.shares_videos = file.shares_videos
+        self.index_tables = tables
+        self._file = file
+        self._rows = rows
+        self._reopen = reopen
+
+    def __len__(self) -> int:
+        return len(self._file.samples)
+
+    def _sample(self, position: int) -> Sample:
+        return self._rows.decode(self._file, position)
+
+    def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Any, ...]]:
+        arguments = self.name, self._rows, self.index_tables, self._reopen
+        return _unpickle, (self._file.path, self._file.listing_id, len(self), arguments)
+
+
+def _unpickle(path: str, listing_id: str, count: int, arguments: tuple[Any, ...]) -> Dataset:
+    name, rows, tables, reopen = arguments
+    changed = DatasetError(f"{name}: its samples have changed since it was opened. Open it again.")
+    try:
+        file = IndexFile(path)
+    except (OSError, UnusableIndexError):  # another machine has a cache of its own
+        dataset: Dataset = reopen()
+        if len(dataset) != count:
+            raise changed from None
+        return dataset
+    if file.listing_id != listing_id:
+        raise changed
+    return SavedDataset(file, name, rows, tables, reopen)

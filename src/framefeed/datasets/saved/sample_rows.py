@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 from framefeed.datasets.dataset import ArchiveEntry, Dataset
@@ -32,21 +33,22 @@ class UnlistableError(Exception):
     """The samples cannot be saved, only their packet tables. Its argument says why."""
 
 
-def check_path(path: str, *, portable: bool) -> str:
-    if redact(path) != path:
-        raise UnlistableError("their URLs hold credentials")
-    if portable and leaves_folder(path):
-        raise UnlistableError("they depend on files outside the index's folder")
-    return path
-
-
 class RowEncoder:
+    """Makes rows, or raises `UnlistableError` for samples that a row would not give back."""
+
     def __init__(self, folder: str, dependencies: list[Dependency], *, portable: bool) -> None:
         self._folder = folder
         self._portable = portable
         self._shards = {each.path: each for each in dependencies if each.kind == "shard"}
         for each in dependencies:
-            check_path(each.path, portable=portable)
+            self._check(each.path)
+
+    def _check(self, path: str) -> str:
+        if redact(path) != path:
+            raise UnlistableError("their URLs hold credentials")
+        if self._portable and leaves_folder(path):
+            raise UnlistableError("they depend on files outside the index's folder")
+        return path
 
     def encode(self, dataset: Dataset, position: int, sample: Sample | None) -> bytes:
         if (entry := dataset.archive_entry(position)) is not None:
@@ -66,7 +68,7 @@ class RowEncoder:
     def _path(self, location: Any) -> str:
         if not isinstance(location, str):
             raise UnlistableError("their videos are not plain files")
-        return check_path(within(self._folder, location), portable=self._portable)
+        return self._check(within(self._folder, location))
 
     def _file_row(self, sample: Sample) -> list[Any]:
         if not sample.is_plain:
@@ -93,26 +95,27 @@ class RowEncoder:
         return ["tar", key, label, path, first.compression, in_pack, places, checksum]
 
 
+@dataclass
 class RowDecoder:
-    def __init__(self, folder: str, shards: dict[str, ShardState], *, portable: bool) -> None:
-        self._folder = folder
-        self._shards = shards
-        self._portable = portable
+    """Makes samples from rows, and checks those whose shard is not proven unchanged."""
+
+    folder: str
+    shards: dict[str, ShardState]
+    portable: bool
 
     def decode(self, file: IndexFile, position: int) -> Sample:
-        text = checked(file.samples[position])
-        if text is None:
+        if (text := checked(file.samples[position])) is None:
             raise UnusableIndexError.damaged(file.path)
         kind, *values = json.loads(str(text, "ascii"))
         return self._tar_sample(*values) if kind == "tar" else self._file_sample(*values)
 
     def _location(self, path: str) -> str:
-        if self._portable and leaves_folder(path):  # such an index may come from anyone
+        if self.portable and leaves_folder(path):  # such an index may come from anyone
             raise DatasetError(
-                f"{redact(self._folder)}: its saved index names {redact(path)!r}, outside the "
+                f"{redact(self.folder)}: its saved index names {redact(path)!r}, outside the "
                 "folder. Delete the index."
             )
-        return resolved(self._folder, path)
+        return resolved(self.folder, path)
 
     def _file_sample(self, *values: Any) -> Sample:
         key, label, video, fields, span, anchor = values
@@ -122,7 +125,7 @@ class RowDecoder:
     def _tar_sample(self, *values: Any) -> Sample:
         key, label, path, compression, in_pack, places, checksum = values
         location = self._location(path)
-        fingerprint, proven = self._shards[path]
+        fingerprint, proven = self.shards[path]
 
         def shard() -> Source:
             stored = as_source(location)

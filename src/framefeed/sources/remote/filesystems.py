@@ -1,22 +1,24 @@
-"""This process's fsspec file systems, and calls to them that cannot hang."""
+"""This process's fsspec file systems, and calls and listings that cannot hang."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
-from framefeed.sources.remote.policy import RequestRefusedError, time_limit
+from framefeed.sources.remote.policy import RequestRefusedError, time_limit, with_retries
 from framefeed.sources.remote.urls import is_http
 
 T = TypeVar("T")
 
 # A client reads these once, so other values need another client.
 _AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
+_LISTING_PATIENCE = 60  # a large listing is many requests
 
 _stores: dict[str, Any] = {}
 _inherited: list[Any] = []
@@ -55,16 +57,14 @@ def filesystem(url: str) -> tuple[Any, str]:
     import fsspec  # type: ignore[import-untyped]
 
     if is_http(url):
-        return _shared("http", lambda settings: settings), url
+        return _shared("http"), url
     protocol, _, path = url.partition("://")
     if protocol in ("s3", "s3a"):
         if ":" in path.partition("/")[0] and "@" in path:  # the client would quote part of it
             raise RequestRefusedError(
                 "S3 takes no key in the URL; set AWS_ACCESS_KEY_ID and its secret"
             )
-        store = _shared("s3", _without_retries)
-        store.retries = 1
-        return store, path
+        return _shared("s3"), path
     is_async = "::" not in url and fsspec.get_filesystem_class(protocol).async_impl
     with _lock:
         options = {"loop": _event_loop()} if is_async else {}
@@ -74,7 +74,7 @@ def filesystem(url: str) -> tuple[Any, str]:
     return store, path
 
 
-def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+def _shared(protocol: str) -> Any:
     import fsspec
 
     settings = fsspec.config.conf.get(protocol, {})
@@ -82,15 +82,13 @@ def _shared(protocol: str, adjust: Callable[[dict[str, Any]], dict[str, Any]]) -
     key = json.dumps([protocol, settings, variables], default=repr)
     with _lock:
         if key not in _stores:
-            options = {**adjust(settings), "use_listings_cache": False, "loop": _event_loop()}
+            options = {**settings, "use_listings_cache": False, "loop": _event_loop()}
+            if protocol == "s3":  # botocore's retries would multiply with ours, as would s3fs's
+                once = {"retries": {"total_max_attempts": 1}}
+                options["config_kwargs"] = once | settings.get("config_kwargs", {})
             _stores[key] = fsspec.filesystem(protocol, skip_instance_cache=True, **options)
+            _stores[key].retries = 1
         return _stores[key]
-
-
-def _without_retries(settings: dict[str, Any]) -> dict[str, Any]:
-    """S3 settings that turn botocore's retries off, since they would multiply with ours."""
-    config = {"retries": {"total_max_attempts": 1}, **settings.get("config_kwargs", {})}
-    return {**settings, "config_kwargs": config}
 
 
 def call(store: Any, method: str, *arguments: Any, seconds: float, **options: Any) -> Any:
@@ -123,3 +121,28 @@ def _in_time(work: Callable[[], T], seconds: float) -> T:
 
     threading.Thread(target=attempt, name="framefeed-remote", daemon=True).start()
     return future.result(seconds)
+
+
+def glob_urls(pattern: str) -> list[str]:
+    """The sorted URLs of the files that match `*`, `**`, `?` and `[...]`; empty if none does.
+
+    HTTP has no listings: there it follows the links of the server's index pages, if it has any.
+    """
+    return with_retries(pattern, lambda: _glob(pattern))
+
+
+def _glob(pattern: str) -> list[str]:
+    store, path = filesystem(pattern)
+    store.invalidate_cache()
+    try:
+        found = call(store, "glob", path, detail=True, seconds=_LISTING_PATIENCE * time_limit())
+    except FileNotFoundError:
+        return []
+    names = sorted(name for name, about in found.items() if about["type"] != "directory")
+    if is_http(pattern):
+        return names
+    # Paths lack what the URL has around them: protocol, user and host, and any outer archive.
+    fixed = re.split(r"[*?\[]", path, maxsplit=1)[0].rpartition("/")[0]
+    varying = path[len(fixed) :].lstrip("/")
+    before, _, after = pattern.rpartition(varying)
+    return [before + name[len(fixed) :].lstrip("/") + after for name in names]

@@ -14,7 +14,7 @@ from framefeed.errors import SourceError
 from framefeed.sources.remote.policy import with_retries
 from framefeed.sources.remote.transports import RemoteVersion, download, fetch
 from framefeed.sources.remote.urls import redact
-from framefeed.sources.source import Source
+from framefeed.sources.source import Source, read_fully
 
 _LEAST_REQUEST = 4 << 10
 _LARGEST_REQUEST = 16 << 20
@@ -72,12 +72,15 @@ class RemoteSource(Source):
         return f"{size}:{tag}{hidden}"
 
     def read(self, offset: int, length: int) -> bytes:
-        parts, stop = [], offset + length
-        while offset < (stop if self._version is None else min(stop, self.size)):
-            part = self._kept(offset, stop) or self._fetched(offset, stop)
-            parts.append(part)
-            offset += len(part)
-        return b"".join(parts)
+        return read_fully(self._read_part, offset, length)
+
+    def _read_part(self, start: int, length: int) -> bytes:
+        if self._version is not None and start >= self.size:
+            return b""
+        for at, block in self._blocks:
+            if at <= start < at + len(block):
+                return block[start - at : start - at + length]
+        return self._fetched(start, start + min(length, _LARGEST_REQUEST))
 
     def _described(self) -> RemoteVersion:
         if self._version is None:
@@ -85,14 +88,7 @@ class RemoteSource(Source):
         assert self._version is not None
         return self._version
 
-    def _kept(self, start: int, stop: int) -> bytes:
-        for at, block in self._blocks:
-            if at <= start < at + len(block):
-                return block[start - at : stop - at]
-        return b""
-
     def _fetched(self, start: int, stop: int) -> bytes:
-        stop = min(stop, start + _LARGEST_REQUEST)
         if not self._ignores_ranges:
             self._in_a_row = self._in_a_row + 1 if 0 <= start - self._end <= _LARGEST_SKIP else 0
             ahead = _READ_AHEAD[min(self._in_a_row, len(_READ_AHEAD) - 1)]

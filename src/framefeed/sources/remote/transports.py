@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from framefeed.sources.remote.filesystems import call, filesystem, run
@@ -25,10 +25,8 @@ class RemoteVersion(NamedTuple):
     tag: str | None  # changes with the content
 
 
-class RangeResponse(NamedTuple):
-    version: RemoteVersion
-    data: bytes | None
-    """The start of the range, or all of it. None if the server offers only the whole file."""
+# The start of a range or all of it, or None if the server offers only the whole file.
+RangeResponse: TypeAlias = tuple[RemoteVersion, bytes | None]
 
 
 def fetch(url: str, start: int, stop: int) -> RangeResponse:
@@ -41,11 +39,11 @@ def fetch(url: str, start: int, stop: int) -> RangeResponse:
     version = _described(store, path)
     stop = min(stop, version.size or 0)
     if stop <= start:
-        return RangeResponse(version, b"")
+        return version, b""
     data = call(store, "cat_file", path, start=start, end=stop, seconds=seconds)
     if len(data) != stop - start or _described(store, path) != version:
         raise TryAgainError("it changes while it is read")
-    return RangeResponse(version, bytes(data))
+    return version, bytes(data)
 
 
 def download(url: str, file: IO[bytes]) -> RemoteVersion:
@@ -79,13 +77,11 @@ async def _s3_range(store: Any, path: str, start: int, stop: int) -> RangeRespon
         if "InvalidRange" not in str(error.__cause__):
             raise
         reply = await store._call_s3("head_object", **where)
-        return RangeResponse(RemoteVersion(reply["ContentLength"], reply.get("ETag")), b"")
+        return RemoteVersion(reply["ContentLength"], reply.get("ETag")), b""
     try:
         whole = f"bytes 0-{reply['ContentLength'] - 1}/{reply['ContentLength']}"
         size, length = _span(reply.get("ContentRange") or whole, start, stop)
-        return RangeResponse(
-            RemoteVersion(size, reply.get("ETag")), await _body(reply["Body"], length)
-        )
+        return RemoteVersion(size, reply.get("ETag")), await _body(reply["Body"], length)
     finally:
         reply["Body"].close()
 
@@ -94,20 +90,17 @@ async def _http_range(store: Any, url: str, start: int, stop: int) -> RangeRespo
     async with await _get(store, url, Range=f"bytes={start}-{stop - 1}") as reply:
         stated, tag = reply.headers.get("Content-Range", ""), _tag(reply)
         if reply.status == 416:  # it starts after the end; such an answer need not tell the version
-            first = (
-                await _http_range(store, url, 0, 1)
-                if start
-                else RangeResponse(RemoteVersion(0, tag), b"")
-            )
-            return RangeResponse(first.version, b"")
+            if start == 0:
+                return RemoteVersion(0, tag), b""
+            version, _ = await _http_range(store, url, 0, 1)
+            return version, b""
         if reply.status != 206 and not stated:
             size = reply.content_length
-            if size is None or start or size > stop:
-                return RangeResponse(RemoteVersion(size, tag), None)
-            return RangeResponse(RemoteVersion(size, tag), await reply.read())
+            is_all_wanted = size is not None and start == 0 and size <= stop
+            return RemoteVersion(size, tag), await reply.read() if is_all_wanted else None
         size, length = _span(stated, start, stop)
         data = None if size is None else await _body(reply.content, length)
-        return RangeResponse(RemoteVersion(size, tag), data)
+        return RemoteVersion(size, tag), data
 
 
 async def _http_whole(store: Any, url: str, file: IO[bytes]) -> RemoteVersion:
