@@ -119,9 +119,8 @@ def write(
     try:
         header = _header(described, categories, infos)
     except model.MALFORMED as error:
-        raise OptionError(
-            f"{target.path}: the categories or infos are not valid: {error}."
-        ) from None
+        cause = f"the categories or infos are not valid: {error}"
+        raise OptionError(f"{target.path}: {cause}.") from None
     with replacing(target.path.resolve()) as folder, ExitStack() as files:
         (folder / "annotations").mkdir(parents=True)
         job = _Export(target, folder, files, model.class_names(header.categories))

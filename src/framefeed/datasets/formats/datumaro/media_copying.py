@@ -137,9 +137,8 @@ def _safe(name: str) -> str:
 
 
 def _file_name(source: Source, item_id: str) -> str:
-    name = re.split(
-        r"[/\\:]", source.name.partition("?")[0] if "://" in source.name else source.name
-    )[-1]
+    path = source.name.partition("?")[0] if "://" in source.name else source.name
+    name = re.split(r"[/\\:]", path)[-1]
     if re.search(r".\.\w{1,5}$", name):
         return _safe(name)
     head = source.read(0, 4)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.limits import Limit
 from framefeed.sources import Source
@@ -25,19 +25,13 @@ FIELD_BYTES = Limit("FRAMEFEED_MAX_FIELD_BYTES", 1 << 30, "bytes")
 class MemberFields(Mapping[str, Any]):
     """Fields that are read and decoded when first asked for. Pickles stay bytes."""
 
-    def __init__(self, members: dict[str, Source], note: dict[str, Any] | None = None) -> None:
+    def __init__(self, members: dict[str, Source], note: dict[str, Any]) -> None:
         self.members = members
         """The undecoded bytes, by WebDataset's name of the field."""
         self._values: dict[str, Any] = {}
         self._fetched: dict[str, bytes] = {}
-        if note is not None:
-            self.note = note
-
-    @cached_property
-    def note(self) -> dict[str, Any]:
+        self.note = note
         """What a pack says about the sample; empty in other shards."""
-        member = self.members.get(SAMPLE_NOTE)
-        return {} if member is None else parse_note(_read(member), member.name)
 
     @cached_property
     def _places(self) -> dict[str, str | None]:
@@ -51,10 +45,6 @@ class MemberFields(Mapping[str, Any]):
         field = self._places[name]
         if field is None:
             return self.note["fields"][name]
-        return self.decoded(field)
-
-    def decoded(self, field: str) -> Any:
-        """The value of one member, by WebDataset's name of the field."""
         if field not in self._values:
             if field not in self._fetched:
                 self._fetched = _read_with_neighbours(field, self.members)
@@ -96,7 +86,8 @@ def decode_field(field: str, data: bytes, name: str) -> Any:
         ) from error
 
 
-def _read(member: Source) -> bytes:
+def read_member(member: Source) -> bytes:
+    """The undecoded bytes of a field."""
     FIELD_BYTES.check(member.size, member.name, "the field")
     with closing(member.copy()) as own:
         return own.read(0, own.size)
@@ -106,7 +97,7 @@ def _read_with_neighbours(field: str, members: dict[str, Source]) -> dict[str, b
     """Over a network, one request for a sample's small fields is far cheaper than one each."""
     wanted = members[field]
     if not isinstance(wanted, MemberSource) or wanted.size > wanted.merge_gap:
-        return {field: _read(wanted)}
+        return {field: read_member(wanted)}
     first, last = wanted.offset - wanted.merge_gap, wanted.offset + wanted.size + wanted.merge_gap
     near = {
         name: each
@@ -116,7 +107,7 @@ def _read_with_neighbours(field: str, members: dict[str, Source]) -> dict[str, b
     }
     start = min(each.offset for each in near.values())
     stop = max(each.offset + each.size for each in near.values())
-    data = _read(wanted.moved(start, stop - start))
+    data = read_member(wanted.moved(start, stop - start))
     return {name: data[each.offset - start :][: each.size] for name, each in near.items()}
 
 

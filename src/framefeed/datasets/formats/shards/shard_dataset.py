@@ -12,11 +12,11 @@ from typing import Any
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.interface import Format
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
 from framefeed.datasets.formats.pack.packed_annotations import restore_annotations
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
 from framefeed.datasets.formats.shards import grouping
-from framefeed.datasets.formats.shards.fields import MemberFields
+from framefeed.datasets.formats.shards.fields import MemberFields, decode_field, read_member
 from framefeed.datasets.formats.shards.tar import is_archive
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
@@ -127,8 +127,8 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
 
     In a pack, the sample's note corrects and adds to what WebDataset's conventions say.
     """
-    everything = MemberFields(dict(members))
-    note = everything.note
+    noted = members.get(SAMPLE_NOTE)
+    note = {} if noted is None else parse_note(read_member(noted), noted.name)
     cameras = note.get("videos") or grouping.camera_names(members)
     taken = {*cameras, *([note["label_field"]] if "label_field" in note else [])}  # not fields
     renamed = note.get("members", {}).values()
@@ -139,8 +139,8 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
         )
     if in_pack and "cls" not in renamed:
         taken.add("cls")
-    if "label_field" in note:
-        label = everything.decoded(note["label_field"])
+    if (field := note.get("label_field")) is not None:
+        label = decode_field(field, read_member(members[field]), members[field].name)
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
     fields = MemberFields({f: each for f, each in members.items() if f not in taken}, note)
     video, key, label = videos.get(None, videos), note.get("key", key), note.get("label", label)
