@@ -1,16 +1,23 @@
 """A file that states no length, cut anywhere, gives the whole file's frames or raises."""
 
+import io
 import random
 import re
+import struct
+import zlib
 from contextlib import suppress
 
+import av
 import numpy as np
 import pytest
 
 import framefeed as ff
-from tests.support import ROOT, barcode_video, decode_all
+from framefeed.datasets.saved import records
+from tests.datasets.saved.helpers import index
+from tests.support import ROOT, barcode_video, decode_all, write_video
 
 WHOLE = ROOT / "tests" / "data" / "damage" / "whole.h264"
+START_CODES = (b"\0\0\1", b"\0\0\0\1")
 GROUPS = "keyint=12:scenecut=0:b-adapt=0"
 
 
@@ -33,6 +40,7 @@ KINDS = {
     "open groups": x264("h264", "bframes=3:open-gop=1"),
     "no b-frames": x264("h264", "bframes=0"),
     "hevc": x265("hevc", "bframes=4:open-gop=1"),
+    "radl": x265("hevc", "bframes=3:radl=2:open-gop=0:min-keyint=12"),
     "hevc slices": x265("hevc", "bframes=3:slices=2:pools=1:ctu=16"),
     "mpeg-1": mpeg("mpeg1video", "mpeg1video"),
     "mpeg-2": mpeg("mpeg2video", "mpeg2video"),
@@ -45,9 +53,9 @@ KINDS = {
 def checked(data, expected):
     """The file's metadata, once each of its last frames has proved to be itself or has raised."""
     with ff.VideoDecoder(data, threads=1) as video:
-        for index in range(len(video))[-6:]:
+        for at in range(len(video))[-6:]:
             with suppress(ff.DamagedFrameError):
-                assert np.array_equal(video[index], expected[index]), (len(data), index)
+                assert np.array_equal(video[at], expected[at]), (len(data), at)
         return video.metadata
 
 
@@ -73,6 +81,8 @@ def test_cuts_at_the_seams_and_between_them(kind):
     expected, rng = whole_frames(data), random.Random(kind)
     seams = [found.start() for found in re.finditer(b"\0\0\1", data)]
     cuts = [seam + past for seam in seams for past in (-2, 0, 3, 4, 5, 9)]
+    if kind in ("mpeg-4", "radl"):  # cut between two pictures, these can equal a whole file
+        cuts = [cut for cut in cuts if not data[cut : cut + 4].startswith(START_CODES)]
     if kind.endswith("stream"):
         cuts = range(0, len(data), 188 if kind == "transport stream" else 512)
     cuts = [cut for cut in cuts if len(data) // 2 < cut < len(data)]
@@ -91,6 +101,46 @@ def test_a_lost_b_frame_shows_though_every_packet_is_whole():
     assert (about.truncated, about.num_frames) == (True, 7)
 
 
+def packets_of(data):
+    with av.open(io.BytesIO(data)) as container:
+        return [bytes(packet) for packet in container.demux() if packet.size]
+
+
+@pytest.mark.parametrize(("kept", "frames"), [(12, 10), (24, 22), (60, 58)])
+def test_a_cut_that_takes_the_pictures_leading_an_idr_picture(kept, frames):
+    data = barcode_video(64, size=(96, 128), **KINDS["radl"])  # stored as ..., 9, 12, 11, 10, ...
+    about = checked(b"".join(packets_of(data)[:kept]), whole_frames(data))
+
+    assert (about.truncated, about.num_frames) == (True, frames)
+
+
+def test_a_whole_mpeg_4_stream_may_end_in_a_late_frame():
+    packets = packets_of(barcode_video(10, **KINDS["mpeg-4"]))  # stored as ..., 9, 7, 8
+
+    assert len(whole_frames(b"".join(packets[:-2]))) == 8
+
+
+@pytest.mark.parametrize(("suffix", "reused"), [(".ts", 0), (".mkv", 1)])
+def test_older_records_are_not_trusted_where_a_cut_could_hide(
+    tmp_path, monkeypatch, suffix, reused
+):
+    def as_it_once_was(*arguments):
+        record = encode(*arguments)
+        end = 16 + struct.unpack_from("<I", record, 4)[0]
+        content = record[4:16] + record[16:end].strip().ljust(end - 16) + record[end:]
+        return struct.pack("<I", zlib.crc32(content)) + content
+
+    encode = records.encode
+    write_video(tmp_path / f"video{suffix}", 10)
+    with monkeypatch.context() as patched:
+        patched.setattr(records, "encode", as_it_once_was)
+        index(tmp_path)
+
+    assert len(ff.open_dataset(tmp_path)) == 1
+    assert index(tmp_path).num_reused == reused
+    assert index(tmp_path).num_reused == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "ending"),
     [
@@ -106,7 +156,9 @@ def test_what_may_follow_the_last_picture_is_no_cut(settings, ending):
     whole_frames(barcode_video(25, size=(96, 128), **settings) + ending)
 
 
-@pytest.mark.parametrize("kind", ["pyramid", "hevc", "mpeg-2", "mpeg-4", "transport stream"])
+@pytest.mark.parametrize(
+    "kind", ["pyramid", "hevc", "radl", "mpeg-2", "mpeg-4", "transport stream"]
+)
 def test_whole_files_of_any_length_lose_nothing(kind):
     for count in range(4, 16):
         whole_frames(barcode_video(count, size=(96, 128), **KINDS[kind]))

@@ -28,6 +28,7 @@ from framefeed.bitstream.syntax import (
 )
 
 _FIRST_ENTRY, _FIRST_IDR, _LAST_ENTRY = 16, 19, 21
+_RADL_N, _RADL_R, _IDR_N_LP = 6, 7, 20
 _VPS, _SPS, _PPS, _DELIMITER, _END_OF_SEQUENCE, _END_OF_STREAM = range(32, 38)
 
 
@@ -109,6 +110,12 @@ class HevcSyntax(NalSyntax):
     def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
         *earlier, last = (sum(map(self._is_slice, self._split(each))) for each in packets)
         return len(set(earlier)) == 1 and last < earlier[0]
+
+    def promises_leading_picture(self, packets: list[bytes]) -> bool:
+        kinds = [self._kind(unit) for each in packets for unit in self._split(each)]
+        slices = [kind for kind in kinds if kind in self._SLICE_KINDS]
+        # Another should refer to it, unless the encoder calls every picture a reference.
+        return slices[-1:] == [_RADL_R] and (_IDR_N_LP in slices or _RADL_N in slices)
 
     @staticmethod
     def parse_slice(unit: bytes, headers: bytes) -> SliceHeader:

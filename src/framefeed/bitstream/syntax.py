@@ -85,6 +85,10 @@ class Syntax:
         """Whether the last of consecutive packets lacks a part that its decoder would not miss."""
         return False
 
+    def promises_leading_picture(self, packets: list[bytes]) -> bool:
+        """Whether consecutive packets end where a picture that leads a keyframe should follow."""
+        return False
+
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         """The first picture's format if the headers give it, given the container's size."""
         return None

@@ -3,6 +3,10 @@
 A record is a CRC-32 of the rest, the length of the JSON, the digest of the video's version, the
 JSON, and the tables. Each record starts at a multiple of 8 bytes, and its wider tables come first,
 so all are aligned.
+
+Earlier versions could misnumber the last frames of a cut file that states no length. Records of
+such containers are therefore trusted only if their JSON begins with a space, which those versions
+never wrote and can still read.
 """
 
 from __future__ import annotations
@@ -19,11 +23,13 @@ from framefeed.backends import CodecSpec
 from framefeed.datasets.saved.checksums import NO_VERSION, ContentChecksums, version_digest
 from framefeed.pixels import Geometry
 from framefeed.sources import Source
+from framefeed.video.index.scan import OPEN_ENDED
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
 
 _CHECKSUM = struct.Struct("<I")
 _HEAD = struct.Struct("<IQ")
 _TEXT_START = _CHECKSUM.size + _HEAD.size
+_ENDING_CHECKED = b" "
 _TABLES: dict[str, np.dtype[Any]] = {
     **dict.fromkeys(["offsets", "ticks", "seek_ticks"], np.dtype("<i8")),
     **dict.fromkeys(["sizes", "packet_frames", "frame_packets"], np.dtype("<i4")),
@@ -48,6 +54,8 @@ def encode(index: VideoIndex, version: int, checksums: ContentChecksums) -> byte
     tables = [np.asarray(getattr(index, name), dtype) for name, dtype in _TABLES.items()]
     about = [checksums, [len(table) for table in tables], _plain(index.info)]
     text = json.dumps(about, separators=(",", ":"), default=np.generic.item).encode()
+    if index.info.container in OPEN_ENDED:
+        text = _ENDING_CHECKED + text
     text += b" " * (-len(text) % 8)
     content = b"".join(table.tobytes() for table in tables)
     return with_checksum(_HEAD.pack(len(text), version) + text + content + bytes(-len(content) % 8))
@@ -65,13 +73,14 @@ class VideoRecord(NamedTuple):
 
     @classmethod
     def parse(cls, data: memoryview) -> VideoRecord | None:
-        """The record in some bytes, or None if they are damaged."""
+        """The record in some bytes, or None if they are damaged or cannot be trusted."""
         if checked(data) is None:
             return None
         length, version = _HEAD.unpack_from(data, _CHECKSUM.size)
-        checksums, lengths, info = json.loads(
-            str(data[_TEXT_START : _TEXT_START + length], "ascii")
-        )
+        text = bytes(data[_TEXT_START : _TEXT_START + length])
+        checksums, lengths, info = json.loads(text.decode("ascii"))
+        if info[0] in OPEN_ENDED and not text.startswith(_ENDING_CHECKED):
+            return None
         return cls(data, version, ContentChecksums(*checksums), lengths, info, _TEXT_START + length)
 
     def describes(self, source: Source) -> bool:

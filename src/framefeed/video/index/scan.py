@@ -38,7 +38,7 @@ ENDS_BLANK = 1 << 11  # as padding does, and as a packet does in which damage be
 DECODE_TIMES_ONLY = frozenset({"avi", "asf"})
 
 # These state no length, so only their last packets can show that the file was cut.
-_OPEN_ENDED = frozenset({"h264", "hevc", "m4v", "mpegvideo", "mpeg", "mpegts"})
+OPEN_ENDED = frozenset({"h264", "hevc", "m4v", "mpegvideo", "mpeg", "mpegts"})
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 32, 1024  # packets
 
 # What is left of a refused packet of several frames makes their decoders refuse all that follow.
@@ -107,7 +107,7 @@ class _Scanner:
         self._picture: PictureFormat | None = None
         self._matrix: tuple[int, ...] | None = None
         self._payload_gap: int | None = 0
-        self._keeps_tail = demuxer.format in _OPEN_ENDED
+        self._keeps_tail = demuxer.format in OPEN_ENDED
         self._stretches: deque[list[bytes]] = deque([[]], maxlen=2)
         configure(stream.codec_context, self._spec.codec)
 

@@ -72,12 +72,15 @@ def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
         positions = dict(enumerate(rows["pts"][first:].tolist()))
 
     is_cut = _last_packet_is_cut(source, scan, syntax, tail, positions)
+    if not (is_cut or syntax.position_step):
+        return scan  # a gap in time proves no cut: encoders drop frames, and rates vary
     if is_cut:
         has_first_field = syntax.has_fields and syntax.lacks_part_of_frame(tail[:-1] or [b""])
         rows = rows[: -2 if has_first_field else -1]
         positions = {at: position for at, position in positions.items() if first + at < len(rows)}
     step = syntax.position_step or int(scan.rows["duration"][-1])
-    overtaken = _after_gap(positions, step, depth, is_cut=is_cut)
+    may_go_on = is_cut or syntax.promises_leading_picture(tail)
+    overtaken = _after_gap(positions, step, depth, may_go_on=may_go_on)
     if not (is_cut or overtaken):
         return scan
     rows["flags"][[first + at for at in overtaken or []]] |= HIDDEN
@@ -89,9 +92,12 @@ def _headers_at(scan: Scan, packet: int) -> bytes:
 
 
 def _after_gap(
-    positions: dict[int, int], usual_step: int, depth: int, *, is_cut: bool
+    positions: dict[int, int], usual_step: int, depth: int, *, may_go_on: bool
 ) -> list[int] | None:
-    """The packets shown after a gap among the last frames; None if gaps would not tell."""
+    """The packets shown after a gap among the last frames; None if gaps would not tell.
+
+    `may_go_on` says that there is other evidence of lost packets.
+    """
     packets = sorted(positions, key=positions.__getitem__)
     shown = np.array([positions[at] for at in packets] or [0])
     steps = np.diff(shown, prepend=shown[0])
@@ -105,10 +111,7 @@ def _after_gap(
     gaps = (steps >= GAP * max(earlier)) & (steps <= (MAX_REORDER + 1) * max(earlier))
     # Pictures that lead an IDR picture count below zero, so losing them leaves no gap.
     if len(restarts) and (last := restarts[-1]) >= settled:
-        if len(restarts) == 1:
-            gaps[last] = is_cut or gaps.any()
-        elif is_cut or shown[last] % RESTART > RESTART // 2:  # fewer lead it than led the last
-            gaps[last] = shown[last] - shown[restarts[-2]] > RESTART
+        gaps[last] = may_go_on and packets[-1] == min(packets[last:])  # none trails it yet
     return packets[gaps.argmax() :] if gaps.any() else []
 
 
