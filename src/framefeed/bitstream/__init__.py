@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from framefeed.bitstream.av1 import Av1Syntax
-from framefeed.bitstream.gif import GifSyntax
 from framefeed.bitstream.h264 import H264Syntax
 from framefeed.bitstream.hevc import HevcSyntax
-from framefeed.bitstream.jpeg import JpegSyntax
+from framefeed.bitstream.images import GifSyntax, JpegSyntax
 from framefeed.bitstream.mpeg import Mpeg2Syntax, Mpeg4Syntax
 from framefeed.bitstream.syntax import Syntax
 from framefeed.bitstream.vpx import Vp8Syntax, Vp9Syntax

@@ -13,7 +13,7 @@ from framefeed.bitstream.syntax import (
     MALFORMED,
     NO_PICTURE,
     Bits,
-    Syntax,
+    InOrderSyntax,
 )
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6
@@ -29,10 +29,7 @@ class _Av1Sequence(NamedTuple):
     order_hint_bits: int
 
 
-class Av1Syntax(Syntax):
-    understood = True
-    self_contained = True
-    reorder_depth = 0
+class Av1Syntax(InOrderSyntax):
     _sequence: _Av1Sequence | None = None
 
     def inspect(self, data: bytes, start: int, end: int) -> int:

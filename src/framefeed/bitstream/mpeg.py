@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from framefeed.bitstream.syntax import (
     BIDIRECTIONAL,
     DISPOSABLE,
@@ -13,13 +15,14 @@ from framefeed.bitstream.syntax import (
     without_picture,
 )
 
-_SEQUENCE, _PICTURE, _EXTENSION, _VOP = b"\0\0\1\xb3", b"\0\0\1\0", b"\0\0\1\xb5", b"\0\0\1\xb6"
-_GROUP = b"\0\0\1\xb8"
-_QUANT_MATRIX_EXTENSION = 3
+_SEQUENCE, _GROUP, _PICTURE, _VOP = b"\0\0\1\xb3", b"\0\0\1\xb8", b"\0\0\1\0", b"\0\0\1\xb6"
+_LOADS_MATRICES = re.compile(rb"\0\0\x01\xb5[\x30-\x3f]")  # a quantiser matrix extension
 _LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
 
 
 class Mpeg2Syntax(Syntax):
+    """MPEG-1 and MPEG-2, whose picture headers begin alike."""
+
     understood = True
     position_step = 1
 
@@ -34,7 +37,7 @@ class Mpeg2Syntax(Syntax):
             return traits | ENTRY
         if coding_type != 3:
             return traits
-        changes_state = at > start + 4 or _loads_matrices(data, at, end)
+        changes_state = at > start + 4 or _LOADS_MATRICES.search(data, at, end)
         return traits | BIDIRECTIONAL | (0 if changes_state else DISPOSABLE)
 
     def display_positions(self, packets: list[bytes]) -> dict[int, int]:
@@ -56,14 +59,9 @@ def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:
     return without_picture(data, start, end, traits)
 
 
-def _loads_matrices(data: bytes, at: int, end: int) -> bool:
-    while (at := data.find(_EXTENSION, at + 4, end - 1)) >= 0:
-        if data[at + 4] >> 4 == _QUANT_MATRIX_EXTENSION:
-            return True
-    return False
-
-
 class Mpeg4Syntax(Syntax):
+    """MPEG-4 part 2 (DivX, Xvid), which calls a picture a video object plane, or VOP."""
+
     understood = True
 
     def lacks_part_of_frame(self, packets: list[bytes]) -> bool:

@@ -68,6 +68,8 @@ def _start_code_units(data: bytes, start: int, end: int) -> list[tuple[int, int]
 
 
 class NalSyntax(Syntax, ABC):
+    """The parser of a stream of NAL units. It remembers the parameter sets that it is shown."""
+
     understood = True
     self_contained = True
     _SLICE_KINDS: Container[int]
@@ -177,14 +179,9 @@ class NalSyntax(Syntax, ABC):
         """The packet with start codes, and if asked with every parameter set in force."""
         units = self._split(packet)
         self._absorb(units)
-        if not self._length_size and not with_headers:
+        if with_headers and set(self._sets.values()) - {unit.rstrip(b"\0") for unit in units}:
+            at = 1 if units and self._kind(units[0]) == self._DELIMITER_KIND else 0
+            units[at:at] = [unit for _, unit in sorted(self._sets.items())]
+        elif not self._length_size:
             return packet
-        if with_headers:
-            present = {unit.rstrip(b"\0") for unit in units}
-            sets = [unit for _, unit in sorted(self._sets.items())]
-            if not present.issuperset(sets):
-                at = 1 if units and self._kind(units[0]) == self._DELIMITER_KIND else 0
-                units[at:at] = sets
-            elif not self._length_size:
-                return packet
         return b"".join(START_CODE + unit for unit in units)

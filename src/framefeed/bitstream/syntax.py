@@ -94,6 +94,14 @@ class Syntax:
         return None
 
 
+class InOrderSyntax(Syntax):
+    """The parser of a codec whose packets are stored in display order, such as VP9 and AV1."""
+
+    understood = True
+    self_contained = True
+    reorder_depth = 0
+
+
 class Bits:
     """Reads big-endian bit fields. Running out of bits raises ValueError."""
 

@@ -8,8 +8,8 @@ from framefeed.bitstream.syntax import (
     MALFORMED,
     NO_PICTURE,
     Bits,
+    InOrderSyntax,
     PictureFormat,
-    Syntax,
     yuv_format,
 )
 
@@ -17,11 +17,7 @@ _VP9_SYNC_CODE = 0x498342
 _VP9_RGB = 7
 
 
-class Vp8Syntax(Syntax):
-    understood = True
-    self_contained = True
-    reorder_depth = 0
-
+class Vp8Syntax(InOrderSyntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         if end - start < 3 or not any(data[start : start + 3]):
             return MALFORMED
@@ -29,11 +25,7 @@ class Vp8Syntax(Syntax):
         return (0 if tag & 1 else ENTRY) | (0 if tag & 16 else NO_PICTURE)
 
 
-class Vp9Syntax(Syntax):
-    understood = True
-    self_contained = True
-    reorder_depth = 0
-
+class Vp9Syntax(InOrderSyntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         traits = shown = 0
         for at in _vp9_frame_starts(data, start, end):

@@ -11,6 +11,7 @@ Hole = tuple[int, int]
 _FRAGMENT_HEAD = b"moof\0\0\0\x10mfhd"
 _HAS_SIZES, _BEFORE_FIRST_SIZE, _PER_SAMPLE = 0x200, 0x105, 0xF00  # a `trun` box's fields
 _LARGEST_MOOF = 1 << 24
+_LARGEST_HOLE = (1 << 31) - 4  # that a `free` box can cover
 _SEARCH_BYTES = 1 << 20
 
 
@@ -65,10 +66,9 @@ def _next_fragment(source: Source, start: int) -> int:
     for base in range(start, source.size, _SEARCH_BYTES):
         data, found = source.read(base, _SEARCH_BYTES + 16), 3
         while (found := data.find(_FRAGMENT_HEAD, found + 1)) >= 0:
-            if base + found - start < 1 << 31 and _is_whole(
-                source, base + found - 4, needs_time=True
-            ):
-                return base + found - 4
+            at = base + found - 4  # the box's size comes before its type
+            if at - start < _LARGEST_HOLE and _is_whole(source, at, needs_time=True):
+                return at
     return source.size
 
 

@@ -114,6 +114,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
 
 
 def _has_true_times(scan: Scan, order: Int32s, lost: NDArray[np.intp]) -> bool:
+    """Whether the timestamps agree with the decoder's order, and so can place the lost packets."""
     pts = scan.rows["pts"]
     known = scan.container not in DECODE_TIMES_ONLY and pts[np.append(order, lost)].min() > NO_TIME
     return bool(known and (np.diff(pts[order]) > 0).all())

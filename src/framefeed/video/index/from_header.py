@@ -21,7 +21,7 @@ from framefeed.bitstream.syntax import (
 from framefeed.sources import Source
 from framefeed.video.index import display_order
 from framefeed.video.index.first_picture import check_size, format_of, upright_geometry
-from framefeed.video.index.mp4 import Track, UnusualMp4Error, read_track
+from framefeed.video.index.mp4 import Track, UnusualMp4Error, read_track, require
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
 
 _PACKETS_SEARCHED_FOR_B_FRAMES = 24
@@ -51,14 +51,13 @@ def _index(source: Source, track: Track) -> VideoIndex:
 
     frame_packets = display_order.order_by_time(pts, ~track.hidden)
     ticks = pts[frame_packets]
-    if ticks[0] < pts[0] or (depth and (ticks[1:] == ticks[:-1]).any()):
-        raise UnusualMp4Error  # it begins in an open group, or the times do not give the order
+    require(ticks[0] >= pts[0])  # or it begins in an open group
+    require(not depth or (ticks[1:] != ticks[:-1]).all())  # or the times do not give the order
     sizes = np.where(track.offsets + track.sizes <= source.size, track.sizes, 0).astype(np.int32)
     truncated = not sizes.all()
     if truncated:
         present = np.flatnonzero(sizes[frame_packets])
-        if not len(present):
-            raise UnusualMp4Error
+        require(len(present))
         frame_packets, ticks = frame_packets[: present[-1] + 1], ticks[: present[-1] + 1]
         sizes = sizes[: frame_packets.max() + 1]
     count = len(sizes)
@@ -111,25 +110,20 @@ def _check_keyframes(source: Source, track: Track, syntax: Syntax, first: bytes)
     if traits & HAS_HEADERS:
         syntax.absorb_headers(first)
         traits = syntax.inspect(first, 0, len(first))
-    if traits & ~HAS_HEADERS != ENTRY:
-        raise UnusualMp4Error
+    require(traits & ~HAS_HEADERS == ENTRY)
     for second in track.keyframes[1:2].tolist():
-        if _traits(source, track, syntax, second) not in (traits, MALFORMED):
-            raise UnusualMp4Error
+        require(_traits(source, track, syntax, second) in (traits, MALFORMED))
     return bool(traits & HAS_HEADERS)
 
 
 def _check_order(source: Source, track: Track, syntax: Syntax, depth: int) -> None:
     """Refuse times that cannot be the display order, as after muxing a raw stream."""
     declared = syntax.reorder_depth
-    if depth > (display_order.MAX_REORDER if declared is None else declared) or (
-        declared and not depth
-    ):
-        raise UnusualMp4Error
+    require(depth <= (display_order.MAX_REORDER if declared is None else declared))
+    require(depth or not declared)
     if declared is None and not depth:
         for number in range(1, min(len(track.sizes), _PACKETS_SEARCHED_FOR_B_FRAMES)):
-            if _traits(source, track, syntax, number) & BIDIRECTIONAL:
-                raise UnusualMp4Error
+            require(not _traits(source, track, syntax, number) & BIDIRECTIONAL)
 
 
 def _decode_one(spec: CodecSpec, packet: bytes) -> PictureFormat:

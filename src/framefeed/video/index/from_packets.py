@@ -16,7 +16,7 @@ from framefeed.bitstream.syntax import (
 from framefeed.errors import VideoError
 from framefeed.sources import Source
 from framefeed.video.index import display_order
-from framefeed.video.index.damage.losses import with_lost_packets
+from framefeed.video.index.damage.losses import add_lost_packets
 from framefeed.video.index.display_order import NO_TIME
 from framefeed.video.index.first_picture import upright_geometry
 from framefeed.video.index.from_decode import learn_order
@@ -37,7 +37,8 @@ _ALWAYS_CUMULATIVE = frozenset({"gif", "apng"})
 
 def index_from_packets(source: Source, stream_index: int | None, *, decode: bool) -> VideoIndex:
     """Index any stream. With `decode`, timestamps are not trusted to give the order."""
-    scan = with_lost_packets(source, scan_packets(source, stream_index))
+    scan = scan_packets(source, stream_index)
+    add_lost_packets(source, scan)
     no_frame = VideoError(f"{source.name}: the video stream shows no frame. Replace the file.")
     if not len(scan.rows):
         raise no_frame
@@ -121,6 +122,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
 
 
 def _possible_starts(scan: Scan) -> NDArray[np.bool_]:
+    """Which packets claim that decoding may start at them."""
     flags = scan.rows["flags"]
     if scan.spec.codec in _ALWAYS_CUMULATIVE:
         return np.asarray(np.arange(len(flags)) == 0)
@@ -162,6 +164,7 @@ def _evident_order(scan: Scan, starts: NDArray[np.bool_], first: int) -> Int32s 
 
 
 def _frame_ticks(scan: Scan, frame_packets: Int32s) -> Int64s:
+    """Each frame's time, from the best clock that the container keeps."""
     rows = scan.rows
     rate = scan.stated_rate or 25
     usual = int(np.median(rows["duration"])) or max(round(1 / (rate * scan.time_base)), 1)

@@ -36,6 +36,8 @@ class UnusualMp4Error(Exception):
 
 
 class Track(NamedTuple):
+    """A video track. Its tables are by packet, and its times in 1 / `timescale` seconds."""
+
     stream_index: int
     spec: CodecSpec
     matrix: tuple[int, ...]
@@ -51,21 +53,18 @@ class Track(NamedTuple):
 
 def read_track(source: Source) -> Track:
     """The file's only video track."""
+    at, size = find_box(source.read, source.size, b"moov") or (0, 0)
+    require(0 < size <= min(_MAX_MOOV_BYTES, source.size - at))
     try:
-        return _read_track(source.name, _read_moov(source))
+        return _read_track(source.name, _children(source.read(at, size))[b"moov"])
     except (BrokenBoxError, KeyError, IndexError, struct.error) as error:
         raise UnusualMp4Error from error
 
 
-def _require(condition: object) -> None:
+def require(condition: object) -> None:
+    """Leave the file to FFmpeg unless the condition holds."""
     if not condition:
         raise UnusualMp4Error
-
-
-def _read_moov(source: Source) -> memoryview:
-    at, size = find_box(source.read, source.size, b"moov") or (0, 0)
-    _require(0 < size <= min(_MAX_MOOV_BYTES, source.size - at))
-    return _children(source.read(at, size))[b"moov"]
 
 
 def _children(data: bytes | memoryview) -> dict[bytes, memoryview]:
@@ -73,14 +72,15 @@ def _children(data: bytes | memoryview) -> dict[bytes, memoryview]:
 
 
 def _table(box: memoryview, columns: int, at: int = 4, dtype: str = ">u4") -> Int64s:
+    """The rows that follow a count of rows at offset `at` of a box."""
     (rows,) = struct.unpack_from(">I", box, at)
-    _require(rows * columns * int(dtype[2]) <= len(box) - at - 4)
+    require(rows * columns * int(dtype[2]) <= len(box) - at - 4)
     return np.frombuffer(box, dtype, rows * columns, at + 4).astype(np.int64).reshape(rows, columns)
 
 
 def _timescale(header: memoryview) -> int:
     timescale: int = struct.unpack_from(">i", header, 20 if header[0] else 12)[0]
-    _require(timescale > 0)
+    require(timescale > 0)
     return timescale
 
 
@@ -90,20 +90,20 @@ def _read_track(name: str, moov: memoryview) -> Track:
     for kind, box in child_boxes(moov):
         if kind == b"trak":
             # Cover art before a track is a stream to FFmpeg, which shifts the stream numbers.
-            _require(not any(b"covr" in bytes(movie.get(tags, b"")) for tags in (b"udta", b"meta")))
+            require(not any(b"covr" in bytes(movie.get(tags, b"")) for tags in (b"udta", b"meta")))
             track = _children(box)
             media = _children(track[b"mdia"])
             tracks.append((bytes(media[b"hdlr"][8:12]), track, media))
         movie[kind] = box
     handlers = [handler for handler, _, _ in tracks]
-    _require(handlers.count(b"vide") == 1 and b"mvex" not in movie)
+    require(handlers.count(b"vide") == 1 and b"mvex" not in movie)
     header = movie[b"mvhd"]
-    _require(struct.unpack_from(">9i", header, 48 if header[0] else 36) == _IDENTITY)
+    require(struct.unpack_from(">9i", header, 48 if header[0] else 36) == _IDENTITY)
 
     stream_index = handlers.index(b"vide")
     _, track, media = tracks[stream_index]
     tables = _children(_children(media[b"minf"])[b"stbl"])
-    _require(b"stps" not in tables)
+    require(b"stps" not in tables)
     timescale = _timescale(media[b"mdhd"])
     sizes = _sizes(name, tables[b"stsz"])
     pts, last_duration = _times(tables, len(sizes))
@@ -111,10 +111,10 @@ def _read_track(name: str, moov: memoryview) -> Track:
     if b"edts" in track:
         pts, hidden = _edit(_children(track[b"edts"])[b"elst"], pts, timescale, _timescale(header))
     else:
-        _require(pts.min() >= 0 and (b"ctts" not in tables or not tables[b"ctts"][0]))
+        require(pts.min() >= 0 and (b"ctts" not in tables or not tables[b"ctts"][0]))
     keyframes = _table(tables[b"stss"], 1)[:, 0] - 1 if b"stss" in tables else np.arange(len(sizes))
-    _require(keyframes[0] == 0 and keyframes[-1] < len(sizes))
-    _require((keyframes[1:] > keyframes[:-1]).all())
+    require(keyframes[0] == 0 and keyframes[-1] < len(sizes))
+    require((keyframes[1:] > keyframes[:-1]).all())
     return Track(
         stream_index,
         _codec_spec(tables[b"stsd"]),
@@ -132,7 +132,7 @@ def _read_track(name: str, moov: memoryview) -> Track:
 
 def _codec_spec(descriptions: memoryview) -> CodecSpec:
     entries = list(child_boxes(descriptions[8:]))
-    _require(len(entries) == 1)
+    require(len(entries) == 1)
     tag, entry = entries[0]
     codec, record_name = _CODECS[tag]
     width, height = struct.unpack_from(">HH", entry, 24)
@@ -150,23 +150,23 @@ def _codec_spec(descriptions: memoryview) -> CodecSpec:
 
 def _sizes(name: str, box: memoryview) -> Int64s:
     constant, count = struct.unpack_from(">II", box, 4)
-    _require(count)
+    require(count)
     FRAME_COUNT.check(count, name, "the video")
     sizes = np.full(count, constant, dtype=np.int64) if constant else _table(box, 1, at=8)[:, 0]
-    _require(sizes.min() > 0 and sizes.max() < 1 << 30)
+    require(sizes.min() > 0 and sizes.max() < 1 << 30)
     return sizes
 
 
 def _expand(runs: Int64s, count: int) -> Int64s:
     """The values of a table of (repeats, value) rows."""
     repeats = runs[:, 0]
-    _require(repeats.sum() == count and repeats.min() >= 0)
+    require(repeats.sum() == count and repeats.min() >= 0)
     return runs[:, 1].repeat(repeats)
 
 
 def _times(tables: dict[bytes, memoryview], count: int) -> tuple[Int64s, int]:
     durations = _expand(_table(tables[b"stts"], 2, dtype=">i4"), count)
-    _require(count == 1 or durations[:-1].min() > 0)
+    require(count == 1 or durations[:-1].min() > 0)
     pts = durations.cumsum() - durations
     if b"ctts" in tables:
         pts += _expand(_table(tables[b"ctts"], 2, dtype=">i4"), count)
@@ -179,32 +179,33 @@ def _edit(
     """Apply an edit list of one span, perhaps after a delay, as FFmpeg does."""
     layout = struct.Struct(">qqi" if box[0] else ">Iii")
     (count,) = struct.unpack_from(">I", box, 4)
-    _require(count in (1, 2))
+    require(count in (1, 2))
     *delays, (length, start, rate) = (
         layout.unpack_from(box, 8 + row * layout.size) for row in range(count)
     )
-    _require(rate == 1 << 16 and all(start == -1 for _, start, _ in delays))
+    require(rate == 1 << 16 and all(start == -1 for _, start, _ in delays))
 
     def to_ticks(duration: int) -> int:
         return (duration * timescale + movie_timescale // 2) // movie_timescale
 
     delay, length = sum(to_ticks(duration) for duration, _, _ in delays), to_ticks(length)
-    _require(all(0 <= value < 1 << 60 for value in (start, length, delay)))
+    require(all(0 <= value < 1 << 60 for value in (start, length, delay)))
     hidden = (pts < start) | (pts >= start + length)
     shown = pts[~hidden]
-    _require(len(shown))
+    require(len(shown))
     return pts + (delay - shown.min()), hidden
 
 
 def _offsets(tables: dict[bytes, memoryview], sizes: Int64s) -> Int64s:
+    """Each packet's place in the file. The tables give only those of chunks, or runs of packets."""
     wide = b"co64" in tables
     chunks = _table(tables[b"co64" if wide else b"stco"], 1, dtype=">i8" if wide else ">u4")[:, 0]
     runs = _table(tables[b"stsc"], 3)
     repeats = np.append(runs[1:, 0], len(chunks) + 1) - runs[:, 0]
-    _require(runs[0, 0] == 1 and repeats.min() > 0 and runs[:, 1].min() > 0)
-    _require(chunks.min() >= 0 and chunks.max() < 1 << 60)
+    require(runs[0, 0] == 1 and repeats.min() > 0 and runs[:, 1].min() > 0)
+    require(chunks.min() >= 0 and chunks.max() < 1 << 60)
     per_chunk = runs[:, 1].repeat(repeats)
-    _require(per_chunk.sum() == len(sizes))
+    require(per_chunk.sum() == len(sizes))
     before = sizes.cumsum() - sizes
     chunk_bases = chunks - before[per_chunk.cumsum() - per_chunk]
     offsets: Int64s = chunk_bases.repeat(per_chunk) + before

@@ -82,6 +82,7 @@ class Scan:
 
 
 def scan_packets(source: Source, stream_index: int | None) -> Scan:
+    """Read every packet of a stream, or of the one that a player would show."""
     with Demuxer.for_pictures(source) as demuxer:
         # Which of several streams is the main one depends on what a full probe finds.
         if not demuxer.light or stream_index is not None or len(demuxer.films) < 2:
@@ -91,6 +92,8 @@ def scan_packets(source: Source, stream_index: int | None) -> Scan:
 
 
 class _Scanner:
+    """The state of one pass, from which `run` makes a Scan."""
+
     def __init__(self, source: Source, demuxer: Demuxer, stream: VideoStream) -> None:
         if stream.codec_context is None:
             raise VideoError(
@@ -106,8 +109,9 @@ class _Scanner:
         self._side_data: list[tuple[int, str, bytes]] = []
         self._picture: PictureFormat | None = None
         self._matrix: tuple[int, ...] | None = None
-        self._payload_gap: int | None = 0
+        self._payload_gap = 0  # -1 once a payload was not found in one piece
         self._keeps_tail = demuxer.format in OPEN_ENDED
+        # The tail is kept as two stretches of packets, each begun at an entry where there is one.
         self._stretches: deque[list[bytes]] = deque([[]], maxlen=2)
         configure(stream.codec_context, self._spec.codec)
 
@@ -163,6 +167,7 @@ class _Scanner:
 
     def _row(self, number: int, packet: av.Packet[Any]) -> tuple[int, ...]:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
+        position = -1 if position is None else position
         for kind in _LASTING_SIDE_DATA:
             if packet.has_sidedata(kind):
                 self._note_side_data(number, kind, bytes(packet.get_sidedata(kind)))
@@ -182,7 +187,7 @@ class _Scanner:
         flags |= KEY * packet.is_keyframe | HIDDEN * packet.is_discard | CORRUPT * packet.is_corrupt
         flags |= ENDS_BLANK * data.endswith(b"\0\0")
         return (
-            -1 if position is None else position,
+            position,
             self._payload_offset(position, data),
             len(data),
             NO_TIME if pts is None else pts,
@@ -216,15 +221,13 @@ class _Scanner:
             if kind == "new_extradata":
                 self._syntax.configure(content)
 
-    def _cannot_be_turned(self, first_position: int | None) -> bool:
+    def _cannot_be_turned(self, first_position: int) -> bool:
         """PyAV shows a display matrix only on a decoded frame; this avoids decoding for none."""
         if self._demuxer.format != "matroska":
             return self._demuxer.format != "mp4"
-        return (
-            first_position is not None
-            and first_position <= _MAX_MATROSKA_HEADER
-            and not _MATROSKA_PROJECTION.search(self._source.read(0, first_position))
-        )
+        if not 0 <= first_position <= _MAX_MATROSKA_HEADER:
+            return False
+        return not _MATROSKA_PROJECTION.search(self._source.read(0, first_position))
 
     def _decode_first_picture(self, packet: av.Packet[Any] | None) -> None:
         try:
@@ -237,15 +240,15 @@ class _Scanner:
         if frames:
             self._picture, self._matrix = format_of(frames[0]), display_matrix(frames[0])
 
-    def _payload_offset(self, position: int | None, data: bytes) -> int:
-        if position is None or position < 0 or self._payload_gap is None:
-            self._payload_gap = None
-            return -1
-        window = self._source.read(position, len(data) + _MAX_PAYLOAD_GAP)
-        if not window.startswith(data, self._payload_gap):
-            gap = window.find(data)
-            self._payload_gap = None if gap < 0 else gap
-        return -1 if self._payload_gap is None else position + self._payload_gap
+    def _payload_offset(self, position: int, data: bytes) -> int:
+        """Where a packet's bytes lie in the file, or -1 if only the demuxer can gather them."""
+        if position < 0:
+            self._payload_gap = -1
+        elif self._payload_gap >= 0:
+            window = self._source.read(position, len(data) + _MAX_PAYLOAD_GAP)
+            if not window.startswith(data, self._payload_gap):
+                self._payload_gap = window.find(data)
+        return -1 if self._payload_gap < 0 else position + self._payload_gap
 
 
 def _without_flags(packet: av.Packet[Any]) -> av.Packet[Any]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import struct
 from contextlib import closing, suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -56,8 +55,8 @@ def stated_size(source: Source, container: str) -> float:
     return 0
 
 
-def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
-    """The scan of a file that states no length, less the frames that a cut has spoiled.
+def drop_cut_end(source: Source, scan: Scan, depth: int) -> None:
+    """Take the frames that a cut has spoiled out of the scan of a file that states no length.
 
     Those are a last picture that is not all there, and the frames that are shown after a lost one,
     since their indices would be too low. `depth` is how far pictures are stored out of order.
@@ -73,7 +72,7 @@ def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
 
     is_cut = _last_packet_is_cut(source, scan, syntax, tail, positions)
     if not (is_cut or syntax.position_step):
-        return scan  # a gap in time proves no cut: encoders drop frames, and rates vary
+        return  # a gap in time proves no cut: encoders drop frames, and rates vary
     if is_cut:
         has_first_field = syntax.has_fields and syntax.lacks_part_of_frame(tail[:-1] or [b""])
         rows = rows[: -2 if has_first_field else -1]
@@ -81,10 +80,9 @@ def without_cut_end(source: Source, scan: Scan, depth: int) -> Scan:
     step = syntax.position_step or int(scan.rows["duration"][-1])
     may_go_on = is_cut or syntax.promises_leading_picture(tail)
     overtaken = _after_gap(positions, step, depth, may_go_on=may_go_on)
-    if not (is_cut or overtaken):
-        return scan
-    rows["flags"][[first + at for at in overtaken or []]] |= HIDDEN
-    return replace(scan, rows=rows, truncated=True, end_is_exact=overtaken is not None)
+    if is_cut or overtaken:
+        rows["flags"][[first + at for at in overtaken or []]] |= HIDDEN
+        scan.rows, scan.truncated, scan.end_is_exact = rows, True, overtaken is not None
 
 
 def _headers_at(scan: Scan, packet: int) -> bytes:

@@ -15,6 +15,8 @@ from framefeed.sources import Source
 
 
 class Verdict(Enum):
+    """What the bytes from one packet to the next show."""
+
     INTACT = auto()
     UNPADDED = auto()  # nothing is amiss, but nothing shows that the packet ends here
     SEAM = auto()  # counters jump between two whole packets, as where segments were joined
@@ -121,11 +123,8 @@ def _asf(source: Source, position: int, end: int, following: int) -> Verdict:
     header = source.read(0, _ASF_HEADER_SEARCH)
     at = header.find(_ASF_FILE_PROPERTIES)
     size = int.from_bytes(header[at + 96 : at + 100], "little")
-    if (
-        at < 0
-        or size < _SMALLEST_ASF_PACKET
-        or header[at + 92 : at + 96] != header[at + 96 : at + 100]
-    ):
+    has_one_size = header[at + 92 : at + 96] == header[at + 96 : at + 100]
+    if at < 0 or size < _SMALLEST_ASF_PACKET or not has_one_size:
         return Verdict.INTACT
     if following == source.size:  # an index may follow the packets
         data_at = int.from_bytes(header[16:24], "little")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from framefeed.bitstream.syntax import BIDIRECTIONAL, ENTRY, MALFORMED, NO_PICTURE
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
-from framefeed.video.index.damage.endings import GAP, stated_size, without_cut_end
+from framefeed.video.index.damage.endings import GAP, drop_cut_end, stated_size
 from framefeed.video.index.damage.framing import WALKS, Verdict
 from framefeed.video.index.display_order import MAX_REORDER, NO_TIME, reorder_depth
 from framefeed.video.index.scan import CORRUPT, ENDS_BLANK, HIDDEN, ROW, Scan
@@ -25,40 +24,33 @@ _RATE_WINDOW = 8  # frames on either side of a loss, which give the rate there
 _LONGEST_LOSS = 20_000  # frames; a longer gap is a damaged timestamp
 
 
-def with_lost_packets(source: Source, scan: Scan) -> Scan:
-    """The scan with an empty row for each lost packet, and damaged ones marked CORRUPT."""
-    rows = scan.rows.copy()
+def add_lost_packets(source: Source, scan: Scan) -> None:
+    """Give the scan an empty row for each lost packet, and mark damaged ones CORRUPT."""
+    rows, flags = scan.rows, scan.rows["flags"]
     if scan.syntax.understood:
-        flags = rows["flags"]
         flags[:-1][(flags[:-1] & ENDS_BLANK != 0) & (flags[1:] & MALFORMED != 0)] |= CORRUPT
     if scan.container == "asf":  # a gap shows in its decode times as well as in any others
         rows["pts"] = rows["dts"]
     if scan.container == "avi":
+        scan.truncated = stated_size(source, "avi") > source.size or bool(flags[-1] & CORRUPT)
         places, lost = _missing_from_avi_index(rows, scan.listed)
-        truncated = stated_size(source, "avi") > source.size or scan.rows["flags"][-1] & CORRUPT
     else:
-        breaks = _find_breaks(source, scan, rows)
-        breaks = sorted({*breaks, *_forget_spoiled_times(scan, rows)})
+        breaks = sorted({*_find_breaks(source, scan), *_forget_spoiled_times(scan)})
         if scan.tail and (scan.container != "mpegts" or len(rows) - 1 not in breaks):
-            scan = without_cut_end(source, replace(scan, rows=rows), _reorder_depth(scan, rows))
+            drop_cut_end(source, scan, _reorder_depth(scan, rows))
             breaks = [number for number in breaks if number < len(scan.rows)]
-            rows = scan.rows
-        places, lost = _missing_in_time(scan, rows, breaks)
-        truncated = scan.truncated or len(rows) - 1 in breaks
-    if not (len(lost) or truncated):
-        return replace(scan, rows=rows)
-    FRAME_COUNT.check(len(rows) + len(lost), source.name, "the video")
+        scan.truncated |= len(scan.rows) - 1 in breaks
+        places, lost = _missing_in_time(scan, breaks)
+    if not len(lost):
+        return
+    FRAME_COUNT.check(len(scan.rows) + len(lost), source.name, "the video")
 
     def moved(number: int) -> int:
         return number + int(places.searchsorted(number, side="right"))
 
-    return replace(
-        scan,
-        rows=np.insert(rows, places, lost),
-        truncated=bool(truncated),
-        headers=[(number and moved(number), sets) for number, sets in scan.headers],
-        side_data=[(moved(number), kind, content) for number, kind, content in scan.side_data],
-    )
+    scan.rows = np.insert(scan.rows, places, lost)
+    scan.headers = [(number and moved(number), sets) for number, sets in scan.headers]
+    scan.side_data = [(moved(number), kind, content) for number, kind, content in scan.side_data]
 
 
 def _lost_rows(count: int) -> Rows:
@@ -82,14 +74,14 @@ def _missing_from_avi_index(rows: Rows, listed: Int64s) -> tuple[Int64s, Rows]:
     return places, lost
 
 
-def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
-    """The packets after which something is lost. Corrects the CORRUPT flags in `rows`."""
-    flags, walk = rows["flags"], WALKS.get(scan.container)
+def _find_breaks(source: Source, scan: Scan) -> list[int]:
+    """The packets after which something is lost. Corrects the CORRUPT flags."""
+    rows, flags, walk = scan.rows, scan.rows["flags"], WALKS.get(scan.container)
     placed = np.flatnonzero(rows["position"] >= 0)
     if scan.container == "gif" and flags[-1] & MALFORMED:
         flags[-1] |= CORRUPT
     if scan.holes:
-        return _breaks_at_holes(source, scan, rows)
+        return _breaks_at_holes(source, scan)
     if walk is None or not len(placed) or (scan.container == "matroska" and rows["offset"][-1] < 0):
         return [len(rows) - 1] if flags[-1] & CORRUPT else []
     suspect = flags & (CORRUPT | MALFORMED | ENDS_BLANK) != 0
@@ -119,28 +111,25 @@ def _find_breaks(source: Source, scan: Scan, rows: Rows) -> list[int]:
     return breaks
 
 
-def _breaks_at_holes(source: Source, scan: Scan, rows: Rows) -> list[int]:
+def _breaks_at_holes(source: Source, scan: Scan) -> list[int]:
     """The last packet before each broken fragment of an MP4, or before its cut."""
-    breaks = set()
+    rows, breaks = scan.rows, set()
     for start, end in scan.holes:
-        if number := int((rows["position"] < start).sum()):
-            breaks.add(number - 1)
-            if (
-                end < source.size
-                and rows["position"][number - 1] + rows["size"][number - 1] == start
-            ):
-                rows["flags"][number - 1] |= CORRUPT  # the damage may begin inside it
+        if (last := int((rows["position"] < start).sum()) - 1) >= 0:
+            breaks.add(last)
+            if end < source.size and rows["position"][last] + rows["size"][last] == start:
+                rows["flags"][last] |= CORRUPT  # the damage may begin inside it
     return sorted(breaks)
 
 
-def _forget_spoiled_times(scan: Scan, rows: Rows) -> list[int]:
+def _forget_spoiled_times(scan: Scan) -> list[int]:
     """The damaged packets that now count as lost, their time being another's or out of order."""
-    flags, pts = rows["flags"], rows["pts"]
+    flags, pts = scan.rows["flags"], scan.rows["pts"]
     damaged, timed = flags & (CORRUPT | MALFORMED) != 0, pts != NO_TIME
     if not damaged.any():
         return []
     whole = np.flatnonzero(timed & ~damaged & (flags & NO_PICTURE == 0))
-    depth, forgotten = _reorder_depth(scan, rows[whole]), []
+    depth, forgotten = _reorder_depth(scan, scan.rows[whole]), []
     for number in np.flatnonzero(damaged & timed).tolist():
         at, own = int(whole.searchsorted(number)), pts[number]
         before = pts[whole[max(at - MAX_REORDER - 1, 0) : at]]
@@ -240,26 +229,22 @@ def _hide_uncountable_end(rows: Rows, depth: int) -> bool:
     return True
 
 
-def _missing_in_time(scan: Scan, rows: Rows, breaks: list[int]) -> tuple[Int64s, Rows]:
-    """A row for each frame period that is empty beside a break."""
-    places: list[int] = []
-    times: list[int] = []
-    filled: set[int] = set()
+def _missing_in_time(scan: Scan, breaks: list[int]) -> tuple[Int64s, Rows]:
+    """A row for each frame period that is empty beside a break, and the place to insert it."""
+    rows, sites = scan.rows, [number + 1 for number in breaks]
     depth = _reorder_depth(scan, rows) if breaks else 0
-    if depth and len(rows) - 1 in breaks and _hide_uncountable_end(rows, depth):
-        breaks = breaks[:-1]
-    for site in (number + 1 for number in breaks):
-        for gap, empty in _times_lost_at(rows, site, depth).items():
-            if gap not in filled:
-                filled.add(gap)
-                places += [site] * len(empty)
-                times += empty
-    # Where no frame seems to be missing, later ones may still depend on what was lost.
-    unseen = [number + 1 for number in set(breaks) - {place - 1 for place in places}]
-    unseen = [place for place in unseen if place < len(rows)]
-    lost = _lost_rows(len(places) + len(unseen))
-    lost["pts"][: len(times)] = times
-    lost["flags"][len(times) :] |= NO_PICTURE
-    all_places = np.array(places + unseen, dtype=np.int64)
-    order = all_places.argsort(kind="stable")
-    return all_places[order], lost[order]
+    if depth and len(rows) in sites and _hide_uncountable_end(rows, depth):
+        sites.pop()
+    filled: set[int] = set()
+    missing: list[tuple[int, int]] = []
+    for site in sites:
+        gaps = _times_lost_at(rows, site, depth)
+        own = [(site, time) for gap in gaps if gap not in filled for time in gaps[gap]]
+        filled.update(gaps)
+        # Where no frame seems to be missing, later ones may still depend on what was lost.
+        missing += own if own or site == len(rows) else [(site, NO_TIME)]
+    places, times = np.array(missing, dtype=np.int64).reshape(-1, 2).T
+    lost = _lost_rows(len(places))
+    lost["pts"] = times
+    lost["flags"][times == NO_TIME] |= NO_PICTURE
+    return places, lost
