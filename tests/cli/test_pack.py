@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import framefeed as ff
-from framefeed.cli.ray_option import complete_ray_option
+from framefeed.cli.app import complete_ray_option
 from tests.support import CORPUS, read_barcode
 from tests.support.commands import error_message, run_command
 

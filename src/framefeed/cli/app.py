@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,8 +17,9 @@ import typer
 from framefeed.cli import commands
 from framefeed.cli.flags import FLAGS, with_flags
 from framefeed.cli.output import printable
-from framefeed.cli.ray_option import complete_ray_option
 from framefeed.errors import FramefeedError
+
+_RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/\s]+:\d+")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -36,19 +38,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        callback=_root,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # they can print local variables, such as a key
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback()(_root)
     for found in pkgutil.iter_modules(commands.__path__):
         module = importlib.import_module(f"{commands.__name__}.{found.name}")
         examples = "\n".join(f"  {line}" for line in module.EXAMPLES)
         # A paragraph that starts with \b is not rewrapped.
         app.command(found.name, epilog=f"\b\nExamples:\n{examples}")(getattr(module, found.name))
     return app
+
+
+def complete_ray_option(arguments: Sequence[str]) -> list[str]:
+    """Give a bare `--ray` an empty value, as Typer has no options whose value may be left out."""
+    completed = []
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        completed.append(argument)
+        if argument == "--ray" and "--" not in completed and not _RAY_ADDRESS.fullmatch(following):
+            completed.append("")
+    return completed
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:

@@ -1,14 +1,24 @@
-"""The arguments and flags that several commands share."""
+"""The arguments and flags that several commands share, and how they reach a command's tool."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from framefeed.cli.output import progress_bar
+
+Report = TypeVar("Report")
+
 _KINDS = (
     "A video, a folder, a list file, tar shards (quote a pattern), a pack or a Datumaro dataset."
+)
+_RAY = (
+    "Run as Ray tasks: at auto, HOST:PORT or ray://HOST:PORT, else at RAY_ADDRESS, else on a Ray "
+    "started for this command."
 )
 _PICTURES = "upright, or stored if shapes were drawn before any rotation."
 
@@ -33,4 +43,25 @@ JobWorkers = Annotated[
 LoaderWorkers = Annotated[
     int | None, typer.Option(help="Worker processes. By default the loader chooses.")
 ]
+Ray = Annotated[str | None, typer.Option("--ray", metavar="[ADDRESS]", help=_RAY)]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+
+def run_tool(
+    tool: Callable[..., Report], given: dict[str, Any], *, but: tuple[str, ...] = (), **derived: Any
+) -> Report:
+    """Call a tool with a progress bar, and with a command's parameters under their own names.
+
+    Args:
+        given: The command's `locals()`, before it has any of its own. `as_json` is left out, and
+            `ray` becomes an `executor`.
+        but: Other parameters that are the command's own.
+        derived: Arguments that the command has worked out from those.
+    """
+    arguments = {name: given[name] for name in given.keys() - {"as_json", *but}} | derived
+    with ExitStack() as stack:
+        if (address := arguments.pop("ray", None)) is not None:
+            from framefeed.integrations.ray import RayExecutor
+
+            arguments["executor"] = stack.enter_context(RayExecutor(address or None))
+        return tool(**arguments, progress=stack.enter_context(progress_bar()))

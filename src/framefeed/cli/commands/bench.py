@@ -12,7 +12,7 @@ from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
 from framefeed._support.arguments import whole
 from framefeed.backends import BACKENDS
 from framefeed.cli import parameters
-from framefeed.cli.output import counted, print_report, progress_bar
+from framefeed.cli.output import counted, print_report
 
 EXAMPLES = [
     "framefeed bench kinetics/train",
@@ -28,7 +28,7 @@ _STAGES = {
 
 
 def bench(
-    sources: parameters.DatasetPaths,
+    source: parameters.DatasetPaths,
     frames: Annotated[int, typer.Option(help="Frames in a clip.")] = 16,
     stride: Annotated[int, typer.Option(help="From one of them to the next.")] = 4,
     size: Annotated[int, typer.Option(help="The side of the randomly cropped square.")] = 224,
@@ -53,52 +53,33 @@ def bench(
     Prints the clips per second, where the time goes, and what a transcoded pack would gain. That
     is measured by packing a few of the videos into a temporary folder.
     """
-    with progress_bar() as progress:
-        report = tools.bench(
-            sources,
-            RandomClip(whole("frames", frames), stride),
-            transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
-            batch_size=batch_size,
-            workers=workers,
-            backend=backend,
-            seconds=seconds,
-            pack_videos=pack_videos,
-            short_side=short_side,
-            progress=progress,
-            subset=subset,
-            root=root,
-            coordinates=coordinates,
-            encryption_key=encryption_key,
-        )
+    report = parameters.run_tool(
+        tools.bench,
+        locals(),
+        but=("frames", "stride", "size"),
+        sampler=RandomClip(whole("frames", frames), stride),
+        transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
+    )
     clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
     print_report(report, [("clip", clip), *_rows(report)], as_json=as_json)
 
 
 def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
-    yield (
-        "speed",
-        f"{report.clips_per_second:,.1f} clips per second with {counted(report.workers, 'worker')} "
-        f"({counted(report.num_clips, 'clip')} in {report.seconds:.1f} s)",
-    )
+    speed = f"{report.clips_per_second:,.1f} clips per second"
+    measured = f"{counted(report.num_clips, 'clip')} in {report.seconds:.1f} s"
+    yield "speed", f"{speed} with {counted(report.workers, 'worker')} ({measured})"
     yield "first batch", f"after {report.first_batch_seconds:.2f} s"
     total = sum(report.stage_seconds.values())
     for stage, meaning in _STAGES.items():
         spent = report.stage_seconds[stage]
         yield stage, f"{1000 * spent:7.2f} ms a clip {spent / total:4.0%}  {meaning}"
     if gain := report.packing:
-        epochs = gain.epochs_to_pay_off
-        payoff = (
-            "is not worth it" if epochs is None else f"pays off in {counted(ceil(epochs), 'epoch')}"
-        )
-        yield (
-            "as a pack",
-            f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size, measured "
-            f"on {counted(gain.num_videos, 'video')}",
-        )
-        yield (
-            "packing",
-            f"--transcode --short-side {gain.short_side} takes {gain.seconds_per_video:.2f} s of "
-            f"one core a video, and {payoff}",
-        )
+        ratios = f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size"
+        yield "as a pack", f"{ratios}, measured on {counted(gain.num_videos, 'video')}"
+        payoff = "is not worth it"
+        if gain.epochs_to_pay_off is not None:
+            payoff = f"pays off in {counted(ceil(gain.epochs_to_pay_off), 'epoch')}"
+        cost = f"takes {gain.seconds_per_video:.2f} s of one core a video"
+        yield "packing", f"--transcode --short-side {gain.short_side} {cost}, and {payoff}"
     for note in report.notes:
         yield "note", note

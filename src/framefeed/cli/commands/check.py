@@ -11,7 +11,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import counted, first_rows, print_report, progress_bar
+from framefeed.cli.output import counted, first_rows, print_report
 from framefeed.errors import DatasetError, OptionError
 from framefeed.tools.check_report import KINDS
 
@@ -22,7 +22,7 @@ EXAMPLES = [
 
 
 def check(
-    sources: parameters.DatasetPaths,
+    source: parameters.DatasetPaths,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the report, as JSON.")
     ] = None,
@@ -51,18 +51,7 @@ def check(
     out = out and out.expanduser()
     if out is not None and (out.is_dir() or not os.access(out.parent, os.W_OK)):
         raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
-    with progress_bar() as progress:
-        report = tools.check(
-            sources,
-            quick=quick,
-            max_keyframe_spacing=max_keyframe_spacing,
-            workers=workers,
-            timeout=timeout,
-            progress=progress,
-            subset=subset,
-            root=root,
-            encryption_key=encryption_key,
-        )
+    report = parameters.run_tool(tools.check, locals(), but=("out",))
     print_report(report, _rows(report), as_json=as_json)
     if out is not None:
         report.save(out)

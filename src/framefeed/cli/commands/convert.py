@@ -9,7 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import print_report, progress_bar
+from framefeed.cli.output import print_report
 
 EXAMPLES = [
     "framefeed convert export-json export --to datumaro_binary",
@@ -50,21 +50,7 @@ def convert(
     as_json: parameters.Json = False,
 ) -> None:
     """Rewrite a dataset, with its media, in one of Datumaro's formats."""
-    with progress_bar() as progress:
-        report = tools.convert(
-            source,
-            out,
-            to=to,
-            release=release,
-            subset=subset,
-            root=root,
-            coordinates=coordinates,
-            encryption_key=encryption_key,
-            out_key_file=out_key_file,
-            encrypt_media=encrypt_media,
-            decrypt=decrypt,
-            progress=progress,
-        )
+    report = parameters.run_tool(tools.convert, locals())
     rows = [
         ("dataset", report.path),
         ("format", f"{report.format}, for Datumaro {report.release}"),

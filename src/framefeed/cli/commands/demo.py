@@ -9,7 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import print_report, progress_bar
+from framefeed.cli.output import print_report
 
 EXAMPLES = ["framefeed demo", "framefeed demo --out demo-files --workers 4 --batches 200"]
 
@@ -26,8 +26,7 @@ def demo(
 
     Prints the clips per second and saves a picture of one batch.
     """
-    with progress_bar() as progress:
-        report = tools.demo(out, batches=batches, workers=workers, progress=progress)
+    report = parameters.run_tool(tools.demo, locals())
     classes = ", ".join(report.classes)
     speed = f"{report.clips_per_second:,.0f} clips per second"
     rows = [

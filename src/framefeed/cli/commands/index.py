@@ -9,8 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import first_rows, format_bytes, print_report, progress_bar
-from framefeed.cli.ray_option import RayOption, ray_executor
+from framefeed.cli.output import first_rows, format_bytes, print_report
 
 EXAMPLES = [
     "framefeed index kinetics/train",
@@ -30,20 +29,11 @@ def index(
     workers: Annotated[
         int | None, typer.Option(min=0, help="Processes that read videos. By default one a core.")
     ] = None,
-    ray: RayOption = None,
+    ray: parameters.Ray = None,
     as_json: parameters.Json = False,
 ) -> None:
     """Save the index of a dataset, which open_dataset then finds."""
-    with ray_executor(ray) as executor, progress_bar() as progress:
-        report = tools.index(
-            source,
-            subset=subset,
-            root=root,
-            beside=beside,
-            workers=workers,
-            executor=executor,
-            progress=progress,
-        )
+    report = parameters.run_tool(tools.index, locals())
     print_report(report, _rows(report), as_json=as_json)
 
 

@@ -9,8 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import counted, first_rows, format_bytes, print_report, progress_bar
-from framefeed.cli.ray_option import RayOption, ray_executor
+from framefeed.cli.output import counted, first_rows, format_bytes, print_report
 
 EXAMPLES = [
     "framefeed pack kinetics/train packed --transcode --short-side 256",
@@ -21,7 +20,7 @@ EXAMPLES = [
 
 
 def pack(
-    sources: parameters.DatasetPaths,
+    source: parameters.DatasetPaths,
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="A new or empty folder, or one with this pack.")
     ],
@@ -42,7 +41,7 @@ def pack(
         float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
     ] = 256,
     workers: parameters.JobWorkers = None,
-    ray: RayOption = None,
+    ray: parameters.Ray = None,
     overwrite: Annotated[
         bool,
         typer.Option("--overwrite", help="Replace a pack that has another source or settings."),
@@ -61,24 +60,13 @@ def pack(
     Videos are copied unchanged unless --transcode is given. Those that cannot be read are left
     out, and listed. After an interruption, the same command continues.
     """
-    with ray_executor(ray) as executor, progress_bar() as progress:
-        report = tools.pack(
-            sources if len(sources) > 1 else sources[0],
-            out,
-            transcode=transcode,
-            short_side=short_side,
-            crf=crf,
-            shard_bytes=round(shard_size * 1e6),
-            workers=workers,
-            executor=executor,
-            overwrite=overwrite,
-            decrypt=decrypt,
-            progress=progress,
-            subset=subset,
-            root=root,
-            encryption_key=encryption_key,
-            coordinates=coordinates,
-        )
+    report = parameters.run_tool(
+        tools.pack,
+        locals(),
+        but=("shard_size",),
+        source=source if len(source) > 1 else source[0],
+        shard_bytes=round(shard_size * 1e6),
+    )
     print_report(report, _rows(report), as_json=as_json)
 
 

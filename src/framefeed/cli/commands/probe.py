@@ -63,17 +63,12 @@ def _rows(report: tools.ProbeReport) -> Iterator[tuple[str, str]]:
     yield "picture", f"{about.width}x{about.height}{turned}"
     yield "frames", f"{about.num_frames:,} in {about.duration_seconds:.2f} s"
     yield "rate", f"{about.average_fps:.4g} fps{variable}, {report.bit_rate / 1000:,.0f} kbit/s"
-    yield (
-        "keyframes",
-        f"{report.num_keyframes:,}, every {report.mean_keyframe_spacing:.1f} frames on average "
-        f"and {report.max_keyframe_spacing:,} at most",
-    )
+    usual = f"every {report.mean_keyframe_spacing:.1f} frames on average"
+    widest = f"{report.max_keyframe_spacing:,} at most"
+    yield "keyframes", f"{report.num_keyframes:,}, {usual} and {widest}"
     yield "opening", _OPENING[report.indexed_from]
     yield "skippable", f"{report.skippable_share:.0%} of packets, unless their frame is wanted"
-    yield (
-        "random frame",
-        f"decodes about {report.packets_per_random_frame:.1f} packets, "
-        f"{report.max_packets_per_frame:,} at worst",
-    )
+    usual = f"decodes about {report.packets_per_random_frame:.1f} packets"
+    yield "random frame", f"{usual}, {report.max_packets_per_frame:,} at worst"
     for note in report.notes:
         yield "note", note

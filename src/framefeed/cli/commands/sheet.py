@@ -9,7 +9,7 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import counted, print_report, progress_bar
+from framefeed.cli.output import counted, print_report
 
 EXAMPLES = [
     "framefeed sheet clip.mp4 clip.png",
@@ -18,7 +18,7 @@ EXAMPLES = [
 
 
 def sheet(
-    sources: parameters.DatasetPaths,
+    source: parameters.DatasetPaths,
     out: Annotated[Path, typer.Argument(metavar="OUT.png", help="A .png, .jpg or .webp file.")],
     frames: Annotated[
         int | None,
@@ -41,22 +41,7 @@ def sheet(
 
     A dataset shows as one batch of random samples, with their labels and annotations.
     """
-    with progress_bar() as progress:
-        report = tools.sheet(
-            sources,
-            out,
-            frames=frames,
-            columns=columns,
-            size=size,
-            samples=samples,
-            seed=seed,
-            decrypt=decrypt,
-            progress=progress,
-            subset=subset,
-            root=root,
-            coordinates=coordinates,
-            encryption_key=encryption_key,
-        )
+    report = parameters.run_tool(tools.sheet, locals())
     count = sum(map(len, report.frame_indices))
     picture = f"{report.picture}: {report.width}x{report.height}, {counted(count, 'frame')}"
     rows = [("picture", picture), *(("skipped", error) for error in report.skipped)]
