@@ -1,7 +1,9 @@
 """`check`, against the corpus's manifest."""
 
+import errno
 import io
 import json
+import os
 import pickle
 import re
 import shutil
@@ -275,3 +277,41 @@ def test_a_report_goes_to_the_home_folder_or_says_why_not(video_path, tmp_path, 
     report = ff.CheckReport.load("~/report.json")
     with pytest.raises(ff.SourceError, match=r"report\.json: cannot be written"):
         report.save("~/missing/report.json")
+
+
+def test_a_relative_and_an_absolute_path_are_one_video(video_path, monkeypatch):
+    monkeypatch.chdir(video_path.parent)
+    samples = [ff.Sample(video_path), ff.Sample(video_path.name)]
+
+    assert ff.check(samples, quick=True, workers=0).num_videos == 1
+
+
+def test_a_failed_save_keeps_the_earlier_report(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "report.json").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full_disk)
+
+    with pytest.raises(ff.SourceError, match="cannot be written: No space"):
+        ff.CheckReport(1, 1, False, ()).save(tmp_path / "report.json")
+
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_saving_keeps_permissions_links_and_pipes(tmp_path):
+    report = ff.CheckReport(1, 1, False, ())
+    private, link, target, pipe = (
+        tmp_path / name for name in ("private", "link", "target", "pipe")
+    )
+    private.touch(0o600)
+    link.symlink_to(target)
+    os.mkfifo(pipe)
+
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (private, link, pipe):
+            report.save(path)
+        assert reader.read() == target.read_bytes() == private.read_bytes()
+
+    assert ff.CheckReport.load(private) == report
+    assert private.stat().st_mode & 0o777 == 0o600

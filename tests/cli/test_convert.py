@@ -77,3 +77,12 @@ def test_shapes_on_the_stored_picture_are_written_upright(tmp_path):
 def test_options_for_opening_are_not_ignored_for_an_open_dataset(tmp_path):
     with pytest.raises(ff.OptionError, match="only to a path"):
         ff.convert(ff.open_dataset(SOURCE), tmp_path, to="datumaro", subset="train")
+
+
+def test_the_callers_samples_keep_their_keys(video_path, tmp_path):
+    samples = [ff.Sample(video_path, key="../a/b")]
+    dataset = ff.CheckReport(1, 1, False, ()).usable(samples)
+
+    ff.convert(dataset, tmp_path / "out", to="datumaro")
+
+    assert samples[0].key == "../a/b"

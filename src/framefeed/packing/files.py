@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +18,21 @@ def write_whole(path: Path, data: bytes, work: Path) -> None:
     """Write a file that lies in the folder `work` until it is complete."""
     with replacing(path, work) as partial:
         partial.write_bytes(data)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """Write a file that a user has named, so that a failure leaves an earlier one as it was.
+
+    A link, a device or a pipe is written through, as is a file that we may not replace.
+    """
+    may_replace = path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
+    if path.is_symlink() or (path.exists() and not may_replace):
+        path.write_bytes(data)
+        return
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+        if may_replace:
+            shutil.copymode(path, partial)
 
 
 def pieces(source: Source) -> Iterator[bytes]:

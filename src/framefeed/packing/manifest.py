@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from framefeed.errors import FramefeedError
 
@@ -53,26 +53,26 @@ class Manifest:
     def encode(self) -> bytes:
         return json.dumps({"version": MANIFEST_VERSION, **asdict(self)}, indent=1).encode() + b"\n"
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+            if (version := content["version"]) != MANIFEST_VERSION:
+                raise PackError(
+                    f"{path}: written in format version {version!r}, but this release writes "
+                    f"version {MANIFEST_VERSION}. Upgrade framefeed, or choose another folder."
+                )
+            shards = [ShardRecord(**record) for record in content["shards"]]
+            # The names are those of files that we may delete.
+            if not all(_SHARD_NAME.fullmatch(each.name) and each.units > 0 for each in shards):
+                raise ValueError
+            return cls(dict(content["settings"]), list(content["classes"]), shards)
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise PackError(
+                f"{path}: this is damaged, so the pack's files cannot be told from others. Remove "
+                "the folder, or choose another."
+            ) from None
+
 
 def shard_name(number: int) -> str:
     return f"shard-{number:06}.tar"
-
-
-def read_manifest(path: Path) -> Manifest:
-    try:
-        content = json.loads(path.read_bytes())
-        if (version := content["version"]) != MANIFEST_VERSION:
-            raise PackError(
-                f"{path}: written in format version {version!r}, but this release writes version "
-                f"{MANIFEST_VERSION}. Upgrade framefeed, or choose another folder."
-            )
-        shards = [ShardRecord(**record) for record in content["shards"]]
-        # The names are those of files that we may delete.
-        if not all(_SHARD_NAME.fullmatch(each.name) and each.units > 0 for each in shards):
-            raise ValueError
-        return Manifest(dict(content["settings"]), list(content["classes"]), shards)
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise PackError(
-            f"{path}: this is damaged, so the pack's files cannot be told from others. Remove the "
-            "folder, or choose another."
-        ) from None

@@ -166,8 +166,7 @@ def _stored(name: str, fields: Mapping[str, Any]) -> tuple[str, bytes] | None:
 def _encoded(name: str, value: Any) -> tuple[str, bytes] | None:
     """A member for a value; None if it belongs in the note."""
     if isinstance(value, bytes | bytearray | memoryview):
-        data = bytes(value)
-        return name if _stays_bytes(name) else f"{name}.bin", data
+        return name if _stays_bytes(name) else f"{name}.bin", bytes(value)
     if _is_array(value):
         ending, data = "npy", _npy(value)
     elif isinstance(value, Mapping) and value and all(map(_is_array, value.values())):

@@ -20,13 +20,7 @@ from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
-from framefeed.packing.manifest import (
-    MANIFEST_NAME,
-    Manifest,
-    PackError,
-    ShardRecord,
-    read_manifest,
-)
+from framefeed.packing.manifest import MANIFEST_NAME, Manifest, PackError, ShardRecord
 from framefeed.packing.plan import SampleGroup, digest_of
 from framefeed.sources import FileSource
 from framefeed.sources.locations import is_hidden_name
@@ -70,7 +64,7 @@ class PackFolder:
 
     def _read(self) -> Manifest | None:
         names = {name for name in os.listdir(self.path) if not is_hidden_name(name)}
-        earlier = read_manifest(self.path / MANIFEST_NAME) if MANIFEST_NAME in names else None
+        earlier = Manifest.read(self.path / MANIFEST_NAME) if MANIFEST_NAME in names else None
         if earlier is not None:  # a README may stay, but these would be read as part of the pack
             names = {name for name in names if is_shard_name(name) or is_video_name(name)}
             names -= {record.name for record in earlier.shards}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from functools import partial
+from itertools import chain
 
 from framefeed._support.atomic import partial_path
 from framefeed._support.job_pool import JobPool
@@ -13,12 +13,11 @@ from framefeed._support.warning import warn
 from framefeed.annotations.fitting import check_picture
 from framefeed.datasets import Sample
 from framefeed.errors import DatasetError
-from framefeed.packing import staging
 from framefeed.packing.manifest import ShardRecord, shard_name
 from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.plan import PlannedSample, SampleGroup, SourceVideo, digest_of
-from framefeed.packing.shard_writer import ShardWriter, problem_of
-from framefeed.packing.staging import PackSettings, StagedVideo, StagingTask
+from framefeed.packing.shard_writer import ShardWriter
+from framefeed.packing.staging import PackSettings, StagedVideo, StagingArea, StagingTask, stage
 from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource
 from framefeed.sources.local import FileObjectSource
@@ -42,10 +41,8 @@ class Packer:
         settings: PackSettings,
         progress: Callable[[str, float, float | None], None],
     ) -> None:
-        self._dataset, self._folder, self._settings = dataset, folder, settings
-        self._progress = progress
-        self._staged: dict[SourceVideo, StagedVideo] = {}  # until their shard is written
-        self._path_of = partial(staging.staged_path, folder.work, settings=settings)
+        self._dataset, self._folder, self._progress = dataset, folder, progress
+        self._staged = StagingArea(folder.work, settings)
         self._executor: Executor | None = None
         self._indexing: dict[int, Future[None]] = {}  # by shard number
         self._warned: set[str] = set()
@@ -68,7 +65,7 @@ class Packer:
             self._executor = pool.executor
             pool.callback(lambda: [each.cancel() for each in self._indexing.values()])
             groups = [group for each in (*self._missing.values(), self._new) for group in each]
-            results = pool.map(staging.stage, self._tasks(groups), self._stage_again)
+            results = pool.map(stage, self._tasks(groups), self._stage_again)
             sizes = self._gather(groups, results)
             for number, own in self._missing.items():
                 for _ in own:
@@ -84,13 +81,13 @@ class Packer:
                 source = self._dataset[position].open_source(name)
                 if isinstance(source, FileObjectSource):  # it cannot travel to another process
                     source = BufferSource(source.read(0, source.size), source.name)
-                yield StagingTask(source, self._path_of(video), self._settings)
+                yield StagingTask(source, self._staged.path_of(video), self._staged.settings)
 
     def _stage_again(self, task: StagingTask, _: TaskLostError) -> tuple[StagedVideo, bytes | None]:
         """A video whose worker has died gets one more try, as the cause may lie elsewhere."""
         assert self._executor is not None
         try:
-            return self._executor.submit(staging.stage, task).result()
+            return self._executor.submit(stage, task).result()
         except TaskLostError as error:
             problem = f"{task.source.name}: {error}, and not for the first time. Check the file."
             return StagedVideo(problem), None
@@ -99,19 +96,18 @@ class Packer:
         self, groups: list[SampleGroup], results: Iterator[tuple[StagedVideo, bytes | None]]
     ) -> Iterator[int]:
         """Wait for each group's videos in turn, and yield the bytes that it will add to a shard."""
-        stage = "Transcoding" if self._settings.transcode else "Copying"
+        doing = "Transcoding" if self._staged.settings.transcode else "Copying"
         done, total = 0, sum(video.size for group in groups for video in group.videos())
-        self._progress(stage, done, total)
+        self._progress(doing, done, total)
         for group in groups:
             for video in group.videos():
                 staged, data = next(results)
-                staging.keep(self._path_of(video), staged, data)
-                self._staged[video] = staged
+                self._staged.add(video, staged, data)
                 self._warn(staged, video)
                 done += video.size
-                self._progress(stage, done, total)
-            group.entries = list(map(self._fitted, group.entries))
-            packed = (each for each in group.entries if not problem_of(each, self._staged))
+                self._progress(doing, done, total)
+            group[:] = map(self._fitted, group)
+            packed = (each for each in group if not self._staged.problem_of(each))
             videos = {video for entry in packed for video in entry.videos.values()}
             yield sum(self._staged[video].bytes for video in videos)
 
@@ -120,7 +116,7 @@ class Packer:
 
         A loader would notice that, but not in a pack, which does not keep the stated size.
         """
-        if entry.is_annotated and not problem_of(entry, self._staged):
+        if entry.is_annotated and not self._staged.problem_of(entry):
             sample = self._dataset[entry.position]
             for video in entry.videos.values():
                 staged = self._staged[video]
@@ -157,35 +153,31 @@ class Packer:
             self._folder.abandon()
             raise DatasetError(
                 f"None of the {len(self._dataset):,} samples can be packed. The first: "
-                f"{problem_of(groups[0].entries[0], self._staged)}"
+                f"{self._staged.problem_of(groups[0][0])}"
             )
 
     def _left_out(self, groups: list[SampleGroup]) -> list[tuple[int, str | None, str]]:
         return [
             (entry.position, None if entry.key is None else str(entry.key), problem)
-            for group in groups
-            for entry in group.entries
-            if (problem := problem_of(entry, self._staged))
+            for entry in chain.from_iterable(groups)
+            if (problem := self._staged.problem_of(entry))
         ]
 
     def _write(self, number: int, groups: list[SampleGroup]) -> None:
         folder = self._folder
         record = ShardRecord(shard_name(number), len(groups), digest_of(groups))
         record.left_out = self._left_out(groups)
-        entries = (entry for group in groups for entry in group.entries)
         with partial_path(folder.work) as path:
             with path.open("wb") as file:
-                classes = folder.manifest.classes
-                writer = ShardWriter(file, record, classes, self._staged, self._path_of)
-                for entry in sorted(entries, key=lambda each: each.position):
-                    if not problem_of(entry, self._staged):
+                writer = ShardWriter(file, record, folder.manifest.classes, self._staged)
+                for entry in sorted(chain.from_iterable(groups), key=lambda each: each.position):
+                    if not self._staged.problem_of(entry):
                         writer.add(entry, self._dataset[entry.position])
                 writer.close()
             folder.add(number, record, path)
         for group in groups:
             for video in group.videos():
-                del self._staged[video]
-                staging.discard(self._path_of(video))
+                self._staged.discard(video)
         if self._executor is not None:
             self._indexing[number] = self._executor.submit(folder.indexing(record))
 

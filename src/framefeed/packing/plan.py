@@ -35,6 +35,9 @@ class SourceVideo:
     version: str | None = field(compare=False)
 
 
+_Recent = dict[str | bytes, SourceVideo]  # by the path or bytes that a sample gave
+
+
 class PlannedSample(NamedTuple):
     """What is remembered of a sample until its shard is written."""
 
@@ -47,24 +50,17 @@ class PlannedSample(NamedTuple):
     is_annotated: bool = False
 
 
-@dataclass(slots=True)
-class SampleGroup:
+class SampleGroup(list[PlannedSample]):
     """Samples that shared videos tie together, and that therefore go in one shard."""
-
-    entries: list[PlannedSample] = field(default_factory=list)
 
     def videos(self) -> dict[SourceVideo, tuple[int, str | None]]:
         """Each video once, with a sample that has it and its name there."""
-        return {
-            video: (entry.position, name)
-            for entry in self.entries
-            for name, video in entry.videos.items()
-        }
+        return {video: (one.position, name) for one in self for name, video in one.videos.items()}
 
 
 def digest_of(groups: Sequence[SampleGroup]) -> str:
     """What a manifest records of a shard's samples, to notice that they have changed."""
-    digests = (entry.digest for group in groups for entry in group.entries)
+    digests = (entry.digest for group in groups for entry in group)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
@@ -104,7 +100,7 @@ def _looks(dataset: Sequence[Sample], decrypt: bool) -> Generator[PlannedSample,
 
     Samples are still made in this thread, since a dataset need not be safe across threads.
     """
-    recent: dict[str | bytes, SourceVideo] = {}
+    recent: _Recent = {}
     remaining = _samples(dataset, decrypt)
     for position, sample in remaining:
         yield _look(position, sample, recent)
@@ -143,9 +139,7 @@ def _is_remote(sample: Sample) -> bool:
     return False
 
 
-def _identify(
-    sample: Sample, name: str | None, recent: dict[str | bytes, SourceVideo]
-) -> SourceVideo:
+def _identify(sample: Sample, name: str | None, recent: _Recent) -> SourceVideo:
     """A path or bytes that are in `recent` are not opened or hashed again."""
     given = sample.video[str(name)] if isinstance(sample.video, Mapping) else sample.video
     if isinstance(given, str | bytes) and (video := recent.get(given)):
@@ -167,9 +161,7 @@ def _identify(
     return video
 
 
-def _look(
-    position: int, sample: Sample | str, recent: dict[str | bytes, SourceVideo]
-) -> PlannedSample:
+def _look(position: int, sample: Sample | str, recent: _Recent) -> PlannedSample:
     if isinstance(sample, str):
         return PlannedSample(position, None, "", {}, b"unreadable", sample)
     digest = hashlib.sha256(ascii(sample.key).encode())
@@ -205,5 +197,5 @@ def _groups(entries: list[PlannedSample]) -> list[SampleGroup]:
             leaders[high] = low
     groups: dict[int, SampleGroup] = {}
     for entry in entries:
-        groups.setdefault(leader(entry.position), SampleGroup()).entries.append(entry)
+        groups.setdefault(leader(entry.position), SampleGroup()).append(entry)
     return list(groups.values())

@@ -5,9 +5,8 @@ from __future__ import annotations
 import hashlib
 import tarfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import BinaryIO
 
 from framefeed.annotations import Placement, Timeline
@@ -19,16 +18,10 @@ from framefeed.packing.files import pieces
 from framefeed.packing.manifest import ShardRecord
 from framefeed.packing.members import SampleMembers, to_json_bytes
 from framefeed.packing.plan import PlannedSample, SourceVideo, stamp_of
-from framefeed.packing.staging import StagedVideo
+from framefeed.packing.staging import StagingArea
 from framefeed.sources import FileSource
 
 _UNMOVED = "annotations of your own types do not follow the resize. Use classes such as Bbox"
-
-
-def problem_of(entry: PlannedSample, staged: Mapping[SourceVideo, StagedVideo]) -> str | None:
-    """Why a sample must be left out, if it must."""
-    problems = (staged[video].problem for video in entry.videos.values())
-    return entry.problem or next(filter(None, problems), None)
 
 
 class ShardWriter:
@@ -38,14 +31,9 @@ class ShardWriter:
     """
 
     def __init__(
-        self,
-        file: BinaryIO,
-        record: ShardRecord,
-        classes: Sequence[str],
-        staged: Mapping[SourceVideo, StagedVideo],
-        path_of: Callable[[SourceVideo], Path],
+        self, file: BinaryIO, record: ShardRecord, classes: Sequence[str], staged: StagingArea
     ) -> None:
-        self._file, self._record, self._staged, self._path_of = file, record, staged, path_of
+        self._file, self._record, self._staged = file, record, staged
         self._videos: dict[SourceVideo, str] = {}  # the member that holds each
         # By video and subset: the last timeline met and its member; and each member by its hash.
         self._last_timelines: dict[tuple[SourceVideo, str | None], tuple[Timeline, str]] = {}
@@ -104,10 +92,9 @@ class ShardWriter:
         if (holder := self._videos.setdefault(video, path)) != path:
             self._member(path, link=holder)
             return
-        staged, file = self._staged[video], self._path_of(video)
-        with closing(
-            FileSource(str(file)) if staged.has_file else sample.open_source(name)
-        ) as source:
+        staged, file = self._staged[video], self._staged.path_of(video)
+        source = FileSource(str(file)) if staged.has_file else sample.open_source(name)
+        with closing(source):
             if not staged.has_file and stamp_of(source) != video.stamp:
                 raise SourceError(
                     f"{source.name}: it has changed while being packed. Run the command again."

@@ -18,7 +18,7 @@ from framefeed._support.atomic import partial_path, publish
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.errors import DatasetError, LimitError, VideoError
 from framefeed.packing.files import pieces, write_whole
-from framefeed.packing.plan import SourceVideo
+from framefeed.packing.plan import PlannedSample, SourceVideo
 from framefeed.packing.transcode.transcoder import transcode
 from framefeed.sources import FileSource, Source
 from framefeed.video.indexed_video import IndexedVideo
@@ -63,22 +63,34 @@ class StagingTask(NamedTuple):
     settings: PackSettings
 
 
-def staged_path(work: Path, video: SourceVideo, settings: PackSettings) -> Path:
-    """Another path for each version of a video and each setting, so that none is mistaken."""
-    return work / f"{hashlib.sha256(ascii((video, settings)).encode()).hexdigest()[:32]}.video"
+class StagingArea(dict[SourceVideo, StagedVideo]):
+    """The videos that are ready for a shard. Their files lie in the folder `work`."""
 
+    def __init__(self, work: Path, settings: PackSettings) -> None:
+        self._work, self.settings = work, settings
 
-def discard(path: Path) -> None:
-    """Remove a staged video once its shard is written."""
-    path.with_suffix(".json").unlink(missing_ok=True)
-    path.unlink(missing_ok=True)
+    def path_of(self, video: SourceVideo) -> Path:
+        """Another path for each version of a video and each setting, so that none is mistaken."""
+        digest = hashlib.sha256(ascii((video, self.settings)).encode()).hexdigest()
+        return self._work / f"{digest[:32]}.video"
 
+    def add(self, video: SourceVideo, staged: StagedVideo, data: bytes | None) -> None:
+        """Take a result of `stage`, and store the bytes if it had to send them back."""
+        self[video] = staged
+        if data is not None:
+            write_whole(self.path_of(video), data, self._work)
+            _record(self.path_of(video), staged)
 
-def keep(path: Path, staged: StagedVideo, data: bytes | None) -> None:
-    """Store what `stage` had to send back."""
-    if data is not None:
-        write_whole(path, data, path.parent)
-        _record(path, staged)
+    def discard(self, video: SourceVideo) -> None:
+        """Remove a video once its shard is written."""
+        del self[video]
+        self.path_of(video).with_suffix(".json").unlink(missing_ok=True)
+        self.path_of(video).unlink(missing_ok=True)
+
+    def problem_of(self, entry: PlannedSample) -> str | None:
+        """Why a sample must be left out, if it must."""
+        problems = (self[video].problem for video in entry.videos.values())
+        return entry.problem or next(filter(None, problems), None)
 
 
 def stage(task: StagingTask) -> tuple[StagedVideo, bytes | None]:
@@ -103,9 +115,8 @@ def _recorded(path: Path) -> StagedVideo | None:
     """What an earlier run has staged at this path, if it is whole."""
     try:
         saved = json.loads(path.with_suffix(".json").read_bytes())
-        staged = StagedVideo(
-            **saved | {name: tuple(saved[name]) for name in ("source_size", "size")}
-        )
+        sizes = {name: tuple(saved[name]) for name in ("source_size", "size")}
+        staged = StagedVideo(**saved | sizes)
         return staged if path.stat().st_size == staged.bytes else None
     except (OSError, ValueError, TypeError, KeyError):
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing, suppress
 from functools import partial
@@ -38,6 +38,9 @@ class _VideoUse(NamedTuple):
     start: int
     stop: int | None
     is_frame: bool  # whether it is an annotated frame, around which a sampler reads a clip
+
+
+_Uses = list[_VideoUse]  # of one video
 
 
 def check(
@@ -79,15 +82,14 @@ def check(
             try:
                 found = future.result()
             except Exception as error:  # whatever it is, a loader would meet it too
-                message = _failure(error, dataset[uses[0].sample_index], uses[0].name)
-                verdicts = [(use, "unreadable", message) for use in uses]
+                why = _failure(error, dataset[uses[0].sample_index], uses[0].name)
+                problems += [Problem(use.sample_index, use.key, "unreadable", why) for use in uses]
             else:
-                verdicts = [
-                    (use, kind, f"{found.name}: {cause}")
+                problems += [
+                    Problem(use.sample_index, use.key, kind, f"{found.name}: {cause}")
                     for use in uses
                     for kind, cause in _judge(found, use, max_keyframe_spacing)
                 ]
-            problems += [Problem(use.sample_index, use.key, *rest) for use, *rest in verdicts]
             progress("Checking videos", done, len(videos))
     problems.sort(key=lambda problem: (problem.sample_index, problem.kind, problem.message))
     return CheckReport(len(dataset), len(videos), bool(quick), tuple(problems))
@@ -95,9 +97,9 @@ def check(
 
 def _list_videos(
     dataset: Sequence[Sample], progress: Progress
-) -> tuple[list[list[_VideoUse]], list[Problem]]:
+) -> tuple[list[_Uses], list[Problem]]:
     """The uses of each video, and the samples that cannot even be made."""
-    videos: dict[Hashable, list[_VideoUse]] = {}
+    videos: dict[Hashable, _Uses] = {}
     problems = []
     for index in range(len(dataset)):
         try:
@@ -126,14 +128,10 @@ def _identity(video: Any, dataset: Sequence[Sample]) -> Hashable:
 
 
 def _inspect_all(
-    dataset: Sequence[Sample],
-    videos: list[list[_VideoUse]],
-    quick: bool,
-    workers: int,
-    timeout: float | None,
-) -> Generator[tuple[list[_VideoUse], Future[VideoFindings]], None, None]:
+    dataset: Sequence[Sample], videos: list[_Uses], quick: bool, workers: int, timeout: float | None
+) -> Generator[tuple[_Uses, Future[VideoFindings]], None, None]:
     """The uses of each video with its finished inspection, in the order that they end."""
-    running: dict[Future[VideoFindings], list[_VideoUse]] = {}
+    running: dict[Future[VideoFindings], _Uses] = {}
     with ProcessExecutor(max(workers, 1), timeout=timeout) as pool:
         for uses in videos:
             call = partial(inspect, dataset[uses[0].sample_index], uses[0].name, quick=quick)
@@ -145,9 +143,7 @@ def _inspect_all(
             yield running[future], future
 
 
-def _submit(
-    call: Callable[[], VideoFindings], pool: ProcessExecutor | None
-) -> Future[VideoFindings]:
+def _submit(call: partial[VideoFindings], pool: ProcessExecutor | None) -> Future[VideoFindings]:
     if pool is not None:
         with suppress(pickle.PicklingError, TypeError):  # an open file cannot leave this process
             return pool.submit(_load_and_call, dumps_with_code(call))
@@ -164,11 +160,11 @@ def _load_and_call(call: bytes) -> Any:
 
 
 def _failure(error: Exception, sample: Sample, name: str | None) -> str:
-    if isinstance(error, FramefeedError) and not isinstance(error, TaskLostError):
-        return str(error)
     video = short_name(for_video(sample.video, name))
     if isinstance(error, TaskLostError):
         return f"{video}: {error}. Replace the file, or check the storage and the timeout."
+    if isinstance(error, FramefeedError):
+        return str(error)
     return f"{video}: {type(error).__name__}: {error}"
 
 

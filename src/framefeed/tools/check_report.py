@@ -15,6 +15,7 @@ from framefeed._support.arguments import check_dataset
 from framefeed.datasets import Dataset, Sample
 from framefeed.datasets.dataset import Selection
 from framefeed.errors import DatasetError, SourceError
+from framefeed.packing.files import write_output
 
 _FORMAT_VERSION = 1
 KINDS = ("unreadable", "damaged", "slow")
@@ -70,10 +71,8 @@ class CheckReport:
             )
         kept = np.ones(len(dataset), bool)
         for problem in self.problems:
-            if (
-                problem.key is not None
-                and (key := dataset[problem.sample_index].key) != problem.key
-            ):
+            key = None if problem.key is None else dataset[problem.sample_index].key
+            if key != problem.key:
                 raise DatasetError(
                     f"Sample {problem.sample_index} is {problem.key!r} in the report, but {key!r} "
                     f"in the dataset. {advice}"
@@ -85,7 +84,9 @@ class CheckReport:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as the JSON that `framefeed check --json` prints."""
         try:
-            Path(path).expanduser().write_text(json.dumps(asdict(self), indent=2) + "\n")
+            write_output(
+                Path(path).expanduser(), f"{json.dumps(asdict(self), indent=2)}\n".encode()
+            )
         except OSError as error:
             raise SourceError(f"{path}: cannot be written: {error.strerror}.") from error
 

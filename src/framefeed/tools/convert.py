@@ -94,7 +94,8 @@ def _counted(dataset: Dataset, progress: Progress) -> Iterator[Sample]:
     total = len(dataset)
     for done, sample in enumerate(dataset, 1):
         if isinstance(dataset, Dataset) and not isinstance(sample, DatumaroSample) and sample.key:
-            sample.key = confined_id(sample.key)  # a list file's keys are paths, such as ../a/b
+            # A list file's keys are paths, such as ../a/b.
+            sample = sample.replace(key=confined_id(sample.key))
         yield sample
         if done % max(total // 1000, 1) == 0 or done == total:
             progress("Converting", done, total)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ def index(
         )
     progress("Listing", 0, None)
     found = list(find_indexes(arguments, []))
-    scan = partial(_scan, source, subset, root, arguments, found)
+    scan = partial(_scan, partial(scan_dataset, source, subset=subset, root=root), arguments, found)
     dataset, dependencies = scan_with_dependencies(scan, arguments.folder, portable=beside)
     if dataset.encrypted:
         raise DatasetError(
@@ -130,14 +130,10 @@ def index(
 
 
 def _scan(
-    source: str | list[str],
-    subset: str | None,
-    root: PathLike | None,
-    arguments: DatasetArguments,
-    found: list[FoundIndex],
+    scan: Callable[[], Dataset], arguments: DatasetArguments, found: list[FoundIndex]
 ) -> Dataset:
     try:
-        return scan_dataset(source, subset=subset, root=root)
+        return scan()
     except (DatasetError, SourceError):
         # A web server need not list a pack's folder. Then only the pack's index names its shards.
         own = (each.file for each in found if each.portable and each.is_own)

@@ -34,10 +34,11 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
         edges = group_edges(video.index).tolist()
         damaged: list[tuple[int, int]] = []
         for start, stop in [(0, 1)] if quick else pairwise(edges):
-            for first, end in _damaged_among(video, start, stop):
+            if not _decodes(video, start, stop):
+                first = _first_damaged(video, start, stop)  # the later frames mostly rest on it
                 if damaged and damaged[-1][1] == first:
                     first = damaged.pop()[0]
-                damaged.append((first, end))
+                damaged.append((first, stop))
         if not damaged or damaged[0][0]:
             video.read([0], video.pixels(size=(8, 8)))  # a picture may decode and yet not convert
         return VideoFindings(
@@ -55,15 +56,13 @@ def group_edges(index: VideoIndex) -> np.ndarray:
     return np.union1d(index.entry_frames, [0, len(index)])
 
 
-def _damaged_among(video: IndexedVideo, start: int, stop: int) -> list[tuple[int, int]]:
-    """The frames from the first bad one to the end of the group, which mostly rest on it."""
-    if _decodes(video, start, stop):
-        return []
+def _first_damaged(video: IndexedVideo, start: int, stop: int) -> int:
+    """The first bad frame of a group that has one."""
     good, bad = start, stop  # the frames before `good` decode, and those before `bad` do not
     while bad - good > 1:
         middle = (good + bad) // 2
         good, bad = (middle, bad) if _decodes(video, good, middle) else (good, middle)
-    return [(good, stop)]
+    return good
 
 
 def _decodes(video: IndexedVideo, start: int, stop: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, Loader, Resize
+from framefeed.packing.files import write_output
 from framefeed.tools.inputs import Data, PathLike, as_dataset, refuse_options
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
@@ -127,10 +129,11 @@ def sheet(
         cause = f"no sample tried can be read. The first error was: {skipped[0]}" if skipped else ""
         raise DatasetError(f"{out}: nothing to draw, as {cause or 'there are no samples.'}")
 
-    picture = draw_sheet(strips, columns)
+    picture, encoded = draw_sheet(strips, columns), io.BytesIO()
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(out, _FORMATS[out.suffix.lower()], quality=90)
+        picture.save(encoded, _FORMATS[out.suffix.lower()], quality=90)
+        write_output(out, encoded.getvalue())
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise OptionError(f"{out}: cannot be written: {cause}. Choose another name.") from error

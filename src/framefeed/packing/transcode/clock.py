@@ -26,9 +26,8 @@ class FrameTimes:
         ticks = np.append(index.ticks, index.info.end_tick) - index.ticks[0]
         common = int(np.gcd.reduce(ticks)) or 1
         ticks, unit = ticks // common, index.info.time_base * common
-        longest = (
-            int((ticks - ticks[np.maximum(np.arange(len(ticks)) - reordering, 0)]).max()) * unit
-        )
+        earlier = ticks[np.maximum(np.arange(len(ticks)) - reordering, 0)]
+        longest = int((ticks - earlier).max()) * unit
         exact = unit.denominator * -(-_MIN_TIMESCALE // unit.denominator)
         for timescale in (exact, _MIN_TIMESCALE, 1000):
             if max(float(longest), 2) * timescale + len(ticks) < _MAX_OFFSET:
