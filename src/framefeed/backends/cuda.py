@@ -196,11 +196,8 @@ class CudaBackend(Backend):
             raise UnsupportedStreamError(f"it has no decoder for {spec.codec}")
         planar = planar_format(spec.pixel_format or "yuv420p")
         # NVDEC would give these a chroma that the stream does not have.
-        if (
-            planar is None
-            or planar.model != "yuv"
-            or (spec.codec == "mjpeg" and not planar.shift_y)
-        ):
+        is_mjpeg = spec.codec == "mjpeg"
+        if planar is None or planar.model != "yuv" or (is_mjpeg and not planar.shift_y):
             raise UnsupportedStreamError(f"its pixel format is {spec.pixel_format}")
         if syntax_for(spec.codec, spec.extradata).is_monochrome:  # which FFmpeg calls 4:2:0
             raise UnsupportedStreamError("it has no chroma")

@@ -67,20 +67,16 @@ class PictureWriter:
 
     def __init__(self, pixels: Pixels, geometry: Geometry, out: Any) -> None:
         self._pixels, self._out = pixels, out
-        self._tensors = None
+        self.tensors = None
+        """What converts a picture on the device, if `out` is a tensor."""
         if not isinstance(out, np.ndarray):
-            self._tensors = TensorWriter(pixels, geometry, out)
+            self.tensors = TensorWriter(pixels, geometry, out)
             out = self._staged = np.empty(pixels.shape(1), pixels.dtype)
         self._kernel = FrameWriter(pixels, geometry, out)
 
-    def write_on_device(self, backend: Backend, picture: Picture, position: int) -> bool:
-        """Convert a picture where it lies, and say whether that could be done."""
-        tensors = self._tensors
-        return tensors is not None and backend.write_on_device(picture, tensors, position)
-
     def write(self, frame: VideoFrame, position: int) -> None:
         """Convert a frame that is in host memory."""
-        if self._tensors is None:
+        if self.tensors is None:
             self._kernel.write(frame, position)
             return
         self._kernel.write(frame, 0)
@@ -94,6 +90,6 @@ def write_picture(
     """Convert a picture for each writer and position, downloading it at most once."""
     frame = None
     for writer, position in places:
-        if not writer.write_on_device(backend, picture, position):
+        if writer.tensors is None or not backend.write_on_device(picture, writer.tensors, position):
             frame = frame or backend.download(picture)
             writer.write(frame, position)

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from framefeed._support.notebook import notebook_png
 from framefeed.backends import backend_for, pictures
 from framefeed.errors import OptionError
-from framefeed.pixels import PixelOptions
+from framefeed.pixels import PixelOptions, Pixels
 from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
-from framefeed.video.access_units import access_units
 from framefeed.video.decoding.clips import Clip, as_array, check_out, new_result
+from framefeed.video.decoding.feeds import access_units
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
 
@@ -55,11 +55,9 @@ class VideoDecoder:
         backend: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self._attach(
-            IndexedVideo(
-                as_source(source), stream_index=stream_index, backend=backend, threads=threads
-            )
-        )
+        given = as_source(source)
+        video = IndexedVideo(given, stream_index=stream_index, backend=backend, threads=threads)
+        self._attach(video)
 
     def _attach(
         self, video: IndexedVideo, release: Callable[[IndexedVideo], None] = IndexedVideo.close
@@ -152,9 +150,7 @@ class VideoDecoder:
         if device is None and pictures.is_on_device(out):
             device = out.device
         device = pictures.results_device(self.name, device)
-        given = None if out is None else self._checked_out(out, device)
-        if given is not None:
-            check_out(self.name, given, options.shape(len(frames)), options.dtype)
+        given = None if out is None else self._checked_out(out, device, options, len(frames))
         if given is not None and (device or (given.flags.c_contiguous and given.flags.aligned)):
             result: NDArray[Any] = given
         else:
@@ -167,10 +163,13 @@ class VideoDecoder:
             given[...] = result
         return result if out is None else out
 
-    def _checked_out(self, out: Any, device: str | None) -> Any:
-        if device and not (pictures.is_on_device(out) and str(out.device) == device):
+    def _checked_out(self, out: Any, device: str | None, pixels: Pixels, frames: int) -> Any:
+        if not device:
+            out = as_array(self.name, out)
+        elif not (pictures.is_on_device(out) and str(out.device) == device):
             raise OptionError(f"{self.name}: out is not a tensor on {device}. Leave `device` out.")
-        return out if device else as_array(self.name, out)
+        check_out(self.name, out, pixels.shape(frames), pixels.dtype)
+        return out
 
     def indices_at(
         self, seconds: ArrayLike, *, tolerance: float | None = None

@@ -24,7 +24,7 @@ from framefeed.errors import (
     VideoError,
 )
 from framefeed.sources import as_source
-from framefeed.video.audio.spans import read_span, read_to_end
+from framefeed.video.audio.spans import SpanReader
 from framefeed.video.audio.track import AudioTrack
 from framefeed.video.index.display_order import MAX_REORDER
 from framefeed.video.index.tables import VideoIndex
@@ -192,7 +192,7 @@ def _sound_of_frames(track: AudioTrack, index: VideoIndex, frames: range) -> Arr
         return round((tick - int(index.ticks[0])) * index.info.time_base * track.rate)
 
     first, stop = (sample_at(frames.start), sample_at(frames.stop)) if frames else (0, 0)
-    return read_span(track, first, stop - first, track.rate, track.channels, track.dtype)
+    return SpanReader(track, track.rate, track.channels, track.dtype).read(first, stop - first)
 
 
 def _sound_between(track: AudioTrack, start: Time, end: Time, in_seconds: bool) -> Array:
@@ -205,7 +205,7 @@ def _sound_between(track: AudioTrack, start: Time, end: Time, in_seconds: bool) 
         low, high = (_in_ticks(time, False, track.time_base) * scale for time in (start, end))
     first = max(math.ceil(low), round(track.start * track.rate))
     stop = max(math.floor(high) + 1, first)
-    return read_to_end(track, first, stop, track.rate, track.channels, track.dtype)
+    return SpanReader(track, track.rate, track.channels, track.dtype).read_to_end(first, stop)
 
 
 def _checked_name(filename: Any) -> str:

@@ -52,13 +52,10 @@ def stream_format(spec: CodecSpec, parameter_sets: bytes | None, keyframe: bytes
     """
     if parameter_sets is None:
         return _examine(spec, keyframe)
-    key = spec, parameter_sets
-    found = _known.get(key)
-    if found is None:
-        found = _examine(spec, keyframe)
+    if (found := _known.get((spec, parameter_sets))) is None:
         if len(_known) >= _MAX_KNOWN:
             _known.clear()
-        _known[key] = found
+        found = _known[spec, parameter_sets] = _examine(spec, keyframe)
     return found
 
 

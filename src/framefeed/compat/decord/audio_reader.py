@@ -14,7 +14,7 @@ from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu
 from framefeed.sources import as_source
 from framefeed.video.audio.resampling import Samples, ffmpeg_mono_gain
 from framefeed.video.audio.soundtrack import checked_rate
-from framefeed.video.audio.spans import read_span, read_to_end
+from framefeed.video.audio.spans import SpanReader
 from framefeed.video.audio.track import AudioTrack
 
 
@@ -90,11 +90,8 @@ def rate_for(track: AudioTrack, sample_rate: int) -> int:
 
 def read_sound(track: AudioTrack, first: int, count: int | None, rate: int, mono: bool) -> Samples:
     """`count` samples from number `first` on, or all the rest, at the level that decord gives."""
-    channels = 1 if mono else track.channels
-    if count is None:
-        samples = read_to_end(track, first, math.inf, rate, channels)
-    else:
-        samples = read_span(track, first, count, rate, channels)
+    reader = SpanReader(track, rate, 1 if mono else track.channels)
+    samples = reader.read_to_end(first, math.inf) if count is None else reader.read(first, count)
     if mono and track.channels > 1:  # models trained on decord's output expect its level
         samples *= ffmpeg_mono_gain(track.layout, track.channels)
     return samples

@@ -33,6 +33,7 @@ class AVReader:
     ) -> None:
         self._frames = VideoReader(uri, ctx, width, height, num_threads, fault_tol)
         video = video_behind(self._frames)
+        self._name = video.name
         with closing(AudioTrack(video.source, video.index)) as track:
             self._rate = rate_for(track, sample_rate)
             self._sound = read_sound(track, 0, self._samples_of(-1).stop, self._rate, mono)
@@ -48,9 +49,7 @@ class AVReader:
 
     def get_batch(self, indices: Any) -> tuple[list[Any], Any]:
         """A list of each frame's (channels, samples), and the frames as (N, H, W, 3)."""
-        frames = checked_indices(
-            video_behind(self._frames).name, indices, len(self), "frame"
-        ).ravel()
+        frames = checked_indices(self._name, indices, len(self), "frame").ravel()
         return [self._sound_of(frame) for frame in frames], self._frames.get_batch(frames)
 
     def _sound_of(self, frame: Any) -> Any:

@@ -65,6 +65,7 @@ class AudioStream:
             )
         self._stream = max(playable, key=lambda each: bool(each.disposition & Disposition.default))
         self.time_base = Fraction(self._stream.time_base or 1)
+        self._origin_tick = float(self._origin / self.time_base)
 
     @property
     def stated(self) -> AudioCodecContext:
@@ -95,7 +96,7 @@ class AudioStream:
         time = self._origin + Fraction(seconds)
         if not self._seek(time):
             return None
-        tick, (origin, period) = int(time / self.time_base), self._in_ticks()
+        tick, origin, period = int(time / self.time_base), self._origin_tick, float(self.time_base)
 
         def is_early(packet: Packet) -> bool:
             if packet.pts is None:
@@ -105,10 +106,6 @@ class AudioStream:
             return packet.pts < tick
 
         return self._decode(dropwhile(is_early, self._packets()))
-
-    def _in_ticks(self) -> tuple[float, float]:
-        """The tick of time 0, and the seconds that a tick lasts."""
-        return float(self._origin / self.time_base), float(self.time_base)
 
     def _seek(self, time: Fraction) -> bool:
         demuxer, index = self._demuxer, self._index
@@ -135,7 +132,7 @@ class AudioStream:
 
     def _decode(self, packets: Iterable[Packet]) -> Iterator[TimedFrame]:
         """Recordings begin and end in the middle of a packet, so those two may fail unmarked."""
-        decoder, (origin, period) = self._new_decoder(), self._in_ticks()
+        decoder, origin, period = self._new_decoder(), self._origin_tick, float(self.time_base)
         failures, suspect_until, rate, end = 0, -1, MAX_RATE, None
 
         def stamp(tick: int | None) -> float | None:

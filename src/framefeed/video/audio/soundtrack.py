@@ -12,7 +12,7 @@ from framefeed._support.arguments import number, whole_or_none
 from framefeed.errors import DamagedAudioError, OptionError
 from framefeed.sources import Source
 from framefeed.video.audio.audio_stream import MAX_CHANNELS, MAX_RATE, MIN_RATE
-from framefeed.video.audio.spans import read_span
+from framefeed.video.audio.spans import SpanReader
 from framefeed.video.audio.track import AudioTrack
 from framefeed.video.decoding.frame_reader import FrameReader
 from framefeed.video.index.tables import VideoIndex
@@ -51,7 +51,9 @@ class Soundtrack:
         track = self._take(index)
         rate = sample_rate or track.rate
         count = round((end - start) * rate)
-        samples = read_span(track, round(start * rate), count, rate, channels or track.channels)
+        samples = SpanReader(track, rate, channels or track.channels).read(
+            round(start * rate), count
+        )
         if samples.shape[1] < count and (stop is not None or not samples.size):
             raise DamagedAudioError(
                 f"{name}: the file is cut short, and its sound ends at {track.reached:.3f} s. "

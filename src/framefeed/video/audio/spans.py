@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from av import AudioFrame, FFmpegError
@@ -20,55 +21,67 @@ _LOWEST_USUAL_RATE = 4000
 _TOO_LONG = "the sound (read a shorter span)"
 
 
-def read_span(
-    track: AudioTrack,
-    first: int,
-    count: int,
-    rate: int,
-    channels: int,
-    dtype: DTypeLike = np.float32,
-) -> Samples:
-    """`count` samples from number `first` on, where sample 0 is at time 0.
+class SpanReader(NamedTuple):
+    """A track as samples of one rate, number of channels and type. Sample 0 is at time 0."""
 
-    Silence stands where the track has none, but the result ends where a file is cut short.
-    """
-    result = _silence(track, channels, count, dtype)
-    if not count:
+    track: AudioTrack
+    rate: int
+    channels: int
+    dtype: DTypeLike = np.float32
+
+    def read(self, first: int, count: int) -> Samples:
+        """`count` samples from number `first` on.
+
+        Silence stands where the track has none, but the result ends where a file is cut short.
+        """
+        result = self._silence(count)
+        if not count:
+            return result
+        for position, samples in self._pieces(first, first + count):
+            _add(result, position - first, samples)
+        if self.track.is_cut_short:
+            count = max(round(self.track.reached * self.rate) - first, 0)
+            return np.ascontiguousarray(result[:, :count])
         return result
-    for position, samples in _pieces(track, first, first + count, rate, channels):
-        _add(result, position - first, samples)
-    if track.is_cut_short:
-        return np.ascontiguousarray(result[:, : max(round(track.reached * rate) - first, 0)])
-    return result
 
+    def read_to_end(self, first: int, stop: float) -> Samples:
+        """The samples from number `first` on, up to number `stop` if the track lasts so long."""
+        pieces, size = [], 0
+        for position, samples in self._pieces(first, stop):
+            pieces.append((position, samples))
+            size += samples.nbytes
+            RESULT_BYTES.check(size, self.track.name, _TOO_LONG)
+        count = int(min(round(self.track.reached * self.rate), stop)) - first
+        result = self._silence(max(count, 0))
+        for position, samples in pieces:
+            _add(result, position - first, samples)
+        return result
 
-def read_to_end(
-    track: AudioTrack,
-    first: int,
-    stop: float,
-    rate: int,
-    channels: int,
-    dtype: DTypeLike = np.float32,
-) -> Samples:
-    """The samples from number `first` on, up to number `stop` if the track lasts so long."""
-    pieces, size = [], 0
-    for position, samples in _pieces(track, first, stop, rate, channels):
-        pieces.append((position, samples))
-        size += samples.nbytes
-        RESULT_BYTES.check(size, track.name, _TOO_LONG)
-    count = int(min(round(track.reached * rate), stop)) - first
-    result = _silence(track, channels, max(count, 0), dtype)
-    for position, samples in pieces:
-        _add(result, position - first, samples)
-    return result
+    def _silence(self, count: int) -> Samples:
+        size = self.channels * count * np.dtype(self.dtype).itemsize
+        RESULT_BYTES.check(size, self.track.name, _TOO_LONG)
+        result = np.zeros((self.channels, count), self.dtype)
+        if result.dtype.kind == "u":
+            result[:] = resampling.from_float(np.zeros(1), result.dtype)
+        return result
 
-
-def _silence(track: AudioTrack, channels: int, count: int, dtype: DTypeLike) -> Samples:
-    RESULT_BYTES.check(channels * count * np.dtype(dtype).itemsize, track.name, _TOO_LONG)
-    result = np.zeros((channels, count), dtype)
-    if result.dtype.kind == "u":
-        result[:] = resampling.from_float(np.zeros(1), result.dtype)
-    return result
+    def _pieces(self, first: int, stop: float) -> Iterator[tuple[int, Samples]]:
+        """Positions and samples that add up to the sound from sample `first` up to `stop`."""
+        track, rate = self.track, self.rate
+        # A track may change its rate, so allow for resampling even where its start needs none.
+        margin = resampling.filter_radius_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
+        start = first / rate - margin
+        for position, skipped, frames in _runs(track.frames(start, stop / rate + margin), start):
+            samples = resampling.raw_samples(frames)[:, skipped:]
+            samples = resampling.mix(samples, frames[0].layout.name, self.channels)
+            own_rate = frames[0].sample_rate
+            try:
+                yield resampling.resample(samples, position, own_rate, rate)
+            except FFmpegError:
+                raise OptionError(
+                    f"{track.name}: sound at {own_rate} Hz cannot be resampled to {rate} Hz. "
+                    "Choose a nearer sample_rate."
+                ) from None
 
 
 def _add(result: Samples, position: int, samples: Samples) -> None:
@@ -83,26 +96,6 @@ def _add(result: Samples, position: int, samples: Samples) -> None:
     else:
         both = resampling.to_float(target, np.float64) + resampling.to_float(samples, np.float64)
         target[:] = resampling.from_float(both, result.dtype)
-
-
-def _pieces(
-    track: AudioTrack, first: int, stop: float, rate: int, channels: int
-) -> Iterator[tuple[int, Samples]]:
-    """Positions and samples that add up to the sound from sample `first` up to `stop`."""
-    # A track may change its rate, so allow for resampling even where its start needs none.
-    margin = resampling.filter_radius_seconds(min(track.rate, rate, _LOWEST_USUAL_RATE))
-    start = first / rate - margin
-    for position, skipped, frames in _runs(track.frames(start, stop / rate + margin), start):
-        samples = resampling.raw_samples(frames)[:, skipped:]
-        samples = resampling.mix(samples, frames[0].layout.name, channels)
-        own_rate = frames[0].sample_rate
-        try:
-            yield resampling.resample(samples, position, own_rate, rate)
-        except FFmpegError:
-            raise OptionError(
-                f"{track.name}: sound at {own_rate} Hz cannot be resampled to {rate} Hz. Choose "
-                "a nearer sample_rate."
-            ) from None
 
 
 def _runs(

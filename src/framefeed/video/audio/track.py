@@ -123,9 +123,7 @@ class AudioTrack:
         if (index := self.index) is not None and index.info.container == "avi":
             times = self._lost_picture_times()
             # After a seek, FFmpeg counts from the keyframe before.
-            keyframes = (index.ticks[index.entry_frames] - index.ticks[0]) * float(
-                index.info.time_base
-            )
+            keyframes = _seconds_of(index, index.entry_frames)
             keyframe = keyframes[keyframes <= begin - _PRE_ROLL_SECONDS].max(initial=0)
             times = times[(times > min(begin - _INTERLEAVING_SECONDS, keyframe)) & (times < stop)]
             if len(times):
@@ -138,8 +136,7 @@ class AudioTrack:
         latest_frames = np.maximum.accumulate(index.packet_frames).clip(0)
         lost = index.sizes == 0
         lost &= np.logical_or.accumulate(~lost[::-1])[::-1]  # those at the very end are a cut
-        ticks = index.ticks[latest_frames[lost]] - index.ticks[0]
-        return np.asarray(ticks * float(index.info.time_base))
+        return _seconds_of(index, latest_frames[lost])
 
     def _damaged(self, start: float, stop: float) -> DamagedAudioError:
         return DamagedAudioError(
@@ -150,3 +147,7 @@ class AudioTrack:
     def close(self) -> None:
         self._unread = None
         self._stream.close()
+
+
+def _seconds_of(index: VideoIndex, frames: NDArray[np.int32]) -> NDArray[np.float64]:
+    return np.asarray((index.ticks[frames] - index.ticks[0]) * float(index.info.time_base))

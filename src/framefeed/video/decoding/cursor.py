@@ -59,15 +59,9 @@ class Cursor:
 
     def resumes(self, run: Run) -> bool:
         """Whether the run can go on from here, without seeking."""
-        first = run.frames[0]
-        return (
-            self._resumable
-            and self._start <= run.start <= self._next
-            and (
-                first >= self._next_frame
-                or (first == self._next_frame - 1 and first in self._ready)
-            )
-        )
+        first, due = run.frames[0], self._next_frame
+        available = first >= due or (first == due - 1 and first in self._ready)
+        return self._resumable and self._start <= run.start <= self._next and available
 
     def decode(self, run: Run, sink: Sink, *, skip: bool = True, read_on: bool = False) -> None:
         """Pass the run's frames to `sink`, or raise.
@@ -260,16 +254,11 @@ class Cursor:
             first_bad_reference = min(bad_references, default=len(index.sizes))
             for frame in group.frames:
                 packet = int(index.frame_packets[frame])
-                if (
-                    frame in self._waiting
-                    or packet in self._faults
-                    or packet >= first_bad_reference
-                ):
-                    raise DamagedFrameError(
-                        self._damage_message(frame, min(packet, first_bad_reference))
-                    )
+                is_lost = frame in self._waiting or packet in self._faults
+                if is_lost or packet >= first_bad_reference:
+                    raise self._damaged(frame, min(packet, first_bad_reference))
 
-    def _damage_message(self, frame: int, packet: int) -> str:
+    def _damaged(self, frame: int, packet: int) -> DamagedFrameError:
         index = self._index
         later = index.entry_frames[index.entries > packet]
         way_out = (
@@ -277,7 +266,7 @@ class Cursor:
             if len(later) and frame < later[0] < len(index)
             else "Other frames may still be readable"
         )
-        return (
+        return DamagedFrameError(
             f"{self._source.name}: frame {frame} cannot be decoded, because packet {packet} is "
             f"damaged or missing. {way_out}; to get them all, replace the file."
         )

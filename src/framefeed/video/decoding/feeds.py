@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import av
 import numpy as np
 
-from framefeed.errors import SourceError
+from framefeed.bitstream import syntax_for
+from framefeed.bitstream.nal import NalSyntax
+from framefeed.errors import DamagedFrameError, SourceError
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index.tables import VideoIndex
@@ -27,6 +30,27 @@ _CHEAPER_THAN_SEEKING = 32  # packets
 def open_feed(source: Source, index: VideoIndex) -> DemuxedFeed | RangeFeed:
     """A reader whose `read(numbers)` yields the packets with these ascending numbers."""
     return DemuxedFeed(source, index) if index.demuxed else RangeFeed(source, index)
+
+
+def access_units(source: Source, index: VideoIndex) -> Iterator[bytes]:
+    """Every packet in decode order; H.264 and H.265 as Annex B, keyframes with their headers."""
+    spec = index.info.spec
+    syntax = syntax_for(spec.codec, spec.extradata)
+    entries = set(index.entries.tolist())
+    records = {at: record for at, kind, record in index.info.side_data if kind == "new_extradata"}
+    with closing(open_feed(source, index)) as feed:
+        for number, (data, start, end) in enumerate(feed.read(range(len(index.sizes)))):
+            packet = data[start:end]
+            if number in records:
+                syntax.configure(records[number])
+            if packet and isinstance(syntax, NalSyntax):
+                packet = syntax.annex_b(packet, with_headers=number == 0 or number in entries)
+            if not packet:
+                raise DamagedFrameError(
+                    f"{source.name}: packet {number} is damaged or missing. get_frames_at() can "
+                    "still read the frames that do not depend on it."
+                )
+            yield packet
 
 
 class RangeFeed:
