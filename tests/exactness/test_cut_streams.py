@@ -1,6 +1,7 @@
 """A file that states no length, cut anywhere, gives the whole file's frames or raises."""
 
 import io
+import itertools
 import random
 import re
 import struct
@@ -85,6 +86,8 @@ def test_cuts_at_the_seams_and_between_them(kind):
         cuts = [cut for cut in cuts if not data[cut : cut + 4].startswith(START_CODES)]
     if kind.endswith("stream"):
         cuts = range(0, len(data), 188 if kind == "transport stream" else 512)
+    if kind == "transport stream":  # cut before a unit that starts a packet, it is a whole file
+        cuts = [cut for cut in cuts if not data[cut + 1] & 0x40]
     cuts = [cut for cut in cuts if len(data) // 2 < cut < len(data)]
     cuts = rng.choices(cuts, k=16) + rng.sample(range(len(data) // 2, len(data)), 4)
 
@@ -99,6 +102,23 @@ def test_a_lost_b_frame_shows_though_every_packet_is_whole():
     about = checked(data[: data.rindex(b"\0\0\0\1")], whole_frames(data))
 
     assert (about.truncated, about.num_frames) == (True, 7)
+
+
+@pytest.mark.parametrize("kind", ["transport stream", "program stream"])
+def test_a_file_trimmed_without_re_encoding_keeps_every_frame(kind):
+    data = barcode_video(28, size=(96, 128), **KINDS[kind])
+    for count in range(14, 22):
+        trimmed = io.BytesIO()
+        with (
+            av.open(io.BytesIO(data)) as whole,
+            av.open(trimmed, "w", KINDS[kind]["container"]) as out,
+        ):
+            stream = out.add_stream_from_template(whole.streams.video[0])
+            for packet in itertools.islice(whole.demux(), count):
+                packet.stream = stream
+                out.mux(packet)
+
+        assert len(whole_frames(trimmed.getvalue())) == count
 
 
 def packets_of(data):

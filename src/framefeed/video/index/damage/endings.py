@@ -71,8 +71,10 @@ def drop_cut_end(source: Source, scan: Scan, depth: int) -> None:
         positions = dict(enumerate(rows["pts"][first:].tolist()))
 
     is_cut = _last_packet_is_cut(source, scan, syntax, tail, positions)
-    if not (is_cut or syntax.position_step):
-        return  # a gap in time proves no cut: encoders drop frames, and rates vary
+    # A gap in time proves no cut: encoders drop frames, and rates vary. Nor does any gap in a
+    # container that ends well, as a trim without re-encoding leaves one, and its times show it.
+    if not is_cut and (scan.container in ("mpegts", "mpeg") or not syntax.position_step):
+        return
     if is_cut:
         has_first_field = syntax.has_fields and syntax.lacks_part_of_frame(tail[:-1] or [b""])
         rows = rows[: -2 if has_first_field else -1]
