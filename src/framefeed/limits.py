@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
-from framefeed.errors import LimitError, OptionError
+from framefeed._support.arguments import from_environment
+from framefeed.errors import LimitError
 
 
 class Limit(NamedTuple):
@@ -15,13 +15,7 @@ class Limit(NamedTuple):
 
     @property
     def value(self) -> int:
-        text = os.environ.get(self.variable)
-        if not text:
-            return self.default
-        try:
-            return int(float(text))
-        except (ValueError, OverflowError):
-            raise OptionError(f"{self.variable}={text!r} must be a number.") from None
+        return int(from_environment(self.variable, self.default))
 
     def check(self, amount: int, name: str, what: str) -> None:
         """Refuse an `amount` above the limit; `what` says what in the file `name` is so large."""

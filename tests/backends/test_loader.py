@@ -57,7 +57,7 @@ def test_workers_are_spawned_and_inherit_the_choice(acl, nvdec, class_folder, na
         ({"on_error": "skip"}, True),
         ({"transform": [lambda clip, rng: np.ascontiguousarray(clip)]}, True),
     ],
-    ids=str,
+    ids=["stacked", "listed", "skipping", "with a function"],
 )
 @pytest.mark.parametrize(("name", "device"), [("CUDA", "cuda:1"), ("Ascend", "npu:1")])
 def test_batches_on_the_device(

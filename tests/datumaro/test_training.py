@@ -10,7 +10,7 @@ from PIL import Image
 import framefeed as ff
 from framefeed.annotations import Placement
 from tests.datumaro.helpers import annotation, image_media, open_sample, record, write_datum
-from tests.support import read_barcodes
+from tests.support import read_barcodes, repeatable
 
 HEIGHT, WIDTH, FRAMES = 96, 128, 12
 
@@ -39,7 +39,9 @@ def shapes(index):
 
 def write_film(path, rotation=0, mirrored=False):
     with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 25, {"qp": "0", "preset": "ultrafast"})
+        stream = file.add_stream(
+            "libx264", 25, repeatable("libx264", {"qp": "0", "preset": "ultrafast"})
+        )
         stream.height, stream.width = HEIGHT, WIDTH
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)

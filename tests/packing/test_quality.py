@@ -9,6 +9,7 @@ import pytest
 import framefeed as ff
 from framefeed.packing.transcode.encoder import Encoder
 from tests.packing.helpers import members
+from tests.support import repeatable
 
 SIZE = 144, 192
 
@@ -19,7 +20,9 @@ def footage(grains, crf):
     coarse = av.VideoFrame.from_ndarray(rng.integers(64, 192, (12, 100, 3), np.uint8), "rgb24")
     scene = coarse.to_ndarray(width=1200, height=SIZE[0], interpolation="BICUBIC")
     with av.open(file, "w", "mp4") as output:
-        stream = output.add_stream("libx264", 30, {"crf": str(crf), "threads": "1"})
+        stream = output.add_stream(
+            "libx264", 30, repeatable("libx264", {"crf": str(crf), "threads": "1"})
+        )
         stream.height, stream.width = SIZE
         for number, grain in enumerate(grains):
             picture = scene[:, 3 * number :][:, : SIZE[1]] + rng.normal(0, grain, (*SIZE, 1))

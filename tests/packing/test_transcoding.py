@@ -21,6 +21,7 @@ from tests.support import (
     colour_error,
     read_barcodes,
     render,
+    repeatable,
     write_video,
 )
 
@@ -41,7 +42,7 @@ def encode(times, *, base=Fraction(1, 1000), form="matroska", prepare=None, soun
     """Barcodes from 0 at the given ticks. `sound` is a codec, a rate, a layout and samples."""
     file = io.BytesIO()
     with av.open(file, "w", form) as output:
-        stream = output.add_stream("libx264", 25, {"bf": "0", "crf": "12"})
+        stream = output.add_stream("libx264", 25, repeatable("libx264", {"bf": "0", "crf": "12"}))
         stream.height, stream.width = 48, 64
         stream.time_base = stream.codec_context.time_base = base
         if prepare:

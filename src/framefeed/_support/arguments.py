@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import os
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
@@ -65,6 +66,19 @@ def one_of(option: str, value: T, allowed: tuple[Any, ...], *, name: str = "") -
     if not (isinstance(value, Hashable) and value in allowed):
         error = OptionError if isinstance(value, tuple(map(type, allowed))) else OptionTypeError
         raise error(f"{_given(name, option, value)} is not one of {', '.join(map(repr, allowed))}.")
+    return value
+
+
+def from_environment(variable: str, default: float, least: float | None = None) -> float:
+    """The finite number that an environment variable holds, or `default` if it is unset."""
+    text = os.environ.get(variable)
+    try:
+        value = float(text) if text else default
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise OptionError(f"{variable}={text!r} must be a number.")
+    _check_bounds(variable, value, least, None, "")
     return value
 
 

@@ -6,15 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from framefeed.bitstream.syntax import (
-    DISPOSABLE,
-    ENTRY,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    Bits,
-    InOrderSyntax,
-)
+from framefeed.bitstream.syntax import Bits, InOrderSyntax, Trait
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6
 _SHOWN_KEY, _SHOWN_INTER = 0b0001, 0b0011  # show_existing_frame, frame_type, show_frame
@@ -40,21 +32,21 @@ class Av1Syntax(InOrderSyntax):
                 if kind == _SEQUENCE_HEADER:
                     has_sequence = True
                     if data[at] & 8:  # a still picture, whose frame header has no flags
-                        return ENTRY
+                        return Trait.ENTRY
                     self._sequence = _parse_sequence(data[at : min(stop, at + 256)])
                 elif kind in (_FRAME_HEADER, _FRAME):
                     flags = data[at] >> 4
                     frames += 1
                     shown += bool(flags & 0b1001)
                     if frames > 1:
-                        traits &= ~DISPOSABLE
+                        traits &= ~Trait.DISPOSABLE
                     elif has_sequence:
-                        traits = ENTRY if flags == _SHOWN_KEY else 0
+                        traits = Trait.ENTRY if flags == _SHOWN_KEY else 0
                     elif flags == _SHOWN_INTER and self._refreshes_nothing(data[at : at + 4]):
-                        traits = DISPOSABLE
+                        traits = Trait.DISPOSABLE
         except (ValueError, IndexError):
-            return MALFORMED
-        return traits | (0 if shown == 1 else IRREGULAR if shown else NO_PICTURE)
+            return Trait.MALFORMED
+        return traits | (0 if shown == 1 else Trait.IRREGULAR if shown else Trait.NO_PICTURE)
 
     def _refreshes_nothing(self, header: bytes) -> bool:
         sequence = self._sequence

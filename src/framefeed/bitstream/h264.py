@@ -14,19 +14,7 @@ from framefeed.bitstream.nal import (
     sized_units,
     unit_bits,
 )
-from framefeed.bitstream.syntax import (
-    BIDIRECTIONAL,
-    DISPOSABLE,
-    ENTRY,
-    HAS_HEADERS,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    Bits,
-    PictureFormat,
-    without_picture,
-    yuv_format,
-)
+from framefeed.bitstream.syntax import Bits, PictureFormat, Trait, without_picture, yuv_format
 
 _SLICE, _PARTITION_A, _IDR, _SEI, _SPS, _PPS, _DELIMITER = 1, 2, 5, 6, 7, 8, 9
 _P_SLICE, _B_SLICE, _I_SLICE, _SP_SLICE = range(4)
@@ -100,7 +88,7 @@ class H264Syntax(NalSyntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         units = self.units(data, start, end)
         if not units:
-            return MALFORMED
+            return Trait.MALFORMED
         traits = pictures = referenced = 0
         recovers = False
         for at, stop in units:
@@ -108,26 +96,26 @@ class H264Syntax(NalSyntax):
             kind = header & 31
             if kind in (_SLICE, _IDR, _PARTITION_A):
                 if stop - at < 2 or has_blank_run(data, at, stop):
-                    return MALFORMED
+                    return Trait.MALFORMED
                 referenced |= header & 0x60
                 if data[at + 1] & 0x80:
                     pictures += 1
                     slice_type = _SLICE_TYPES[data[at + 1]]
                     if slice_type == _B_SLICE:
-                        traits |= BIDIRECTIONAL
+                        traits |= Trait.BIDIRECTIONAL
                     elif pictures == 1 and (kind == _IDR or (recovers and slice_type == _I_SLICE)):
-                        traits |= ENTRY
+                        traits |= Trait.ENTRY
                 elif not pictures:
-                    traits |= IRREGULAR
+                    traits |= Trait.IRREGULAR
             elif kind in (_SPS, _PPS):
-                traits |= HAS_HEADERS
+                traits |= Trait.HAS_HEADERS
             elif kind == _SEI and not recovers:
                 recovers = _recovers_at_once(data[at + 1 : stop])
         if pictures > 1 or self.has_fields:  # a packet may be half a frame
-            return traits | IRREGULAR
+            return traits | Trait.IRREGULAR
         if not pictures:
-            return without_picture(data, start, end, traits | NO_PICTURE)
-        return traits if referenced or traits & HAS_HEADERS else traits | DISPOSABLE
+            return without_picture(data, start, end, traits | Trait.NO_PICTURE)
+        return traits if referenced or traits & Trait.HAS_HEADERS else traits | Trait.DISPOSABLE
 
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         if self._sequence is None or sum(kind == _SPS for kind, _ in self._sets) > 1:

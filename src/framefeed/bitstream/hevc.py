@@ -14,18 +14,7 @@ from framefeed.bitstream.nal import (
     sized_units,
     unit_bits,
 )
-from framefeed.bitstream.syntax import (
-    BIDIRECTIONAL,
-    DISPOSABLE,
-    ENTRY,
-    HAS_HEADERS,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    PictureFormat,
-    without_picture,
-    yuv_format,
-)
+from framefeed.bitstream.syntax import PictureFormat, Trait, without_picture, yuv_format
 
 _FIRST_ENTRY, _FIRST_IDR, _LAST_ENTRY = 16, 19, 21
 _RADL_N, _RADL_R, _IDR_N_LP = 6, 7, 20
@@ -76,33 +65,37 @@ class HevcSyntax(NalSyntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         units = self.units(data, start, end)
         if not units:
-            return MALFORMED
+            return Trait.MALFORMED
         traits = pictures = 0
         for at, stop in units:
             kind = data[at] >> 1
             if kind in (_END_OF_SEQUENCE, _END_OF_STREAM):  # makes the decoder drop pictures
-                traits |= IRREGULAR
+                traits |= Trait.IRREGULAR
             elif _VPS <= kind <= _PPS:
-                traits |= HAS_HEADERS
+                traits |= Trait.HAS_HEADERS
             elif kind <= _LAST_ENTRY:
                 if stop - at < 3 or has_blank_run(data, at, stop):
-                    return MALFORMED
+                    return Trait.MALFORMED
                 if not data[at] & 1 and data[at + 1] < 8 and data[at + 2] & 0x80:
                     pictures += 1
                     traits |= self._picture_traits(kind, sub_layer=data[at + 1])
         if not pictures:
-            return without_picture(data, start, end, traits | NO_PICTURE)
+            return without_picture(data, start, end, traits | Trait.NO_PICTURE)
         if pictures > 1:
-            traits |= IRREGULAR
-        return traits & ~DISPOSABLE if traits & (HAS_HEADERS | IRREGULAR) else traits
+            traits |= Trait.IRREGULAR
+        return (
+            traits & ~Trait.DISPOSABLE if traits & (Trait.HAS_HEADERS | Trait.IRREGULAR) else traits
+        )
 
     def _picture_traits(self, kind: int, sub_layer: int) -> int:
         if kind >= _FIRST_ENTRY:
-            return ENTRY if kind >= _FIRST_IDR else ENTRY | IRREGULAR  # after a splice
+            return (
+                Trait.ENTRY if kind >= _FIRST_IDR else Trait.ENTRY | Trait.IRREGULAR
+            )  # after a splice
         # A "non-reference" picture is only so within its sub-layer; higher ones may use it.
         if kind % 2 == 0 and sub_layer == self._sub_layers:
-            return BIDIRECTIONAL | DISPOSABLE
-        return BIDIRECTIONAL
+            return Trait.BIDIRECTIONAL | Trait.DISPOSABLE
+        return Trait.BIDIRECTIONAL
 
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         return self._picture if sum(kind == _SPS for kind, _ in self._sets) == 1 else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from framefeed.bitstream.syntax import MALFORMED, Syntax
+from framefeed.bitstream.syntax import Syntax, Trait
 
 _EXTENSION, _IMAGE, _TRAILER = b"!,;"
 _END_OF_IMAGE = b"\xff\xd9"
@@ -12,15 +12,15 @@ class JpegSyntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         # Cameras pad pictures with zeros, or leave the last marker out, but not both.
         blanked = data.endswith(bytes(16), start, end) and data.rfind(_END_OF_IMAGE, start, end) < 0
-        return MALFORMED if blanked else 0
+        return Trait.MALFORMED if blanked else 0
 
 
 class GifSyntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         try:
-            return 0 if _is_whole(memoryview(data)[start:end]) else MALFORMED
+            return 0 if _is_whole(memoryview(data)[start:end]) else Trait.MALFORMED
         except IndexError:
-            return MALFORMED
+            return Trait.MALFORMED
 
 
 def _is_whole(packet: memoryview) -> bool:

@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import re
 
-from framefeed.bitstream.syntax import (
-    BIDIRECTIONAL,
-    DISPOSABLE,
-    ENTRY,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    Syntax,
-    without_picture,
-)
+from framefeed.bitstream.syntax import Syntax, Trait, without_picture
 
 _SEQUENCE, _GROUP, _PICTURE, _VOP = b"\0\0\1\xb3", b"\0\0\1\xb8", b"\0\0\1\0", b"\0\0\1\xb6"
 _LOADS_MATRICES = re.compile(rb"\0\0\x01\xb5[\x30-\x3f]")  # a quantiser matrix extension
@@ -29,16 +20,16 @@ class Mpeg2Syntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_PICTURE, start, end - 2)
         if at < 0:
-            return _headers_alone(data, start, end, NO_PICTURE | IRREGULAR)
+            return _headers_alone(data, start, end, Trait.NO_PICTURE | Trait.IRREGULAR)
         # Two pictures are the fields of one frame.
-        traits = IRREGULAR if data.count(_PICTURE, at, end) > 2 else 0
+        traits = Trait.IRREGULAR if data.count(_PICTURE, at, end) > 2 else 0
         coding_type = data[at + 5] >> 3 & 7
         if coding_type == 1 and data.find(_SEQUENCE, start, at) >= 0:
-            return traits | ENTRY
+            return traits | Trait.ENTRY
         if coding_type != 3:
             return traits
         changes_state = at > start + 4 or _LOADS_MATRICES.search(data, at, end)
-        return traits | BIDIRECTIONAL | (0 if changes_state else DISPOSABLE)
+        return traits | Trait.BIDIRECTIONAL | (0 if changes_state else Trait.DISPOSABLE)
 
     def display_positions(self, packets: list[bytes]) -> dict[int, int]:
         positions: dict[int, int] = {}
@@ -55,7 +46,7 @@ class Mpeg2Syntax(Syntax):
 def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:
     """`traits` for a packet with no picture, if it is a filler or begins as headers do."""
     if end - start > _LONGEST_UNCODED_VOP and not data.startswith(b"\0\0\1", start):
-        return MALFORMED
+        return Trait.MALFORMED
     return without_picture(data, start, end, traits)
 
 
@@ -70,10 +61,10 @@ class Mpeg4Syntax(Syntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_VOP, start, end - 1)
         if at < 0:
-            return _headers_alone(data, start, end, IRREGULAR)
-        traits = (ENTRY, 0, BIDIRECTIONAL | DISPOSABLE, 0)[data[at + 4] >> 6]
+            return _headers_alone(data, start, end, Trait.IRREGULAR)
+        traits = (Trait.ENTRY, 0, Trait.BIDIRECTIONAL | Trait.DISPOSABLE, 0)[data[at + 4] >> 6]
         if end - at <= _LONGEST_UNCODED_VOP:
-            return IRREGULAR
+            return Trait.IRREGULAR
         if data.find(_VOP, at + 4, end) >= 0:  # DivX packs a B-frame behind the frame before it
-            return traits & ~DISPOSABLE | IRREGULAR
-        return traits if at == start else traits & ~DISPOSABLE
+            return traits & ~Trait.DISPOSABLE | Trait.IRREGULAR
+        return traits if at == start else traits & ~Trait.DISPOSABLE

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-# Traits of a packet. Plain ints, because they are tested for every packet read.
-ENTRY = 1  # decoding may start here
-DISPOSABLE = 2  # no other picture refers to it
-HAS_HEADERS = 4  # carries parameter sets
-BIDIRECTIONAL = 8  # may be shown before a picture stored earlier
-NO_PICTURE = 16  # shows nothing
-IRREGULAR = 32  # only decoding tells what it shows
-MALFORMED = 64
-
 RESTART = 1 << 40  # see `Syntax.display_positions`
+
+
+class Trait:
+    """What a packet can be. These are plain ints, because every packet read is tested."""
+
+    ENTRY = 1  # decoding may start here
+    DISPOSABLE = 2  # no other picture refers to it
+    HAS_HEADERS = 4  # carries parameter sets
+    BIDIRECTIONAL = 8  # may be shown before a picture stored earlier
+    NO_PICTURE = 16  # shows nothing
+    IRREGULAR = 32  # only decoding tells what it shows
+    MALFORMED = 64
 
 
 def without_picture(data: bytes, start: int, end: int, traits: int) -> int:
     """`traits` for a packet in which no picture was found, unless zeros stand in its place."""
-    return MALFORMED if data.find(bytes(8), start, end) >= 0 else traits
+    return Trait.MALFORMED if data.find(bytes(8), start, end) >= 0 else traits
 
 
 class PictureFormat(NamedTuple):
@@ -67,7 +70,7 @@ class Syntax:
         return 0
 
     def absorb_headers(self, packet: bytes) -> None:
-        """Take the parameter sets of a packet that has the trait HAS_HEADERS."""
+        """Take the parameter sets of a packet that has `Trait.HAS_HEADERS`."""
 
     def headers(self) -> bytes:
         """The parameter sets in force, in a form that can be put before a packet."""

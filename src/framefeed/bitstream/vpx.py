@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from framefeed.bitstream.syntax import (
-    ENTRY,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    Bits,
-    InOrderSyntax,
-    PictureFormat,
-    yuv_format,
-)
+from framefeed.bitstream.syntax import Bits, InOrderSyntax, PictureFormat, Trait, yuv_format
 
 _VP9_SYNC_CODE = 0x498342
 _VP9_RGB = 7
@@ -20,9 +11,9 @@ _VP9_RGB = 7
 class Vp8Syntax(InOrderSyntax):
     def inspect(self, data: bytes, start: int, end: int) -> int:
         if end - start < 3 or not any(data[start : start + 3]):
-            return MALFORMED
+            return Trait.MALFORMED
         tag = data[start]
-        return (0 if tag & 1 else ENTRY) | (0 if tag & 16 else NO_PICTURE)
+        return (0 if tag & 1 else Trait.ENTRY) | (0 if tag & 16 else Trait.NO_PICTURE)
 
 
 class Vp9Syntax(InOrderSyntax):
@@ -30,13 +21,13 @@ class Vp9Syntax(InOrderSyntax):
         traits = shown = 0
         for at in _vp9_frame_starts(data, start, end):
             if at >= end or data[at] >> 6 != 2:
-                return MALFORMED
+                return Trait.MALFORMED
             # Profile 3 has one more bit before show_existing_frame, frame_type and show_frame.
             flags = data[at] >> (0 if data[at] & 0x30 == 0x30 else 1)
             shown += bool(flags & 5)
             if at == start and not flags & 6:
-                traits = ENTRY
-        return traits | (0 if shown == 1 else IRREGULAR if shown else NO_PICTURE)
+                traits = Trait.ENTRY
+        return traits | (0 if shown == 1 else Trait.IRREGULAR if shown else Trait.NO_PICTURE)
 
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         bits = Bits(first_packet[:16].ljust(16, b"\0"))

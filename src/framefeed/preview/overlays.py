@@ -8,20 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from framefeed.annotations.kinds import (
-    ABSENT,
-    VISIBLE,
-    Annotation,
-    Bbox,
-    Caption,
-    Cuboid2D,
-    Ellipse,
-    FrameAnnotations,
-    Mask,
-    Points,
-    Polygon,
-    Shape,
-)
+from framefeed.annotations import kinds
 from framefeed.preview.sheets import font, legible
 
 # Bright enough to carry black text.
@@ -32,27 +19,29 @@ _CUBOID_PATHS = ((0, 1, 2, 3, 0), (4, 5, 6, 7, 4), (0, 4), (1, 5), (2, 6), (3, 7
 _FAR = 1e5  # Pillow takes very long over lines that reach far beyond the picture
 
 
-def annotations_at(entry: Any, name: str | None, view: int | None, place: int) -> list[Annotation]:
+def annotations_at(
+    entry: Any, name: str | None, view: int | None, place: int
+) -> list[kinds.Annotation]:
     """Those of one frame, from a sample's entry in `batch.annotations`. Foreign ones are left."""
     if isinstance(entry, Mapping):
         entry = entry.get(name)
-    if view is not None and _is_nested(entry) and not isinstance(entry[0], FrameAnnotations):
+    if view is not None and _is_nested(entry) and not isinstance(entry[0], kinds.FrameAnnotations):
         entry = entry[view]
-    if _is_nested(entry) and isinstance(entry[0], FrameAnnotations):
+    if _is_nested(entry) and isinstance(entry[0], kinds.FrameAnnotations):
         entry = entry[place]
     is_list = isinstance(entry, Sequence)
-    return [each for each in entry if isinstance(each, Annotation)] if is_list else []
+    return [each for each in entry if isinstance(each, kinds.Annotation)] if is_list else []
 
 
 def _is_nested(entry: Any) -> bool:
     if not (isinstance(entry, list) and entry and isinstance(entry[0], list)):
         return False
-    return all(isinstance(each, Annotation | FrameAnnotations) for each in entry[0])
+    return all(isinstance(each, kinds.Annotation | kinds.FrameAnnotations) for each in entry[0])
 
 
 def draw_annotations(
     picture: Image.Image,
-    annotations: Sequence[Annotation],
+    annotations: Sequence[kinds.Annotation],
     size: tuple[int, int],
     classes: Sequence[str],
 ) -> None:
@@ -62,9 +51,9 @@ def draw_annotations(
     tags, free_line = [], 0
     for annotation in sorted(annotations, key=lambda each: getattr(each, "z_order", 0)):
         colour = _COLOURS[(getattr(annotation, "label", None) or 0) % len(_COLOURS)]
-        if isinstance(annotation, Mask):
+        if isinstance(annotation, kinds.Mask):
             corner = _draw_mask(picture, annotation, colour)
-        elif isinstance(annotation, Shape):
+        elif isinstance(annotation, kinds.Shape):
             corner = _draw_shape(draw, annotation, scale, colour)
         else:  # it has no place in the picture
             free_line += _TAG_HEIGHT
@@ -79,8 +68,8 @@ def draw_annotations(
             draw.text((x + 1, y), text, "black", font(10))
 
 
-def _tag(annotation: Annotation, classes: Sequence[str]) -> str:
-    if isinstance(annotation, Caption):
+def _tag(annotation: kinds.Annotation, classes: Sequence[str]) -> str:
+    if isinstance(annotation, kinds.Caption):
         return legible(annotation.caption[:80])
     label = getattr(annotation, "label", None)
     words = [] if label is None else [classes[label] if 0 <= label < len(classes) else label]
@@ -88,7 +77,7 @@ def _tag(annotation: Annotation, classes: Sequence[str]) -> str:
     return legible(" ".join(map(str, words))[:80])
 
 
-def _draw_mask(picture: Image.Image, mask: Mask, colour: str) -> tuple[float, float] | None:
+def _draw_mask(picture: Image.Image, mask: kinds.Mask, colour: str) -> tuple[float, float] | None:
     """Returns the top left corner of what shows, as `_draw_shape` does."""
     opacity = Image.fromarray(mask.image * np.uint8(_MASK_OPACITY))
     opacity = opacity.resize(picture.size, Image.Resampling.BOX)
@@ -98,29 +87,29 @@ def _draw_mask(picture: Image.Image, mask: Mask, colour: str) -> tuple[float, fl
 
 
 def _draw_shape(
-    draw: ImageDraw.ImageDraw, shape: Shape, scale: tuple[float, float], colour: str
+    draw: ImageDraw.ImageDraw, shape: kinds.Shape, scale: tuple[float, float], colour: str
 ) -> tuple[float, float] | None:
     places = np.nan_to_num(np.reshape(shape.points, (-1, 2)) * scale).clip(-_FAR, _FAR)
-    if isinstance(shape, Points):
+    if isinstance(shape, kinds.Points):
         seen = np.array(shape.visibility, int)
-        places, seen = places[seen != ABSENT], seen[seen != ABSENT]
+        places, seen = places[seen != kinds.ABSENT], seen[seen != kinds.ABSENT]
     if not len(places):
         return None
     (left, top), (right, bottom) = places.min(axis=0).tolist(), places.max(axis=0).tolist()
     path = [(x, y) for x, y in places.tolist()]
-    if isinstance(shape, Points):
+    if isinstance(shape, kinds.Points):
         for (x, y), visibility in zip(path, seen, strict=True):
-            fill = colour if visibility == VISIBLE else None
+            fill = colour if visibility == kinds.VISIBLE else None
             draw.ellipse((x - _DOT, y - _DOT, x + _DOT, y + _DOT), fill, colour)
         top -= _DOT
-    elif isinstance(shape, Bbox | Ellipse):
+    elif isinstance(shape, kinds.Bbox | kinds.Ellipse):
         if left == right or top == bottom:  # all that a crop has left of it
             return None
-        outline = draw.rectangle if isinstance(shape, Bbox) else draw.ellipse
+        outline = draw.rectangle if isinstance(shape, kinds.Bbox) else draw.ellipse
         outline((left, top, max(right - 1, left), max(bottom - 1, top)), outline=colour, width=2)
-    elif isinstance(shape, Cuboid2D):
+    elif isinstance(shape, kinds.Cuboid2D):
         for corners in _CUBOID_PATHS:
             draw.line([path[corner] for corner in corners], colour)
     else:
-        draw.line(path + path[:1] if isinstance(shape, Polygon) else path, colour, width=2)
+        draw.line(path + path[:1] if isinstance(shape, kinds.Polygon) else path, colour, width=2)
     return (left, top) if right >= 0 and bottom >= 0 else None

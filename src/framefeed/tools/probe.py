@@ -12,7 +12,7 @@ import numpy as np
 from framefeed.backends import BACKENDS
 from framefeed.backends.choice import check_device, device_of
 from framefeed.bitstream import syntax_for
-from framefeed.bitstream.syntax import DISPOSABLE, HAS_HEADERS
+from framefeed.bitstream.syntax import Trait
 from framefeed.datasets.formats.folder import is_video_name
 from framefeed.datasets.formats.shards.tar import BLOCK, is_archive
 from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
@@ -157,9 +157,9 @@ def _skippable_share(source: Source, index: VideoIndex) -> float:
     with closing(open_feed(source, index)) as feed:
         for data, start, end in feed.read(range(count)):
             traits = syntax.inspect(data, start, end) if end > start else 0
-            if traits & HAS_HEADERS:
+            if traits & Trait.HAS_HEADERS:
                 syntax.absorb_headers(data[start:end])
-            disposable += bool(traits & DISPOSABLE)
+            disposable += bool(traits & Trait.DISPOSABLE)
     return disposable / count
 
 

@@ -17,7 +17,7 @@ from framefeed.backends.pictures import is_on_device
 from framefeed.backends.protocol import Backend, CodecSpec, Data, SideData, UnsupportedStreamError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.nal import NalSyntax
-from framefeed.bitstream.syntax import ENTRY, HAS_HEADERS, IRREGULAR, NO_PICTURE
+from framefeed.bitstream.syntax import Trait
 from framefeed.pixels.pixel_formats import PlanarFormat
 from framefeed.pixels.tensors import Planes, TensorWriter
 
@@ -50,18 +50,18 @@ class AscendChannel:
         packet = bytes(data)
         self._syntax.absorb_headers(packet)
         traits = self._syntax.inspect(packet, 0, len(packet))
-        if traits & IRREGULAR:
+        if traits & Trait.IRREGULAR:
             raise UnsupportedStreamError("it is interlaced, or its packets are not single frames")
-        if traits & NO_PICTURE:
-            self._headers_due |= bool(traits & HAS_HEADERS)
+        if traits & Trait.NO_PICTURE:
+            self._headers_due |= bool(traits & Trait.HAS_HEADERS)
             return []
-        if self._session is None and not traits & ENTRY:
+        if self._session is None and not traits & Trait.ENTRY:
             raise UnsupportedStreamError("a group of its pictures starts without a true keyframe")
-        with_headers = self._headers_due or bool(traits & (ENTRY | HAS_HEADERS))
+        with_headers = self._headers_due or bool(traits & (Trait.ENTRY | Trait.HAS_HEADERS))
         unit = self._syntax.annex_b(packet, with_headers=with_headers)
         if with_headers:
             unit = _DELIMITERS[self._spec.codec].sub(b"", unit)
-        if self._session is None or traits & ENTRY:
+        if self._session is None or traits & Trait.ENTRY:
             has_one_sequence = self._syntax.picture_format(unit, 0, 0) is not None
             sets = self._syntax.headers() if has_one_sequence else None
             stream = streams.stream_format(self._spec, sets, unit)

@@ -13,22 +13,14 @@ from framefeed.annotations.fitting import check_picture
 from framefeed.annotations.kinds import Shape
 from framefeed.datasets import Sample
 from framefeed.errors import OptionError
-from framefeed.loading.samplers import (
-    AllFrames,
-    Candidates,
-    ClipSampler,
-    Sampler,
-    Span,
-    Window,
-    candidates_around,
-)
+from framefeed.loading import samplers
 from framefeed.loading.transforms import View
 from framefeed.video.indexed_video import IndexedVideo
 
 
 def candidate_frames(
-    sample: Sample, sampler: Sampler, video: IndexedVideo, start: int, span: Span
-) -> Candidates:
+    sample: Sample, sampler: samplers.Sampler, video: IndexedVideo, start: int, span: samplers.Span
+) -> samplers.Candidates:
     """What the sampler chooses from, given the sample's range, which begins at frame `start`.
 
     That is the range itself, or every so many frames of it. For a sample that is one annotated
@@ -40,21 +32,21 @@ def candidate_frames(
         frames = np.arange(start, start + len(span.timestamps), step)
         anchor = None if span.anchor is None else span.anchor // step
         span = span._replace(timestamps=span.timestamps[::step], anchor=anchor)
-        return Candidates(sampler, span, frames)
+        return samplers.Candidates(sampler, span, frames)
     is_frame = sample.timeline is not None and len(span.timestamps) == 1
-    if not (is_frame and isinstance(sampler, Window | ClipSampler)):
-        return Candidates(sampler, span, start)
-    whole_video = Span(span.name, video.timestamps, video.metadata.duration_seconds, start)
-    if isinstance(sampler, Window):
-        return Candidates(sampler, whole_video, 0)
-    return candidates_around(start, sampler, whole_video)
+    if not (is_frame and isinstance(sampler, samplers.Window | samplers.ClipSampler)):
+        return samplers.Candidates(sampler, span, start)
+    whole_video = samplers.Span(span.name, video.timestamps, video.metadata.duration_seconds, start)
+    if isinstance(sampler, samplers.Window):
+        return samplers.Candidates(sampler, whole_video, 0)
+    return samplers.candidates_around(start, sampler, whole_video)
 
 
 def output_annotations(
     sample: Sample,
     frame_indices: Mapping[str | None, NDArray[np.int64]],
     views: Mapping[str | None, Sequence[View]],
-    sampler: Sampler,
+    sampler: samplers.Sampler,
 ) -> Any:
     """The sample's entry in `batch.annotations`. It runs in the worker.
 
@@ -76,7 +68,7 @@ def output_annotations(
     if sample.timeline is None:
         return _by_view(own, indices, views[name])
     found = {index: sample.annotations_at(index) for index in set(indices.ravel().tolist())}
-    if isinstance(sampler, AllFrames) and indices.shape[-1] == 1:
+    if isinstance(sampler, samplers.AllFrames) and indices.shape[-1] == 1:
         shown = own if sample.own_frame is None else found[indices.item(0)]
         return _by_view([] if shown is None else shown, indices, views[name])
     clips = [

@@ -10,17 +10,7 @@ from collections.abc import Callable
 from framefeed.errors import FramefeedError
 from framefeed.loading.reading.job import ReadingJob, Task
 from framefeed.loading.reading.result import SampleResult
-from framefeed.loading.workers import libc
-from framefeed.loading.workers.messages import (
-    LINE_BYTES,
-    TICKET,
-    StatusTable,
-    WorkerFiles,
-    collect,
-    dumps,
-    dumps_with_code,
-    post,
-)
+from framefeed.loading.workers import libc, messages
 from framefeed.loading.workers.open_files import dumps_with_files, find_open_files
 from framefeed.loading.workers.processes import WorkerProcess
 from framefeed.loading.workers.shared_memory import Arena, nameless_file
@@ -51,9 +41,11 @@ class Pool:
         os.set_blocking(self._tasks, False)
         os.set_blocking(self._results, False)
         boxes, status = nameless_file(), nameless_file()
-        os.ftruncate(status, (workers + 1) * LINE_BYTES)
-        self._status = StatusTable(status)
-        self._files = WorkerFiles(task_reader, result_writer, boxes, status, self.arena.descriptor)
+        os.ftruncate(status, (workers + 1) * messages.LINE_BYTES)
+        self._status = messages.StatusTable(status)
+        self._files = messages.WorkerFiles(
+            task_reader, result_writer, boxes, status, self.arena.descriptor
+        )
         self._poll = select.poll()
         self._poll.register(self._results, select.POLLIN)
         self._unsent = bytearray()
@@ -74,12 +66,12 @@ class Pool:
             return
         advice = "The dataset, sampler and transforms must be picklable; or pass workers=0."
         try:
-            message = dumps_with_files(job) if method == "reopen" else dumps_with_code(job)
+            message = dumps_with_files(job) if method == "reopen" else messages.dumps_with_code(job)
         except Exception as error:
             raise WorkerError(
                 f"The workers cannot be given their job: {error}. {advice}"
             ) from error
-        post(self._files.boxes, 0, message)
+        messages.post(self._files.boxes, 0, message)
         reopened = find_open_files() if method == "reopen" else []
         for number in range(workers):
             self._processes.append(WorkerProcess.spawn(self._files, number, len(message), reopened))
@@ -98,7 +90,7 @@ class Pool:
     def submit(self, task: Task, receiver: Callable[[list[SampleResult]], None]) -> None:
         """Queue a task; `exchange` sends it, and later calls `receiver`."""
         box = self._free_boxes.pop() if self._free_boxes else len(self._receivers)
-        self._unsent += post(self._files.boxes, box, dumps((self._serial, task)))
+        self._unsent += messages.post(self._files.boxes, box, messages.dumps((self._serial, task)))
         self._receivers[box] = receiver
         self._serial += 1
 
@@ -116,12 +108,14 @@ class Pool:
         tickets = self._tickets()
         for box, length in tickets:
             if length:  # else it only says that a worker is ready
-                self._receivers.pop(box)(collect(self._files.boxes, box, length))
+                self._receivers.pop(box)(messages.collect(self._files.boxes, box, length))
                 self._free_boxes.append(box)
         return bool(tickets)
 
     def _tickets(self) -> list[tuple[int, int]]:
-        return list(TICKET.iter_unpack(libc.read_ready(self._results, 256 * TICKET.size)))
+        return list(
+            messages.TICKET.iter_unpack(libc.read_ready(self._results, 256 * messages.TICKET.size))
+        )
 
     def wait(self) -> None:
         """Receive the results of at least one task."""

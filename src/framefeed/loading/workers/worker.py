@@ -16,14 +16,7 @@ from framefeed._support.interpreters import end_with
 from framefeed.backends.choice import inherit_backend
 from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.reading.result import SampleResult
-from framefeed.loading.workers.messages import (
-    TICKET,
-    StatusTable,
-    WorkerFiles,
-    collect,
-    dumps,
-    post,
-)
+from framefeed.loading.workers import messages
 from framefeed.loading.workers.open_files import OpenFile, open_under_same_numbers
 from framefeed.loading.workers.shared_memory import Regions
 
@@ -33,18 +26,18 @@ def run_spawned(
 ) -> NoReturn:
     """A fresh interpreter finds its job in the first box."""
     open_under_same_numbers(open_files, parent)
-    descriptors = WorkerFiles(*files)
-    run(descriptors, number, parent, partial(collect, descriptors.boxes, 0, job_length))
+    descriptors = messages.WorkerFiles(*files)
+    run(descriptors, number, parent, partial(messages.collect, descriptors.boxes, 0, job_length))
 
 
 def run(
-    files: WorkerFiles, number: int, parent: int, get_job: Callable[[], ReadingJob]
+    files: messages.WorkerFiles, number: int, parent: int, get_job: Callable[[], ReadingJob]
 ) -> NoReturn:
     """Serve tasks until the caller goes, then leave without running any of its exit handlers."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller to handle
         end_with(parent)
-        status = StatusTable(files.status)
+        status = messages.StatusTable(files.status)
         try:
             job = get_job()
         except Exception as error:
@@ -53,7 +46,7 @@ def run(
         inherit_backend(job.default_backend)
         job.reader.announce = partial(status.write, number)
         _settle_libraries()
-        os.write(files.results, TICKET.pack(0, 0))
+        os.write(files.results, messages.TICKET.pack(0, 0))
         _serve(job, files, status)
     except BrokenPipeError:
         pass
@@ -63,14 +56,14 @@ def run(
         os._exit(1)
 
 
-def _serve(job: ReadingJob, files: WorkerFiles, status: StatusTable) -> None:
+def _serve(job: ReadingJob, files: messages.WorkerFiles, status: messages.StatusTable) -> None:
     regions = Regions(files.batches)
-    while ticket := os.read(files.tasks, TICKET.size):
-        box, length = TICKET.unpack(ticket)
-        serial, task = collect(files.boxes, box, length)
+    while ticket := os.read(files.tasks, messages.TICKET.size):
+        box, length = messages.TICKET.unpack(ticket)
+        serial, task = messages.collect(files.boxes, box, length)
         results = job.run(task, regions.view) if serial >= status.first_wanted else []
         flush_output()  # workers are ended without warning
-        os.write(files.results, post(files.boxes, box, _pickled(results)))
+        os.write(files.results, messages.post(files.boxes, box, _pickled(results)))
         job.reader.announce("")
 
 
@@ -94,21 +87,23 @@ def _pickled(results: list[SampleResult]) -> bytes:
         if result.error is not None:
             result.error = _portable(result.error)
     try:
-        return dumps(results)
+        return messages.dumps(results)
     except Exception as error:
         indices = [result.sample_index for result in results if result.is_read]
         refusal = TypeError(
             f"The label, fields or annotations of sample {', '.join(map(str, indices))} cannot "
             f"leave the worker: {error}. Use values that can be pickled, or workers=0."
         )
-        return dumps([SampleResult(result.sample_index, error=refusal) for result in results])
+        return messages.dumps(
+            [SampleResult(result.sample_index, error=refusal) for result in results]
+        )
 
 
 def _portable(error: Exception) -> Exception:
     """The error with its traceback as text, or a stand-in if it would not survive pickling."""
     text = "".join(traceback.format_exception(error)).rstrip()
     try:
-        error = pickle.loads(dumps(error))
+        error = pickle.loads(messages.dumps(error))
     except Exception:
         error = RuntimeError(f"{type(error).__name__}: {error}")
     error.add_note(f"\nIn the worker:\n{text}")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import os
 import random
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from framefeed.errors import FramefeedError, OptionError, SourceError, SourceNotFoundError
+from framefeed._support.arguments import from_environment
+from framefeed.errors import FramefeedError, SourceError, SourceNotFoundError
 from framefeed.sources.remote.urls import redact, scrub
 
 T = TypeVar("T")
@@ -37,12 +36,12 @@ class TryAgainError(Exception):
 
 def time_limit(length: int = 0) -> float:
     """The seconds in which an answer of `length` bytes must have arrived."""
-    return _setting("FRAMEFEED_REMOTE_TIMEOUT", 10, least=0.001) + length / _SLOWEST_RATE
+    return from_environment("FRAMEFEED_REMOTE_TIMEOUT", 10, least=0.001) + length / _SLOWEST_RATE
 
 
 def with_retries(url: str, request: Callable[[], T]) -> T:
     """The result of a request, or a `SourceError` that shows none of the URL's credentials."""
-    attempts = 1 + int(_setting("FRAMEFEED_REMOTE_RETRIES", 4, least=0))
+    attempts = 1 + int(from_environment("FRAMEFEED_REMOTE_RETRIES", 4, least=0))
     for attempt in range(1, attempts + 1):
         try:
             return request()
@@ -80,14 +79,3 @@ def _explain(url: str, error: Exception, attempts: int) -> SourceError:
         f"{name}: cannot be read after {attempts} attempt{'s' * (attempts > 1)}: {cause}. Check "
         "the connection, or raise FRAMEFEED_REMOTE_TIMEOUT or FRAMEFEED_REMOTE_RETRIES."
     )
-
-
-def _setting(variable: str, default: float, *, least: float) -> float:
-    text = os.environ.get(variable)
-    try:
-        value = float(text) if text else default
-    except ValueError:
-        value = math.nan
-    if not least <= value < math.inf:
-        raise OptionError(f"{variable}={text!r} must be a number, {least:g} or more.")
-    return value

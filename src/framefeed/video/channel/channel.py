@@ -10,7 +10,7 @@ from framefeed.backends import CPU, pictures
 from framefeed.backends.choice import Device, check_device, device_of
 from framefeed.backends.fallback import once_for_each_reason, reason_to_fall_back, warn_of_fallback
 from framefeed.backends.protocol import Picture, UnsupportedStreamError
-from framefeed.bitstream.syntax import ENTRY
+from framefeed.bitstream.syntax import Trait
 from framefeed.errors import DamagedFrameError, OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.pixels import Geometry, resolve_pixels
@@ -119,7 +119,7 @@ class Channel:
                 if out is not None:
                     out = self._checked_out(out, self._stated_size)
             if self._failure is not None:
-                if not parsed.traits & ENTRY:
+                if not parsed.traits & Trait.ENTRY:
                     return
                 self._failure = None
             if not self._packets and self._decoder.device != self._device:

@@ -11,14 +11,7 @@ from framefeed.backends.protocol import CodecSpec, PacketChannel, PacketRejected
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.continuity import Continuity, Link
 from framefeed.bitstream.nal import START_CODE, NalSyntax
-from framefeed.bitstream.syntax import (
-    DISPOSABLE,
-    ENTRY,
-    HAS_HEADERS,
-    MALFORMED,
-    NO_PICTURE,
-    PictureFormat,
-)
+from framefeed.bitstream.syntax import PictureFormat, Trait
 from framefeed.errors import DamagedFrameError
 from framefeed.video.index.display_order import MAX_REORDER
 
@@ -56,15 +49,15 @@ class PacketParser:
         if isinstance(self._syntax, NalSyntax):
             return self._parse_annex_b(data, keep, started)
         traits = self._syntax.inspect(data, 0, len(data))
-        if traits & MALFORMED:
+        if traits & Trait.MALFORMED:
             return Packet(data, keep, traits, f"is not whole {self._codec}")
-        return Packet(data, keep and not traits & NO_PICTURE, traits)
+        return Packet(data, keep and not traits & Trait.NO_PICTURE, traits)
 
     def _parse_annex_b(self, data: bytes, keep: bool, started: bool) -> Packet | None:
         syntax = self._syntax
         assert isinstance(syntax, NalSyntax)
         if not _STARTS_ANNEX_B.match(data):
-            return Packet(data, keep, MALFORMED, "has no start code, so it is not Annex B")
+            return Packet(data, keep, Trait.MALFORMED, "has no start code, so it is not Annex B")
         has_lengths = _fits_length_fields(data)
         data, self._held = self._held + data if started else data, b""
         spans = syntax.units(data, 0, len(data))
@@ -75,19 +68,19 @@ class PacketParser:
             self._syntax = syntax = type(syntax)(b"")
         syntax.absorb_headers(data)
         traits = syntax.inspect(data, 0, len(data))
-        if traits & MALFORMED:
+        if traits & Trait.MALFORMED:
             return Packet(data, keep, traits, "is damaged")
         has_no_slices = _BESIDE_PICTURES[self._codec].issuperset(kinds)
-        if traits & NO_PICTURE or has_no_slices:
+        if traits & Trait.NO_PICTURE or has_no_slices:
             if has_lengths or not has_no_slices:
-                return Packet(data, keep, MALFORMED, "is not an Annex B access unit")
-            self._held = data if traits & HAS_HEADERS else b""
+                return Packet(data, keep, Trait.MALFORMED, "is not an Annex B access unit")
+            self._held = data if traits & Trait.HAS_HEADERS else b""
             return None
         fields = 2 if syntax.has_fields else 1
         first_slices = list(filter(self._starts_picture, units))
         if len(first_slices) > fields:
             return Packet(data, keep, traits, "holds several pictures, not one access unit")
-        if traits & ENTRY:
+        if traits & Trait.ENTRY:
             data = syntax.annex_b(data, with_headers=True)
         return Packet(
             data,
@@ -142,7 +135,7 @@ class PacketDecoder:
         return self._keyframes > 0
 
     def send(self, packet: Packet) -> None:
-        number, is_keyframe = len(self._packets), bool(packet.traits & ENTRY)
+        number, is_keyframe = len(self._packets), bool(packet.traits & Trait.ENTRY)
         link = Link()
         if packet.first_slice and (self.started or is_keyframe):
             link = self._continuity.follow(
@@ -168,7 +161,7 @@ class PacketDecoder:
         if not self.started or (packet.is_leading and self._keyframes == 1):
             self._faults[number] = "needs a keyframe that was not sent before it"
             # An H.264 decoder counts on every reference, even one that it cannot decode.
-            if not self.started or self._codec == "hevc" or packet.traits & DISPOSABLE:
+            if not self.started or self._codec == "hevc" or packet.traits & Trait.DISPOSABLE:
                 return
             packet, self._expected[number] = packet._replace(keep=False), -1
         self._headers = packet.headers
@@ -231,12 +224,12 @@ class PacketDecoder:
         own: int | None = None
         earlier: int | None = None
         for number, packet in enumerate(self._packets):
-            if packet.traits & ENTRY:
+            if packet.traits & Trait.ENTRY:
                 own, earlier = None, own
             bad_packet = earlier if own is None and packet.is_leading else own
             if bad_packet is None and number in self._faults:
                 bad_packet = number
-                if not packet.traits & DISPOSABLE:
+                if not packet.traits & Trait.DISPOSABLE:
                     own, earlier = (own, number) if packet.is_leading else (number, earlier)
             if packet.keep and (bad_packet is not None or number not in self._pictures):
                 culprit = number if bad_packet is None else bad_packet

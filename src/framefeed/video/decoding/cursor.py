@@ -11,7 +11,7 @@ from av import VideoFrame
 from framefeed.backends.contexts import KEYFRAME_MARK
 from framefeed.backends.protocol import Data, PacketChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
-from framefeed.bitstream.syntax import DISPOSABLE, ENTRY, HAS_HEADERS, MALFORMED
+from framefeed.bitstream.syntax import Trait
 from framefeed.errors import DamagedFrameError
 from framefeed.sources import Source
 from framefeed.video.decoding.feeds import Payload, open_feed
@@ -156,16 +156,18 @@ class Cursor:
                 self._syntax.configure(extradata)
         if not self._syntax.understood and self._is_entry(number):
             side_data = (side_data or {}) | KEYFRAME_MARK
-        traits = self._syntax.inspect(buffer, at, end) if end > at else MALFORMED
-        if traits & MALFORMED or (not buffer[end - 1] and self._starts_with_zeros(number + 1)):
+        traits = self._syntax.inspect(buffer, at, end) if end > at else Trait.MALFORMED
+        if traits & Trait.MALFORMED or (
+            not buffer[end - 1] and self._starts_with_zeros(number + 1)
+        ):
             self._faults[number] = True
             return
         data: Data = memoryview(buffer)[at:end]
-        if number == self._start or traits & HAS_HEADERS:
+        if number == self._start or traits & Trait.HAS_HEADERS:
             data = self._with_headers(number, traits, data)
 
         keep = self._keeps(frame)
-        if not keep and traits & DISPOSABLE and self._skip and not side_data:
+        if not keep and traits & Trait.DISPOSABLE and self._skip and not side_data:
             return
         # Pictures shown before the run's entry lack their references, and nothing needs them.
         expected = frame >= self._first_frame
@@ -174,10 +176,10 @@ class Cursor:
             pictures = self._channel.send(data, number, keep=keep, side_data=side_data)
         except PacketRejectedError:
             if expected or frame < 0:
-                self._faults[number] = not traits & DISPOSABLE
+                self._faults[number] = not traits & Trait.DISPOSABLE
             return
         if expected:
-            self._in_flight[number] = frame, not traits & DISPOSABLE
+            self._in_flight[number] = frame, not traits & Trait.DISPOSABLE
         self._receive(pictures)
 
     def _is_entry(self, number: int) -> bool:
@@ -196,14 +198,14 @@ class Cursor:
         info = self._index.info
         starts = number == self._start
         if info.evidence == Evidence.HEADER:
-            if starts and number and not traits & ENTRY:
+            if starts and number and not traits & Trait.ENTRY:
                 raise IndexMismatchError(f"packet {number} is wrongly marked as a keyframe")
-            if bool(traits & HAS_HEADERS) != bool(info.headers):
+            if bool(traits & Trait.HAS_HEADERS) != bool(info.headers):
                 raise IndexMismatchError(f"the parameter sets change at packet {number}")
         if starts and (known := bisect_right(info.headers, number, key=lambda entry: entry[0])):
             data = info.headers[known - 1][1] + data
             self._syntax.absorb_headers(data)
-        elif traits & HAS_HEADERS:
+        elif traits & Trait.HAS_HEADERS:
             self._syntax.absorb_headers(bytes(data))
         return data
 

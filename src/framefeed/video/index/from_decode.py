@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from framefeed.backends import CpuChannel, PacketRejectedError
 from framefeed.backends.contexts import KEYFRAME_MARK
-from framefeed.bitstream.syntax import BIDIRECTIONAL, IRREGULAR, MALFORMED, NO_PICTURE
+from framefeed.bitstream.syntax import Trait
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index.display_order import MAX_REORDER, NO_TIME, reorder_depth
@@ -63,9 +63,9 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
         for number, packet in zip(
             np.flatnonzero(scan.rows["size"]).tolist(), packets, strict=False
         ):
-            if flags[number] & (MALFORMED | CORRUPT) == MALFORMED | CORRUPT:
+            if flags[number] & (Trait.MALFORMED | CORRUPT) == Trait.MALFORMED | CORRUPT:
                 continue  # no read sends it either
-            if number > first and flags[number - 1] & MALFORMED:
+            if number > first and flags[number - 1] & Trait.MALFORMED:
                 # If a keyframe was lost, the decoder would mix the two groups' pictures.
                 drain(number - 1)
                 channel.reset()
@@ -82,7 +82,7 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
         drain(-1)
 
     truncated = scan.truncated or bool(rejected[-1])
-    broken = rejected | (flags & (MALFORMED | CORRUPT) != 0)
+    broken = rejected | (flags & (Trait.MALFORMED | CORRUPT) != 0)
     # A decoder may drop what depends on a broken packet without a word.
     numbers = np.arange(count)
     last_broken = np.maximum.accumulate(np.where(broken, numbers, -1))
@@ -95,8 +95,8 @@ def learn_order(source: Source, scan: Scan, first: int, *, begins_group: bool) -
     # The B-pictures that open the group after damage are lost too; they precede its keyframe.
     anchors = np.maximum.accumulate(np.where(seen, numbers, 0))
     leading = intra[anchors] & spoiled[anchors - 1] & (anchors > origin) & ~spoiled
-    leading &= flags & BIDIRECTIONAL != 0
-    lost = np.flatnonzero((spoiled | leading) & ~seen & (flags & NO_PICTURE == 0))
+    leading &= flags & Trait.BIDIRECTIONAL != 0
+    lost = np.flatnonzero((spoiled | leading) & ~seen & (flags & Trait.NO_PICTURE == 0))
     lost = lost[lost >= origin]
     pts = scan.rows["pts"]
     if _has_true_times(scan, order, lost):
@@ -125,7 +125,7 @@ def _overtaken(scan: Scan, order: Int32s, cuts: list[int]) -> Int32s:
     depth = min(reorder_depth(order), MAX_REORDER)
     held = [order[order < cut][::-1][:depth] for cut in cuts if depth]
     # No picture is shown before those that are stored before an I- or P-picture, as a rule.
-    unlike = BIDIRECTIONAL | IRREGULAR | MALFORMED | NO_PICTURE
+    unlike = Trait.BIDIRECTIONAL | Trait.IRREGULAR | Trait.MALFORMED | Trait.NO_PICTURE
     is_anchor = (scan.rows["flags"] & unlike == 0) & scan.syntax.understood
     shown_early = order > np.minimum.accumulate(order[::-1])[::-1]
     if is_anchor.any() and not is_anchor[order[shown_early]].any():

@@ -10,14 +10,7 @@ import numpy as np
 from framefeed.backends import CodecSpec, CpuChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.boxes import looks_like_mp4
-from framefeed.bitstream.syntax import (
-    BIDIRECTIONAL,
-    ENTRY,
-    HAS_HEADERS,
-    MALFORMED,
-    PictureFormat,
-    Syntax,
-)
+from framefeed.bitstream.syntax import PictureFormat, Syntax, Trait
 from framefeed.sources import Source
 from framefeed.video.index import display_order
 from framefeed.video.index.first_picture import check_size, format_of, upright_geometry
@@ -98,7 +91,7 @@ def _packet(source: Source, track: Track, number: int) -> bytes:
 
 def _traits(source: Source, track: Track, syntax: Syntax, number: int) -> int:
     packet = _packet(source, track, number)
-    return syntax.inspect(packet, 0, len(packet)) if packet else MALFORMED
+    return syntax.inspect(packet, 0, len(packet)) if packet else Trait.MALFORMED
 
 
 def _check_keyframes(source: Source, track: Track, syntax: Syntax, first: bytes) -> bool:
@@ -107,13 +100,13 @@ def _check_keyframes(source: Source, track: Track, syntax: Syntax, first: bytes)
     The others are checked when a read starts at them.
     """
     traits = syntax.inspect(first, 0, len(first))
-    if traits & HAS_HEADERS:
+    if traits & Trait.HAS_HEADERS:
         syntax.absorb_headers(first)
         traits = syntax.inspect(first, 0, len(first))
-    require(traits & ~HAS_HEADERS == ENTRY)
+    require(traits & ~Trait.HAS_HEADERS == Trait.ENTRY)
     for second in track.keyframes[1:2].tolist():
-        require(_traits(source, track, syntax, second) in (traits, MALFORMED))
-    return bool(traits & HAS_HEADERS)
+        require(_traits(source, track, syntax, second) in (traits, Trait.MALFORMED))
+    return bool(traits & Trait.HAS_HEADERS)
 
 
 def _check_order(source: Source, track: Track, syntax: Syntax, depth: int) -> None:
@@ -123,7 +116,7 @@ def _check_order(source: Source, track: Track, syntax: Syntax, depth: int) -> No
     require(depth or not declared)
     if declared is None and not depth:
         for number in range(1, min(len(track.sizes), _PACKETS_SEARCHED_FOR_B_FRAMES)):
-            require(not _traits(source, track, syntax, number) & BIDIRECTIONAL)
+            require(not _traits(source, track, syntax, number) & Trait.BIDIRECTIONAL)
 
 
 def _decode_one(spec: CodecSpec, packet: bytes) -> PictureFormat:

@@ -5,14 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.bitstream.syntax import (
-    BIDIRECTIONAL,
-    DISPOSABLE,
-    ENTRY,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-)
+from framefeed.bitstream.syntax import Trait
 from framefeed.errors import VideoError
 from framefeed.sources import Source
 from framefeed.video.index import display_order
@@ -46,7 +39,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
     rows, flags = scan.rows, scan.rows["flags"]
     starts = _possible_starts(scan)
     # A bare stream may be cut at any byte; elsewhere a broken first packet is a damaged keyframe.
-    if flags[0] & (MALFORMED | CORRUPT) and scan.container not in _UNTIMED | {"mpeg"}:
+    if flags[0] & (Trait.MALFORMED | CORRUPT) and scan.container not in _UNTIMED | {"mpeg"}:
         starts[0] = True
     # Other decoders show garbage or fail until the first keyframe; this waits for a whole picture.
     first = 0 if scan.spec.codec == "h264" else int(starts.argmax())
@@ -99,7 +92,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         evidence=evidence,
         has_audio=scan.has_audio,
         truncated=scan.truncated,
-        skippable=not (flags & IRREGULAR).any(),
+        skippable=not (flags & Trait.IRREGULAR).any(),
         headers=tuple(scan.headers),
         side_data=tuple(scan.side_data),
     )
@@ -117,7 +110,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         entry_frames=entry_frames,
         checksums=rows["checksum"][by_demuxer].astype(np.uint32),
         seek_ticks=np.where(rows["dts"] == NO_TIME, rows["pts"], rows["dts"])[by_demuxer].copy(),
-        disposable=flags & (DISPOSABLE | CORRUPT) == DISPOSABLE,
+        disposable=flags & (Trait.DISPOSABLE | CORRUPT) == Trait.DISPOSABLE,
     )
 
 
@@ -131,19 +124,25 @@ def _possible_starts(scan: Scan) -> NDArray[np.bool_]:
     if not scan.syntax.understood:
         return np.asarray(flags & KEY != 0)
     # A damaged keyframe still starts a group, whose frames then raise.
-    return np.asarray((flags & ENTRY != 0) | (flags & (KEY | MALFORMED) == KEY | MALFORMED))
+    return np.asarray(
+        (flags & Trait.ENTRY != 0) | (flags & (KEY | Trait.MALFORMED) == KEY | Trait.MALFORMED)
+    )
 
 
 def _evident_order(scan: Scan, starts: NDArray[np.bool_], first: int) -> Int32s | None:
     """The packet of each frame, if timestamps and headers leave no doubt about it."""
     rows, syntax = scan.rows, scan.syntax
     flags, pts = rows["flags"], rows["pts"]
-    if not (syntax.understood or scan.intra_only) or not starts[first] or (flags & IRREGULAR).any():
+    if (
+        not (syntax.understood or scan.intra_only)
+        or not starts[first]
+        or (flags & Trait.IRREGULAR).any()
+    ):
         return None
-    pictures = flags & NO_PICTURE == 0
+    pictures = flags & Trait.NO_PICTURE == 0
     pictures[:first] = False
     shown = pictures & (flags & HIDDEN == 0)
-    if syntax.reorder_depth == 0 or not (flags & BIDIRECTIONAL).any():
+    if syntax.reorder_depth == 0 or not (flags & Trait.BIDIRECTIONAL).any():
         in_order = syntax.reorder_depth == 0 or scan.container in _UNTIMED
         if in_order or display_order.reorder_depth(pts[shown & (pts != NO_TIME)]) == 0:
             return np.flatnonzero(shown).astype(np.int32)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from framefeed.backends import CodecSpec
 from framefeed.backends.contexts import configure
 from framefeed.bitstream import syntax_for
-from framefeed.bitstream.syntax import ENTRY, HAS_HEADERS, MALFORMED, PictureFormat, Syntax
+from framefeed.bitstream.syntax import PictureFormat, Syntax, Trait
 from framefeed.errors import VideoError
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
@@ -174,12 +174,12 @@ class _Scanner:
         flags = self._inspect(number, data)
         if self._keeps_tail:
             if len(self._stretches[-1]) >= (
-                _SHORTEST_STRETCH if flags & ENTRY else _LONGEST_STRETCH
+                _SHORTEST_STRETCH if flags & Trait.ENTRY else _LONGEST_STRETCH
             ):
                 self._stretches.append([])
             self._stretches[-1].append(data)
         if self._picture is None:
-            if number == 0 and flags & ENTRY and self._cannot_be_turned(position):
+            if number == 0 and flags & Trait.ENTRY and self._cannot_be_turned(position):
                 spec = self._spec
                 self._picture = self._syntax.picture_format(data, spec.height, spec.width)
             if self._picture is None:
@@ -200,12 +200,12 @@ class _Scanner:
     def _inspect(self, number: int, data: bytes) -> int:
         syntax = self._syntax
         traits = syntax.inspect(data, 0, len(data))
-        if traits & HAS_HEADERS:
+        if traits & Trait.HAS_HEADERS:
             self._has_inline_headers = True
             syntax.absorb_headers(data)
             traits = syntax.inspect(data, 0, len(data))
         if (
-            traits & (ENTRY | MALFORMED)
+            traits & (Trait.ENTRY | Trait.MALFORMED)
             and (self._has_inline_headers or self._side_data)
             and (headers := syntax.headers()) != self._headers[-1][1]
         ):

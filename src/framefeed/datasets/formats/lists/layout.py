@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from framefeed.datasets.formats.lists import splitting
 from framefeed.datasets.formats.lists.columns import (
     Roles,
     count_headings,
@@ -18,15 +19,6 @@ from framefeed.datasets.formats.lists.columns import (
     is_video_path,
 )
 from framefeed.datasets.formats.lists.finding import VideoFinder
-from framefeed.datasets.formats.lists.splitting import (
-    BLANKS,
-    SEPARATORS,
-    TextRow,
-    mentions_video,
-    split_rows,
-    split_words,
-    words,
-)
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
@@ -49,10 +41,10 @@ class TableLayout(NamedTuple):
     def path(self) -> int:
         return self.names.index(self.roles.path)
 
-    def rows(self, lines: Sequence[str], name: str) -> Iterator[TextRow]:
-        if self.separator == BLANKS:
-            return split_words(lines, self.start, self.path, len(self.names))
-        return split_rows(lines, self.start, self.separator, name)
+    def rows(self, lines: Sequence[str], name: str) -> Iterator[splitting.TextRow]:
+        if self.separator == splitting.BLANKS:
+            return splitting.split_words(lines, self.start, self.path, len(self.names))
+        return splitting.split_rows(lines, self.start, self.separator, name)
 
 
 class _Candidate(NamedTuple):
@@ -93,22 +85,24 @@ def _readings(
     head: Sequence[str], name: str, is_path: Callable[[str], bool]
 ) -> Iterator[_Candidate]:
     """In order of preference."""
-    for separator in SEPARATORS:
+    for separator in splitting.SEPARATORS:
         if any(separator in line for line in head):
-            rows = list(split_rows(head, 0, separator, name))
+            rows = list(splitting.split_rows(head, 0, separator, name))
             if (at := _header_position(rows)) is not None:
                 yield from _with_header(rows[at], rows[at + 1 :], separator, name)
             yield from _without_header(rows, separator, name, is_path)
     yield from _with_header_of_words(head, name)
     for path, width in (0, 2), (0, 1), (1, 2):
-        yield from _without_header(list(split_words(head, 0, path, width)), BLANKS, name, is_path)
+        yield from _without_header(
+            list(splitting.split_words(head, 0, path, width)), splitting.BLANKS, name, is_path
+        )
 
 
-def _is_sample(row: TextRow, is_path: Callable[[str], bool]) -> bool:
+def _is_sample(row: splitting.TextRow, is_path: Callable[[str], bool]) -> bool:
     return not row.is_commented and any(map(is_path, row.cells))
 
 
-def _header_position(rows: list[TextRow]) -> int | None:
+def _header_position(rows: list[splitting.TextRow]) -> int | None:
     """The row above the samples that has the most known names. One word alone is a title."""
     above = itertools.takewhile(lambda row: not _is_sample(row, is_video_path), rows)
     known = [count_headings(row.cells) if any(row.cells[1:]) else 0 for row in above]
@@ -119,24 +113,30 @@ def _header_position(rows: list[TextRow]) -> int | None:
 
 
 def _with_header_of_words(head: Sequence[str], name: str) -> Iterator[_Candidate]:
-    """A title is words too, so more is asked of this header than of others."""
-    for at, line in enumerate(itertools.takewhile(lambda line: not mentions_video(line), head)):
-        names = words(line.lstrip("# "))
+    """A title is splitting.words too, so more is asked of this header than of others."""
+    for at, line in enumerate(
+        itertools.takewhile(lambda line: not splitting.mentions_video(line), head)
+    ):
+        names = splitting.words(line.lstrip("# "))
         if sum(map(is_known, names)) < min(len(names), 2) or _PROSE.search(line):
             continue
         for path in range(len(names)):
-            rows = list(split_words(head, at + 1, path, len(names)))
+            rows = list(splitting.split_words(head, at + 1, path, len(names)))
             cells = [len(row.cells) for row in rows if not row.is_commented]
             is_whole = len(names) > 1 or not any(" " in row.text for row in rows)
-            is_separated = any(cell in SEPARATORS for row in rows[:1] for cell in row.cells)
+            is_separated = any(
+                cell in splitting.SEPARATORS for row in rows[:1] for cell in row.cells
+            )
             if is_whole and not is_separated and 2 * cells.count(len(names)) >= len(cells):
-                for reading in _with_header(TextRow(at + 1, names, line), rows, BLANKS, name):
+                for reading in _with_header(
+                    splitting.TextRow(at + 1, names, line), rows, splitting.BLANKS, name
+                ):
                     if not isinstance(reading.layout, TableLayout) or reading.layout.path == path:
                         yield reading
 
 
 def _with_header(
-    header: TextRow, rows: list[TextRow], separator: str, name: str
+    header: splitting.TextRow, rows: list[splitting.TextRow], separator: str, name: str
 ) -> Iterator[_Candidate]:
     names = [re.sub(r"\W+", "_", cell).strip("_").lower() for cell in header.cells]
     place = f"{name}, line {header.line}"
@@ -159,12 +159,12 @@ def _with_header(
         layout = TableLayout(separator, header.line, names, roles, has_header=True)
         if with_videos:
             yield _Candidate(layout, videos[roles.path], is_certain)
-        elif is_certain or not any(mentions_video(row.text) for row in rows):
+        elif is_certain or not any(splitting.mentions_video(row.text) for row in rows):
             yield _Candidate(layout, columns[roles.path], is_certain)
 
 
 def _without_header(
-    rows: list[TextRow], separator: str, name: str, is_path: Callable[[str], bool]
+    rows: list[splitting.TextRow], separator: str, name: str, is_path: Callable[[str], bool]
 ) -> Iterator[_Candidate]:
     if kinetics := [row for row in rows if _is_kinetics(row.cells)]:
         roles = Roles("youtube_id", "label", "split", ("time_start", "time_end"))
@@ -190,8 +190,8 @@ def _without_header(
         return
     if (
         _filled(first) > 2
-        or any(map(mentions_video, labels[:1]))
-        or (separator == BLANKS and '"' not in first.text and _hold_a_column(labels))
+        or any(map(splitting.mentions_video, labels[:1]))
+        or (separator == splitting.BLANKS and '"' not in first.text and _hold_a_column(labels))
     ):
         error = DatasetError(
             f"{name}, line {first.line}: {first.text!r:.120} has more than a path and a label, "
@@ -205,11 +205,11 @@ def _without_header(
     yield _Candidate(TableLayout(separator, first.line - 1, names, roles, has_header=False), paths)
 
 
-def _filled(row: TextRow) -> int:
+def _filled(row: splitting.TextRow) -> int:
     return sum(map(bool, row.cells))
 
 
-def _column(rows: list[TextRow], at: int) -> list[str]:
+def _column(rows: list[splitting.TextRow], at: int) -> list[str]:
     return [row.cells[at] for row in rows if at < len(row.cells)]
 
 

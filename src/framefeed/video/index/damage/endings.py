@@ -14,15 +14,7 @@ import numpy as np
 from framefeed.backends import CpuChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.nal import NalSyntax
-from framefeed.bitstream.syntax import (
-    DISPOSABLE,
-    ENTRY,
-    IRREGULAR,
-    MALFORMED,
-    NO_PICTURE,
-    RESTART,
-    Syntax,
-)
+from framefeed.bitstream.syntax import RESTART, Syntax, Trait
 from framefeed.sources import Source
 from framefeed.video.index.damage.framing import WALKS, Verdict
 from framefeed.video.index.display_order import MAX_REORDER, NO_TIME, reorder_depth
@@ -128,19 +120,25 @@ def _last_packet_is_cut(
     end_codes = _END_CODES.get(scan.spec.codec, _MPEG_END_CODES)
     if not syntax.understood or tail[-1].rstrip(b"\0").rpartition(_START_CODE)[2] in end_codes:
         return False
-    ends_in_header = flags[-1] & (NO_PICTURE | MALFORMED) or _START_CODE in tail[-1][-4:]
+    ends_in_header = (
+        flags[-1] & (Trait.NO_PICTURE | Trait.MALFORMED) or _START_CODE in tail[-1][-4:]
+    )
     if ends_in_header or syntax.lacks_part_of_frame(tail):
         return True
 
-    last, starts = len(tail) - 1, np.flatnonzero(flags & ENTRY).tolist()
+    last, starts = len(tail) - 1, np.flatnonzero(flags & Trait.ENTRY).tolist()
     if len(starts) > 1 and positions.get(last, -RESTART) < positions.get(starts[-1], 0):
         starts.pop()  # a picture that may be shown before its keyframe needs the group before
     start = max(starts, default=0)
-    if (flags[start:] & (MALFORMED | CORRUPT)).any():
+    if (flags[start:] & (Trait.MALFORMED | CORRUPT)).any():
         return False  # the last picture is spoiled, cut or not
-    packets = [tail[at] for at in range(start, last) if not flags[at] & DISPOSABLE] + tail[-1:]
+    packets = [tail[at] for at in range(start, last) if not flags[at] & Trait.DISPOSABLE] + tail[
+        -1:
+    ]
     packets[0] = _headers_at(scan, len(scan.rows) - len(tail) + start) + packets[0]
-    return _decodes_in_part(scan, packets, must_show=bool(starts) and not flags[-1] & IRREGULAR)
+    return _decodes_in_part(
+        scan, packets, must_show=bool(starts) and not flags[-1] & Trait.IRREGULAR
+    )
 
 
 def _decodes_in_part(scan: Scan, packets: list[bytes], *, must_show: bool) -> bool:

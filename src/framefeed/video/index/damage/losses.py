@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed.bitstream.syntax import BIDIRECTIONAL, ENTRY, MALFORMED, NO_PICTURE
+from framefeed.bitstream.syntax import Trait
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.damage.endings import GAP, drop_cut_end, stated_size
@@ -28,7 +28,7 @@ def add_lost_packets(source: Source, scan: Scan) -> None:
     """Give the scan an empty row for each lost packet, and mark damaged ones CORRUPT."""
     rows, flags = scan.rows, scan.rows["flags"]
     if scan.syntax.understood:
-        flags[:-1][(flags[:-1] & ENDS_BLANK != 0) & (flags[1:] & MALFORMED != 0)] |= CORRUPT
+        flags[:-1][(flags[:-1] & ENDS_BLANK != 0) & (flags[1:] & Trait.MALFORMED != 0)] |= CORRUPT
     if scan.container == "asf":  # a gap shows in its decode times as well as in any others
         rows["pts"] = rows["dts"]
     if scan.container == "avi":
@@ -56,7 +56,7 @@ def add_lost_packets(source: Source, scan: Scan) -> None:
 def _lost_rows(count: int) -> Rows:
     rows = np.zeros(count, ROW)
     rows["position"], rows["pts"], rows["dts"] = -1, NO_TIME, NO_TIME
-    rows["flags"] = MALFORMED | CORRUPT
+    rows["flags"] = Trait.MALFORMED | CORRUPT
     return rows
 
 
@@ -78,13 +78,13 @@ def _find_breaks(source: Source, scan: Scan) -> list[int]:
     """The packets after which something is lost. Corrects the CORRUPT flags."""
     rows, flags, walk = scan.rows, scan.rows["flags"], WALKS.get(scan.container)
     placed = np.flatnonzero(rows["position"] >= 0)
-    if scan.container == "gif" and flags[-1] & MALFORMED:
+    if scan.container == "gif" and flags[-1] & Trait.MALFORMED:
         flags[-1] |= CORRUPT
     if scan.holes:
         return _breaks_at_holes(source, scan)
     if walk is None or not len(placed) or (scan.container == "matroska" and rows["offset"][-1] < 0):
         return [len(rows) - 1] if flags[-1] & CORRUPT else []
-    suspect = flags & (CORRUPT | MALFORMED | ENDS_BLANK) != 0
+    suspect = flags & (CORRUPT | Trait.MALFORMED | ENDS_BLANK) != 0
     suspect[_beside_gaps(rows)] = True
     if suspect.any():  # the packets around a gap in time may be stored some way from the loss
         near = np.convolve(suspect, np.ones(2 * MAX_REORDER + 1))[MAX_REORDER:-MAX_REORDER]
@@ -101,7 +101,7 @@ def _find_breaks(source: Source, scan: Scan) -> list[int]:
         position, end = int(rows["position"][number]), rows["offset"][number] + rows["size"][number]
         verdict = walk(source, position, int(end), following) if following > position else None
         if verdict == Verdict.SEAM:
-            verdict = None if is_last or flags[after] & ENTRY else Verdict.LOSS_WITHIN
+            verdict = None if is_last or flags[after] & Trait.ENTRY else Verdict.LOSS_WITHIN
         if verdict == Verdict.LOSS_WITHIN:
             flags[number:after] |= CORRUPT
         if verdict in (Verdict.LOSS_WITHIN, Verdict.LOSS_AFTER):
@@ -125,10 +125,10 @@ def _breaks_at_holes(source: Source, scan: Scan) -> list[int]:
 def _forget_spoiled_times(scan: Scan) -> list[int]:
     """The damaged packets that now count as lost, their time being another's or out of order."""
     flags, pts = scan.rows["flags"], scan.rows["pts"]
-    damaged, timed = flags & (CORRUPT | MALFORMED) != 0, pts != NO_TIME
+    damaged, timed = flags & (CORRUPT | Trait.MALFORMED) != 0, pts != NO_TIME
     if not damaged.any():
         return []
-    whole = np.flatnonzero(timed & ~damaged & (flags & NO_PICTURE == 0))
+    whole = np.flatnonzero(timed & ~damaged & (flags & Trait.NO_PICTURE == 0))
     depth, forgotten = _reorder_depth(scan, scan.rows[whole]), []
     for number in np.flatnonzero(damaged & timed).tolist():
         at, own = int(whole.searchsorted(number)), pts[number]
@@ -140,14 +140,14 @@ def _forget_spoiled_times(scan: Scan) -> list[int]:
             or (after < own).sum() > (MAX_REORDER if depth else 0)
         ):
             pts[number] = NO_TIME
-            flags[number] |= NO_PICTURE | MALFORMED | CORRUPT
+            flags[number] |= Trait.NO_PICTURE | Trait.MALFORMED | CORRUPT
             forgotten.append(number)
     return forgotten
 
 
 def _in_time(rows: Rows) -> Int64s:
     """The packets that show a picture at a known time, in the order of those times."""
-    timed = np.flatnonzero((rows["pts"] != NO_TIME) & (rows["flags"] & NO_PICTURE == 0))
+    timed = np.flatnonzero((rows["pts"] != NO_TIME) & (rows["flags"] & Trait.NO_PICTURE == 0))
     return timed[rows["pts"][timed].argsort(kind="stable")]
 
 
@@ -184,7 +184,7 @@ def _times_lost_at(rows: Rows, site: int, depth: int) -> dict[int, list[int]]:
     if len(steps) < _RATE_WINDOW and near["duration"].max() > 0:  # perhaps all of them are gaps
         period = min(period, int(near["duration"].max()))
     # Of what is stored after a picture, only the B-pictures that follow at once are shown earlier.
-    is_anchor = (near["flags"][timed] & (BIDIRECTIONAL | MALFORMED) == 0) | (depth == 0)
+    is_anchor = (near["flags"][timed] & (Trait.BIDIRECTIONAL | Trait.MALFORMED) == 0) | (depth == 0)
     next_anchor = timed[is_anchor & ~stored_before].min(initial=len(near))
     lost = {}
     for gap in np.flatnonzero(steps >= GAP * period).tolist():
@@ -205,7 +205,9 @@ def _reorder_depth(scan: Scan, rows: Rows) -> int:
     seen = reorder_depth(rows["pts"][np.sort(_in_time(rows))])
     declared = 0 if scan.intra_only else scan.syntax.reorder_depth
     if declared is None:  # only a long run in order shows that there are no B-frames
-        declared = int(len(rows) < _RATE_WINDOW or bool((rows["flags"] & BIDIRECTIONAL).any()))
+        declared = int(
+            len(rows) < _RATE_WINDOW or bool((rows["flags"] & Trait.BIDIRECTIONAL).any())
+        )
     return min(max(seen, declared), MAX_REORDER)
 
 
@@ -223,7 +225,9 @@ def _hide_uncountable_end(rows: Rows, depth: int) -> bool:
         np.abs(periods - periods.round().clip(1, longest)).max() < _JITTER
     ):
         return False
-    anchors = np.flatnonzero(rows["flags"] & (BIDIRECTIONAL | MALFORMED | NO_PICTURE) == 0)
+    anchors = np.flatnonzero(
+        rows["flags"] & (Trait.BIDIRECTIONAL | Trait.MALFORMED | Trait.NO_PICTURE) == 0
+    )
     last = timed[-depth:]
     rows["flags"][last[last >= anchors.max(initial=0)]] |= HIDDEN
     return True
@@ -246,5 +250,5 @@ def _missing_in_time(scan: Scan, breaks: list[int]) -> tuple[Int64s, Rows]:
     places, times = np.array(missing, dtype=np.int64).reshape(-1, 2).T
     lost = _lost_rows(len(places))
     lost["pts"] = times
-    lost["flags"][times == NO_TIME] |= NO_PICTURE
+    lost["flags"][times == NO_TIME] |= Trait.NO_PICTURE
     return places, lost
