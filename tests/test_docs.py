@@ -76,6 +76,7 @@ def demo_videos(tmp_path_factory):
 
 
 @each_page
+@pytest.mark.slow
 def test_the_blocks_of_a_page_run(page, demo_videos, tmp_path):
     shutil.copytree(demo_videos, tmp_path / "framefeed-demo" / "videos")
 

@@ -36,6 +36,7 @@ def test_every_example_has_a_test_and_is_in_the_reference():
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_an_example_says_what_it_lacks(script, tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
@@ -49,6 +50,7 @@ def test_an_example_says_what_it_lacks(script, tmp_path):
     assert done.returncode == 1 and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_train_classifier(run, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     checkpoint = tmp_path / "framefeed-demo" / "classifier.pt"

@@ -24,6 +24,7 @@ def test_marked(): pass
 @pytest.mark.parametrize(
     ("ci", "summary"), [("", "4 skipped in"), ("true", "1 failed, 1 skipped, 2 errors in")]
 )
+@pytest.mark.slow
 def test_a_skip_fails_only_in_ci(tmp_path, ci, summary):
     (tmp_path / "test_some.py").write_text(TESTS)
     (tmp_path / "test_whole.py").write_text("import pytest\npytest.importorskip('not_installed')")

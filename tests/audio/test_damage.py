@@ -30,6 +30,7 @@ def assert_lost_only_around(damaged, data, seconds, intact):
 
 @pytest.mark.parametrize("codec", ["aac", "libmp3lame", "ac3", "flac"])
 @pytest.mark.parametrize("seconds", [2, 8])
+@pytest.mark.slow
 def test_a_packet_that_cannot_be_decoded(codec, seconds):
     data = film("mp4", codec, sweep(12, RATE), RATE)
     damaged = bytearray(data)
@@ -90,6 +91,7 @@ def test_an_unknown_codec():
     ("container", "codec"),
     [("mp4", "aac"), ("webm", "libopus"), ("mpegts", "ac3"), ("avi", "pcm_u8"), ("flv", "aac")],
 )
+@pytest.mark.slow
 def test_changed_bytes_end_in_sound_or_an_error_of_ours(container, codec):
     data, results = film(container, codec, sweep(9, RATE, 1), RATE), 0
     for seed in range(25):

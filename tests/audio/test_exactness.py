@@ -75,6 +75,7 @@ def assert_matches_plain_decode(data, tolerance=1e-6, starts=()):
 
 
 @pytest.mark.parametrize(("container", "codec", "rate", "slack"), FORMATS)
+@pytest.mark.slow
 def test_formats(container, codec, rate, slack):
     sound = sweep(SECONDS, rate)
     data = film(container, codec, sound, rate)
@@ -108,6 +109,7 @@ def ffmpeg(folder, data, arguments, name):
 
 
 @pytest.mark.parametrize("name", ["vorbis.mkv", "vorbis.ogv"])
+@pytest.mark.slow
 def test_vorbis_whose_frames_change_length(tmp_path, name):
     sound = sweep(SECONDS)
     sound[:, 50_000::9001] = 0.99  # each click brings short frames, and none is near the start

@@ -159,6 +159,7 @@ def test_a_short_range_decodes_little(clip, sent_packets):
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
 @pytest.mark.parametrize("share", [0.6, 0.7, 0.8])
+@pytest.mark.slow
 def test_a_file_cut_short_gives_the_frames_that_remain(tmp_path, suffix, share):
     options = {"movflags": "faststart"} if suffix == ".mp4" else None
     path = write_video(tmp_path / f"a{suffix}", 100, clicks=[0.5], container_options=options)

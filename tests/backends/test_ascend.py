@@ -129,6 +129,7 @@ def test_the_matrix_is_the_streams(acl):
         ({"foreign_ids": set(range(32))}, ff.BackendError, "no free channel"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_an_error_and_never_a_shorter_batch(acl, impatient, read, fault, error, message):
     before = {name: getattr(acl, name) for name in fault}
     vars(acl).update(fault)

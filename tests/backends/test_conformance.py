@@ -53,6 +53,7 @@ def assert_like_pyav_in_all_formats(backend, codec, source):
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.slow
 def test_a_single_1080p_frame(backend, codec):
     stream = made(1, codec, suffix=f".{codec}", size=(1080, 1920))
 
@@ -65,6 +66,7 @@ def test_an_mp4_sent_packet_by_packet(backend, codec):
 
 
 @pytest.mark.parametrize("file", ["mountain.0001.h264", "billiards.0001.mp4"])
+@pytest.mark.slow
 def test_the_vendors_own_clips(backend, file):
     assert_like_pyav_in_all_formats(backend, "h264", shared_path("real", "ascend_vision", file))
 

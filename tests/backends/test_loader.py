@@ -37,6 +37,7 @@ def assert_right(batch, frames):
 
 
 @pytest.mark.parametrize("name", ["CUDA", "Ascend"])
+@pytest.mark.slow
 def test_workers_are_spawned_and_inherit_the_choice(acl, nvdec, class_folder, name):
     ff.set_video_backend(f"{name}:1")
     dataset = Doubled(ff.open_dataset(class_folder), name)

@@ -24,6 +24,7 @@ def first_run(tmp_path_factory):
     return folder / "framefeed-demo", done
 
 
+@pytest.mark.slow
 def test_it_prints_its_rate_and_no_progress_into_a_pipe(first_run):
     _, done = first_run
 
@@ -60,6 +61,7 @@ def test_a_second_run_keeps_the_videos_and_reports_progress(first_run):
     assert calls[-1] == ("Streaming batches", 2, 2)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_while_the_output_stays_json(first_run):
     screen, terminal = pty.openpty()
     command = [*FRAMEFEED, "demo", "--out", first_run[0], "--batches", "2", "--workers=0", "--json"]

@@ -16,6 +16,7 @@ def folder(class_folder, tmp_path, monkeypatch):
     return shutil.copytree(class_folder, tmp_path / "videos")
 
 
+@pytest.mark.slow
 def test_open_dataset_finds_what_the_command_saved(folder, tmp_path):
     (folder / "c" / "broken.mp4").write_text("<html>")
 

@@ -110,6 +110,7 @@ def test_a_dataset_is_sent_to_the_commands_that_take_one(name, tmp_path):
         probe(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_back_ends_are_listed_with_what_each_lacks(tmp_path):
     (tmp_path / "acl.py").write_text(
         "from tests.backends.fake_acl import FakeAcl\nimport sys\nsys.modules['acl'] = FakeAcl()"
@@ -131,6 +132,7 @@ def test_back_ends_are_listed_with_what_each_lacks(tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [[], ["clip.mp4", "--backends"]])
+@pytest.mark.slow
 def test_it_takes_a_file_or_backends(arguments):
     done = run_command("probe", *arguments)
 

@@ -77,6 +77,7 @@ def test_cuts_that_once_gave_other_frames(length):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_cuts_at_the_seams_and_between_them(kind):
     data = barcode_video(28, size=(96, 128), **KINDS[kind])
     expected, rng = whole_frames(data), random.Random(kind)

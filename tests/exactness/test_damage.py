@@ -75,6 +75,7 @@ def test_truncated(codec, suffix, seed):
 
 @pytest.mark.parametrize("seed", range(TRIES))
 @pytest.mark.parametrize(("codec", "suffix"), FORMATS)
+@pytest.mark.slow
 def test_blanked_in_the_middle(codec, suffix, seed):
     data, frames, spans = original(codec, suffix)
     rng = random.Random(f"{codec}{suffix}{seed}")

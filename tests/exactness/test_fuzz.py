@@ -56,6 +56,7 @@ def exercise(data, rng):
 
 
 @pytest.mark.parametrize("record", corpus_files("frames", "damaged"), ids=str)
+@pytest.mark.slow
 def test_mutations(record):
     original, readable = record.path.read_bytes(), 0
     for seed in range(FIRST, LAST + 1):

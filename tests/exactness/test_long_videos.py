@@ -55,6 +55,7 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @needs_proc
+@pytest.mark.slow
 def test_memory_is_flat_over_many_opens(tmp_path):
     paths = [looped(tmp_path / f"video{suffix}", 2) for suffix in (".mp4", ".mkv", ".mov", ".ts")]
     count, growth = growth_in_megabytes(
@@ -65,6 +66,7 @@ def test_memory_is_flat_over_many_opens(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_memory_is_flat_while_iterating_over_an_hour(tmp_path):
     path = looped(tmp_path / "hour.mp4", 3600)
     count, growth = growth_in_megabytes("ff.VideoDecoder(paths[0])", path)

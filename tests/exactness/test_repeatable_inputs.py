@@ -29,6 +29,7 @@ for codec, options in [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.slow
 def test_bytes_depend_on_neither_instructions_nor_cores(monkeypatch):
     def hashes(machine):
         command = [sys.executable, "-c", PROGRAM, machine]

@@ -100,6 +100,7 @@ def requests(rng, count):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_any_request_gives_the_pixels_of_a_full_decode(seed, monkeypatch):
     monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
     rng = random.Random(seed)

@@ -56,6 +56,7 @@ def descendants(pid):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_our_own_ray_is_on_loopback_and_gathers_no_usage_data(executor):
     commands = [Path(f"/proc/{pid}/cmdline").read_text() for pid in descendants(os.getpid())]
 
@@ -86,6 +87,7 @@ def test_a_task_that_always_ends_its_worker_is_given_up(executor, monkeypatch):
     assert isinstance(RayExecutor().submit(os._exit, 1).exception(), TaskLostError)
 
 
+@pytest.mark.slow
 def test_a_pack_is_the_same_although_a_worker_is_killed(executor, class_folder, tmp_path):
     kill = killed_once(tmp_path / "killed")
 

@@ -42,6 +42,7 @@ def test_a_missing_device_is_refused_at_once(dataset):
         ff.Loader(dataset, device="cuda:99")
 
 
+@pytest.mark.slow
 def test_workers_can_use_torch_after_the_caller_has(dataset):
     def product(clip, rng):
         return (torch.ones(300, 300) @ torch.ones(300, 300)).exp2().isinf().sum()

@@ -4,6 +4,7 @@ import av
 import pytest
 
 import framefeed as ff
+from framefeed.loading.workers.open_files import find_open_files
 from tests.support import write_video
 
 
@@ -14,6 +15,16 @@ def _threads_of_this_test_only(monkeypatch):
     monkeypatch.setattr(
         "framefeed.loading.workers.processes.active_count",
         lambda: len(set(threading.enumerate()) - earlier),
+    )
+
+
+@pytest.fixture(autouse=True)
+def _open_files_of_this_test_only(monkeypatch):
+    """So would a file that an earlier test, or a library that it used, has left open."""
+    earlier = {(file.descriptor, file.path) for file in find_open_files()}
+    monkeypatch.setattr(
+        "framefeed.loading.workers.processes.find_open_files",
+        lambda: [file for file in find_open_files() if (file.descriptor, file.path) not in earlier],
     )
 
 

@@ -52,6 +52,7 @@ def other_thread():
 
 @pytest.mark.parametrize("collate", ["stack", "list"])
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.slow
 def test_a_view_keeps_its_pixels_through_later_batches_and_close(samples, workers, collate):
     with ff.Loader(samples, ff.RandomClip(2), workers=workers, collate=collate) as loader:
         held = []
@@ -172,6 +173,7 @@ STUCK = """
 
 
 @METHODS
+@pytest.mark.slow
 def test_busy_workers_end_when_the_caller_is_killed(class_folder, tmp_path, method):
     with start_script(tmp_path, STUCK, class_folder, method) as caller:
         try:
@@ -207,6 +209,7 @@ UNGUARDED = """
 
 
 @METHODS
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_no_close(video_path, tmp_path, method):
     output = run_script(tmp_path, UNGUARDED, video_path, method)
     assert output == "start\n[[3]] (1, 1, 3, 256, 3) True\n"
@@ -220,6 +223,7 @@ def test_a_caller_with_one_thread_forks(samples):
     assert batch.frames.tolist() == [[1]]
 
 
+@pytest.mark.slow
 def test_workers_are_spawned_beside_threads_and_give_the_same(samples, other_thread):
     def is_fresh(clip, rng):
         return np.array([int("pytest" not in sys.modules)])
@@ -237,6 +241,7 @@ def test_what_cannot_be_pickled_is_forked(video_path, other_thread):
             list(ff.Loader(dataset, workers=1, start_method="spawn"))
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_load_its_job_says_why(samples):
     class Unloadable(list):
         def __reduce__(self):
@@ -271,6 +276,7 @@ def test_quick_samples_share_a_task_and_give_the_same_batches(samples, monkeypat
     assert sizes[0] == 1 < max(sizes)
 
 
+@pytest.mark.slow
 def test_forked_workers_do_not_move_each_others_place_in_an_archive(samples, tmp_path):
     with tarfile.open(tmp_path / "videos.tar", "w") as archive:
         for sample in samples:

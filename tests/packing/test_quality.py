@@ -54,6 +54,7 @@ def decibels(errors):
     return 10 * np.log10(255**2 / np.mean(errors))
 
 
+@pytest.mark.slow
 def test_every_second_of_a_hard_video_has_38_db(packed):
     source = footage([0] * 66 + [12] * 34, crf=16)
     assert decibels(packed(source, crf=23)[1][66:99]) < 36
@@ -65,6 +66,7 @@ def test_every_second_of_a_hard_video_has_38_db(packed):
 
 
 @pytest.mark.parametrize("frames", [99, 200])
+@pytest.mark.slow
 def test_a_video_with_decibels_to_spare_keeps_near_its_size(packed, frames):
     source = footage([0] * frames, crf=24)
     assert packed(source, crf=23)[0] > 1.3
@@ -74,6 +76,7 @@ def test_a_video_with_decibels_to_spare_keeps_near_its_size(packed, frames):
     assert growth < 1.25 and decibels(errors) >= 38
 
 
+@pytest.mark.slow
 def test_even_footage_is_encoded_about_once(packed, monkeypatch):
     groups, encode = [], Encoder._encode
     monkeypatch.setattr(Encoder, "_encode", lambda *given: groups.append(1) or encode(*given))

@@ -132,6 +132,7 @@ def test_a_disk_that_fills_at_any_rename(source, tmp_path, undisturbed, monkeypa
 
 
 @pytest.mark.parametrize("limit", [1500, 5000], ids=["in a video", "in a shard"])
+@pytest.mark.slow
 def test_a_write_that_the_system_refuses(source, out, undisturbed, limit):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     script = f"import framefeed; framefeed.pack({str(source)!r}, {str(out)!r}, **{OPTIONS})"
@@ -204,6 +205,7 @@ def test_samples_added_at_the_end_extend_the_pack(tiny, out, transcoded):
 
 
 @pytest.mark.parametrize("change", ["video", "label", "field", "fewer", "settings"])
+@pytest.mark.slow
 def test_another_pack_is_replaced_only_on_request(source, out, tmp_path, change):
     samples = list(ff.open_dataset(source))
     ff.pack(samples, out, **OPTIONS)

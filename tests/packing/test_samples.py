@@ -162,6 +162,7 @@ def test_cameras_keep_their_names_ranges_and_anchors(tiny, through_pack):
 
 @pytest.mark.parametrize("transcode", [False, True])
 @pytest.mark.parametrize("form", [str, lambda path: path.read_bytes()], ids=["paths", "bytes"])
+@pytest.mark.slow
 def test_a_shared_video_is_stored_once(tiny, through_pack, tmp_path, transcode, form):
     samples = [
         ff.Sample(form(tiny[n % 2]), key=f"s{n}", frame_range=(n // 2, n // 2 + 1))

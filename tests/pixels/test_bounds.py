@@ -41,6 +41,7 @@ def run_sanitized(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.slow
 def test_random_conversions_stay_inside_their_buffers(run_sanitized, path):
     done = run_sanitized(CASES, path)
 

@@ -27,6 +27,7 @@ def shown(batch):
 
 
 @WORKERS
+@pytest.mark.slow
 def test_the_order_decides_the_steps_and_their_sizes(samples, workers):
     with loader_of(Stairs(samples, top=5), workers=workers) as loader:
         for expected in EPOCHS:
@@ -58,6 +59,7 @@ def test_states_of_other_orders_are_refused(samples):
 
 
 @WORKERS
+@pytest.mark.slow
 def test_substitutes_come_from_the_order_in_force(samples, workers):
     samples[3] = ff.Sample(b"not a video")
 

@@ -70,6 +70,7 @@ def test_awkward_videos_read_right(web):
         assert list(found) == [record.barcodes[each] for each in wanted], record
 
 
+@pytest.mark.slow
 def test_a_clip_is_a_few_merged_requests_for_part_of_the_file(web):
     path = write_video(web.root / "long.mp4", 600, options={"crf": "5"})
 
@@ -244,6 +245,7 @@ check(30_000)
 """
 
 
+@pytest.mark.slow
 def test_a_source_in_use_survives_fork_on_both_sides(web, url):
     command = [sys.executable, "-c", FORKING, url, web.root / "data.bin"]
     environment = {**os.environ, "FRAMEFEED_REMOTE_RETRIES": "0"}

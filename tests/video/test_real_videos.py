@@ -22,6 +22,7 @@ def decoded(path):
     return list(decode_frames(path))
 
 
+@pytest.mark.slow
 def test_length_size_and_times(path, decoded):
     with ff.VideoDecoder(path) as video:
         assert len(video) == len(decoded)

@@ -79,6 +79,7 @@ def test_a_huge_list_is_refused(opened, monkeypatch):
         opened("cat/a.mp4 0\n")
 
 
+@pytest.mark.slow
 def test_mangled_lists_open_or_raise_our_own_error(opened):
     rng = random.Random(0)
     seeds = [each for each, _ in CASES.values() if isinstance(each, str) and len(each) < 200]

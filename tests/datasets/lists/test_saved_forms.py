@@ -66,6 +66,7 @@ def assert_clean(dataset, folder, kind):
     encoding=st.sampled_from(ENCODINGS),
     name=st.sampled_from(["list.csv", "list.txt", "list"]),
 )
+@pytest.mark.slow
 def test_any_mix_of_habits_gives_the_clean_samples(
     opened,
     tmp_path,

@@ -51,6 +51,7 @@ def pack(class_folder, web):
 
 
 @pytest.mark.parametrize("validator", ["Last-Modified", None])
+@pytest.mark.slow
 def test_a_clip_from_ten_minutes_transfers_under_five_percent(web, ten_minutes, validator):
     web.validator = validator
     shutil.copy(ten_minutes, web.root)

@@ -134,6 +134,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 def test_workers_neither_run_the_script_again_nor_outlive_it(tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED)
 
