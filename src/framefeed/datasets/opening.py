@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -26,12 +26,16 @@ from framefeed.errors import (
 from framefeed.sources import as_source, is_url, locations, redact
 from framefeed.sources.locations import PathLike
 
+_DEFAULTS: dict[str, Any]
 _DEFAULTS = {"root": None, "subset": None, "encryption_key": None, "coordinates": "upright"}
+_DEFAULTS |= {"columns": None, "images": False}
 _REFUSALS = {
     "root": "root is only for the paths in a list file. Leave it out.",
     "subset": "{noun}s have no subsets. Name only the files of {value!r}.",
     "encryption_key": "not a Datumaro dataset. Leave encryption_key out.",
     "coordinates": "not a Datumaro dataset. Leave coordinates out.",
+    "columns": "{noun}s have no columns. Leave columns out.",
+    "images": "images is only for folders, separate files and lists. Leave it out.",
 }
 
 
@@ -43,6 +47,8 @@ def open_dataset(
     encryption_key: KeyLike | None = None,
     workers: int = 0,
     coordinates: str = "upright",
+    columns: Mapping[str, str | int | None] | None = None,
+    images: bool = False,
 ) -> Dataset:
     """The samples of a folder, list file, set of tar shards, pack or Datumaro dataset.
 
@@ -58,6 +64,11 @@ def open_dataset(
         encryption_key: The key of an encrypted Datumaro dataset, or the path of its file.
         workers: How many shards, or parts of a Datumaro file, are read at a time while opening.
         coordinates: "stored" if Datumaro annotations were drawn without a video's rotation.
+        columns: Which column of a list or table has which role. The roles are `video`, `label`,
+            `subset`, `start` and `end` (in seconds or `HH:MM:SS.ff`), and `start_frame` and
+            `end_frame` (which is excluded). A column is given by its name or its position from 0.
+            None says that there is none. Roles that are left out are found by the columns' names.
+        images: Whether stills are taken too, as videos of one frame.
 
     Raises:
         DatasetError: The source holds no video, or can be understood in more than one way.
@@ -68,11 +79,14 @@ def open_dataset(
     """
     options: dict[str, Any] = {"root": root, "subset": subset, "workers": workers}
     options |= {"encryption_key": encryption_key, "coordinates": coordinates}
+    options |= {"columns": columns, "images": images}
     for form in FORMATS:
         if form.recognises_object(source):
             return _open(form, source, f"the {form.noun}", options)
     source = locations.as_patterns(source)
     scan = partial(scan_dataset, source, **options)
+    if columns is not None or images:
+        return scan()
     if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
         return scan()
     saved = open_saved(source, root=root, subset=subset, scan=scan, reopen=open_dataset)
