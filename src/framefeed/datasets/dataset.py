@@ -51,6 +51,9 @@ class Dataset(Sequence[Sample]):
     classes: list[str]
     """The name of each label. It is empty where labels have no names."""
 
+    recognised: str = ""
+    """One line on how it was read: its format, its columns' roles and the rows left out."""
+
     listed_from: Sequence[str] | None = None
     """The files, folders and patterns on which the listing rests, or None if that is unknown."""
 
@@ -155,6 +158,7 @@ class Selection(Dataset):
         name, classes, self.shares_videos, self.encrypted, details = describe(samples)
         name = name or "a dataset"
         self.name, self.classes = f"a selection of {name}", list(classes)
+        self.recognised = getattr(samples, "recognised", "")
         vars(self).update(details)
         self._samples = samples
         self._positions = _positions(indices_or_mask, len(samples), name)

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import copy
-import operator
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from framefeed._support.arguments import whole
 from framefeed.annotations import Timeline
 from framefeed.annotations.kinds import only_label
-from framefeed.errors import OptionError, OptionTypeError
+from framefeed.datasets.ranges import (
+    FrameRange,
+    TimeRange,
+    checked_frames,
+    checked_times,
+    frames_in,
+)
+from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
 from framefeed.video.decoder import decoder_of
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
-FrameRange: TypeAlias = tuple[int, int | None]
-
 NO_FRAME = -1
-_ARGUMENTS = {"video", "key", "label", "fields", "annotations", "frame_range", "anchor"}
+_PLACES = ("frame_range", "time_range", "anchor")
+_ARGUMENTS = {"video", "key", "label", "fields", "annotations", *_PLACES}
 _REPLACEABLE = sorted({*_ARGUMENTS, "subset", "frame_step"})
 
 
@@ -44,6 +53,9 @@ class Sample:
         annotations: Shapes and labels, in the coordinates of the upright picture.
         frame_range: The half-open `(start, stop)` that samplers draw from; `stop=None` is the
             end. For named videos it may be a dict by name.
+        time_range: The same in seconds from the video's first frame: the frames that start in
+            `[start, stop)`, or the one on screen at `start` if none does. A `stop` that is None
+            or past the end is the end. With `frame_range` too, the frames that are in both.
         anchor: The frame, counted in the whole video, around which `Window` reads. For named
             videos it may be a dict by name.
 
@@ -51,13 +63,16 @@ class Sample:
         >>> sample = Sample("cat.mp4", label=0, frame_range=(0, 50))
         >>> with sample.open() as video:
         ...     first = video[0]
+        >>> jump = Sample("cat.mp4", time_range=(1.5, 4.0))
     """
+
+    time_range: TimeRange | dict[str, TimeRange] | None = None
 
     subset: str | None = None
     """The part of its dataset that it belongs to, where the format says."""
 
     frame_step: int = 1
-    """Samplers see only every so many frames of `frame_range`."""
+    """Samplers see only every so many frames of its range."""
 
     timeline: Timeline | None = None
     """The annotations of its video's other frames, if it stands for one annotated frame."""
@@ -80,6 +95,7 @@ class Sample:
         fields: Mapping[str, Any] | None = None,
         annotations: Sequence[Any] = (),
         frame_range: FrameRange | range | Mapping[str, FrameRange | range] | None = None,
+        time_range: TimeRange | Mapping[str, TimeRange] | None = None,
         anchor: int | Mapping[str, int] | None = None,
     ) -> None:
         self.video = video
@@ -89,7 +105,7 @@ class Sample:
         self.annotations = annotations
         self.anchor = anchor
         self.frame_range: FrameRange | dict[str, FrameRange] | None = None
-        self._place_in_video(frame_range)
+        self._place_in_video(frame_range, time_range)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some values changed, which keeps all else.
@@ -121,8 +137,8 @@ class Sample:
         new = copy.copy(self)
         for name, value in changes.items():
             setattr(new, name, value)
-        if changes.keys() & {"video", "frame_range", "anchor"}:
-            new._place_in_video(new.frame_range)
+        if changes.keys() & {"video", *_PLACES}:
+            new._place_in_video(new.frame_range, new.time_range)
         if changes.keys() >= {"video", "annotations"}:
             new.stated_size, new.timeline = None, None if self.timeline is None else {}
         if self.timeline is not None and changes.keys() & {"frame_range", "anchor", "annotations"}:
@@ -167,27 +183,50 @@ class Sample:
             return self.annotations
         return self.timeline.get(frame)
 
-    def _place_in_video(self, frame_range: Any) -> None:
-        """Check the videos' names against those in the anchor and range, and set the range."""
+    def frames_in(
+        self, name: str | None, timestamps: NDArray[np.float64], duration: float
+    ) -> range:
+        """Its frames in one of its videos, whose frames start at `timestamps` seconds.
+
+        The range is never empty and never passes the video's end. It leaves `frame_step` out.
+
+        Raises:
+            FrameNotFoundError: The video has none of its frames.
+        """
+        frames, times = self.frame_range, self.time_range
+        if frames is None and times is None:
+            return range(len(timestamps))
+        try:
+            return frames_in(for_video(frames, name), for_video(times, name), timestamps, duration)
+        except FrameNotFoundError as error:
+            raise FrameNotFoundError(
+                f"{short_name(for_video(self.video, name))}: {error}"
+            ) from None
+
+    def _place_in_video(self, frame_range: Any, time_range: Any) -> None:
+        """Check the videos' names against those in the anchor and ranges, and set the ranges."""
         video = self.video
         if isinstance(video, Mapping) and not video:
             raise OptionError(f"{self!r}: the dict of videos is empty. Name at least one.")
         if isinstance(video, Mapping) and not all(isinstance(name, str) for name in video):
             raise OptionTypeError(f"{self!r}: the names of videos must be text. Use str() on them.")
-        for option, given in (("frame_range", frame_range), ("anchor", self.anchor)):
-            if isinstance(given, Mapping) and (unknown := set(given) - set(self.video_names)):
+        for option, given in zip(_PLACES, (frame_range, time_range, self.anchor), strict=True):
+            if given is None or not isinstance(given, Mapping):
+                continue
+            if unknown := set(given) - set(self.video_names):
                 raise OptionError(
                     f"{self!r}: {option} names {sorted(unknown)}, which are not among its videos."
                 )
-        if isinstance(frame_range, Mapping):
-            self.frame_range = {name: self._checked(span) for name, span in frame_range.items()}
-        elif frame_range is not None:
-            self.frame_range = self._checked(frame_range)
+        if frame_range is not None:
+            self.frame_range = by_name(partial(checked_frames, self), frame_range)
+        if time_range is not None:
+            time_range = by_name(partial(checked_times, self), time_range)
+        self.time_range = time_range
 
     def open(
         self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
     ) -> VideoDecoder:
-        """A decoder of the whole video, whatever `frame_range` is, for the caller to close.
+        """A decoder of the whole video, whatever its range is, for the caller to close.
 
         It uses the saved index, if there is one. `name` chooses among several videos. `backend`
         and `threads` are those of `VideoDecoder`.
@@ -211,7 +250,7 @@ class Sample:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its video, key, label, fields, frame range and anchor are all that it holds."""
+        """Whether its video, key, label, fields, ranges and anchor are all that it holds."""
         return type(self) is Sample and vars(self).keys() == _ARGUMENTS and not self.annotations
 
     @property
@@ -233,25 +272,21 @@ class Sample:
         """A stored index that is known to describe `source` as it is now, if there is one."""
         return None if self.index_tables is None else self.index_tables.find(source)
 
-    def _checked(self, span: Any) -> FrameRange:
-        try:
-            if isinstance(span, range) and span.step == 1:
-                span = span.start, span.stop
-            start, stop = span
-            start, stop = operator.index(start), None if stop is None else operator.index(stop)
-        except (TypeError, ValueError):
-            raise OptionTypeError(
-                f"{self!r}: frame_range={span!r} must be (start, stop), in whole frames."
-            ) from None
-        if start < 0 or (stop is not None and stop <= start):
-            raise OptionError(
-                f"{self!r}: frame_range={span!r} holds no frame. It needs 0 <= start < stop."
-            )
-        return start, stop
-
     def __repr__(self) -> str:
         name = self.key if self.key is not None else short_name(self.video)
         return f"Sample({name!r}{'' if self.label is None else f', label={self.label!r}'})"
+
+
+def for_video(value: Any, name: str | None) -> Any:
+    """One video's part of a sample's value, which may be a dict by name or common to all."""
+    return value.get(name) if isinstance(value, Mapping) else value
+
+
+def by_name(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to a value, or to each camera's."""
+    if isinstance(value, Mapping):
+        return {name: function(each) for name, each in value.items()}
+    return function(value)
 
 
 def short_name(video: Any) -> str:
