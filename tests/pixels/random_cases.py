@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framefeed.pixels import FrameWriter, Geometry, Pixels, resolve_pixels
+from framefeed.pixels import FrameWriter, Geometry, Pixels, array_dtype, resolve_pixels
 
 # name: planes, bits, horizontal and vertical chroma subsampling
 FORMATS = {
@@ -76,6 +76,22 @@ def random_case(seed):
     return Case(seed, format, stored, geometry, pixels, rng.choice([0, 1, 31]), rng.random() < 0.1)
 
 
+def narrow_float_case(seed):
+    """A case in float16 or bfloat16, whose values may be subnormal or overflow in float16."""
+    case, rng = random_case(seed), random.Random(-seed)
+    channels = range(case.pixels.channels)
+    pixels = case.pixels._replace(
+        dtype=rng.choice(["float16", "bfloat16"]),
+        mean=tuple(rng.choice([0, rng.random()]) for _ in channels),
+        std=tuple(rng.choice([1, 0.25, 2 ** rng.uniform(-19, 26)]) for _ in channels),
+    )
+    return case._replace(pixels=pixels)
+
+
+def case_of_any_type(seed):
+    return narrow_float_case(seed) if seed % 4 == 3 else random_case(seed)
+
+
 def numpy_bytes(count):
     return np.zeros(count, np.uint8)
 
@@ -103,7 +119,7 @@ def convert(case, *, portable, plane_memory=numpy_bytes, out_memory=numpy_bytes)
         color_range=int(noise.integers(3)),
         interlaced_frame=False,
     )
-    shape, dtype = case.pixels.shape(2), np.dtype(case.pixels.dtype)
+    shape, dtype = case.pixels.shape(2), array_dtype(case.pixels.dtype)
     out = out_memory(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
     writer = FrameWriter(case.pixels, case.geometry, out, portable=portable)
     writer.write(frame, 0)

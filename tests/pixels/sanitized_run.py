@@ -32,7 +32,7 @@ def main(library, task, path):
     sys.modules[spec.name] = kernel = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(kernel)
     from framefeed.pixels import Geometry, resolve_pixels
-    from tests.pixels.random_cases import Case, convert, random_case
+    from tests.pixels.random_cases import Case, case_of_any_type, convert
 
     run = partial(convert, portable=path == "portable")
     if task.isdigit():
@@ -40,7 +40,7 @@ def main(library, task, path):
             print(seed, flush=True)
             with ExitStack() as blocks:
                 memory = partial(heap_bytes, blocks)
-                run(random_case(seed), plane_memory=memory, out_memory=memory)
+                run(case_of_any_type(seed), plane_memory=memory, out_memory=memory)
     else:  # "plane_memory" or "out_memory": the last byte is out of bounds
         geometry = Geometry(32, 64)
         case = Case(0, "yuv420p", (32, 64), geometry, resolve_pixels("whole", geometry))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from framefeed.pixels import FrameWriter, Geometry, resolve_pixels
-from tests.pixels.random_cases import random_case
+from tests.pixels.random_cases import case_of_any_type
 from tests.support import ROOT
 
 CASES = 2000
@@ -46,7 +46,7 @@ def test_random_conversions_stay_inside_their_buffers(run_sanitized, path):
     done = run_sanitized(CASES, path)
 
     started = done.stdout.split()
-    assert done.returncode == 0, f"{started and random_case(int(started[-1]))}\n{done.stderr}"
+    assert done.returncode == 0, f"{started and case_of_any_type(int(started[-1]))}\n{done.stderr}"
     assert len(started) == CASES
 
 

@@ -8,16 +8,22 @@ from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
 from framefeed.backends.protocol import Backend, Picture
 from framefeed.errors import BackendError
-from framefeed.pixels import FrameWriter, Geometry, Pixels
+from framefeed.pixels import FrameWriter, Geometry, Pixels, array_dtype
 from framefeed.pixels.tensors import TensorWriter
 
 
 def is_on_device(value: object) -> bool:
     """Whether this is a tensor outside host memory."""
     return not getattr(value, "is_cpu", True)
+
+
+def is_bfloat16(value: object) -> bool:
+    """Whether this is a tensor of the one type that NumPy lacks."""
+    return str(getattr(value, "dtype", None)) == "torch.bfloat16"
 
 
 def torch_device(name: str, device: object) -> str:
@@ -52,12 +58,23 @@ def new_tensor(shape: Sequence[int], dtype: str, device: str) -> Any:
     return torch.empty(tuple(shape), dtype=getattr(torch, dtype), device=device)
 
 
+def as_tensor(array: NDArray[Any], dtype: str) -> Any:
+    """A tensor of `dtype` that shares the memory of an array of `array_dtype(dtype)`."""
+    torch = importlib.import_module("torch")
+    return torch.from_numpy(array).view(getattr(torch, dtype))
+
+
+def bfloat16_bits(tensor: Any) -> NDArray[np.uint16]:
+    """An array that shares the memory of a bfloat16 tensor on the CPU."""
+    return np.asarray(tensor.view(importlib.import_module("torch").uint16).numpy())
+
+
 def copy_into(out: Any, frames: Any) -> None:
     """Copy between arrays and tensors, wherever each of them is."""
     if isinstance(out, np.ndarray):
         out[...] = frames if isinstance(frames, np.ndarray) else frames.cpu().numpy()
     elif isinstance(frames, np.ndarray):
-        out.copy_(importlib.import_module("torch").from_numpy(frames))
+        out.copy_(as_tensor(frames, "bfloat16" if is_bfloat16(out) else frames.dtype.name))
     else:
         out.copy_(frames)
 
@@ -71,7 +88,7 @@ class PictureWriter:
         """What converts a picture on the device, if `out` is a tensor."""
         if not isinstance(out, np.ndarray):
             self.tensors = TensorWriter(pixels, geometry, out)
-            out = self._staged = np.empty(pixels.shape(1), pixels.dtype)
+            out = self._staged = np.empty(pixels.shape(1), array_dtype(pixels.dtype))
         self._kernel = FrameWriter(pixels, geometry, out)
 
     def write(self, frame: VideoFrame, position: int) -> None:

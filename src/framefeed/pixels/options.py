@@ -14,7 +14,8 @@ from framefeed.errors import OptionError, OptionTypeError
 
 LAYOUTS = ("THWC", "TCHW", "CTHW")
 COLORS = ("rgb", "bgr", "gray")
-DTYPES = ("uint8", "uint16", "float32")
+FLOAT_DTYPES = ("float32", "float16", "bfloat16")
+DTYPES = ("uint8", "uint16", *FLOAT_DTYPES)  # in the order of the kernel's OutType
 INTERPOLATIONS = ("bilinear", "bicubic")
 _CROP_SLACK = 1e-6  # crops folded from several transforms carry rounding error
 _MAX_SIDE = 1 << 20  # the kernel's limit
@@ -22,7 +23,8 @@ _MAX_SIDE = 1 << 20  # the kernel's limit
 # The literals are for editors to suggest. A caller's plain `str` still passes a type check.
 Layout: TypeAlias = Literal["THWC", "TCHW", "CTHW"] | str
 Color: TypeAlias = Literal["rgb", "bgr", "gray"] | str
-DType: TypeAlias = Literal["uint8", "uint16", "float32"] | Any  # or NumPy's or PyTorch's type
+# Or NumPy's or PyTorch's type.
+DType: TypeAlias = Literal["uint8", "uint16", "float32", "float16", "bfloat16"] | Any
 _Box = tuple[float, float, float, float]  # top, left, height, width
 
 
@@ -58,9 +60,9 @@ class PixelOptions(TypedDict, total=False):
     dtype: DType
     """The default is "uint8", and floats are in [0, 1]. NumPy's and PyTorch's types work too."""
     mean: ArrayLike | None
-    """One number, or one for each channel, to subtract. It implies float32."""
+    """One number, or one for each channel, to subtract. `dtype` then defaults to float32."""
     std: ArrayLike | None
-    """One number, or one for each channel, to divide by. It implies float32."""
+    """One number, or one for each channel, to divide by. `dtype` then defaults to float32."""
     layout: Layout
     """The order of time, height, width and channels; "THWC" by default."""
 
@@ -124,6 +126,11 @@ def resolve_pixels(name: str, geometry: Geometry, **given: Unpack[PixelOptions])
     )
 
 
+def array_dtype(dtype: str) -> np.dtype[Any]:
+    """The type of the array that holds a result. NumPy has no bfloat16, so uint16 has its bits."""
+    return np.dtype("uint16" if dtype == "bfloat16" else dtype)
+
+
 def shorter_side_size(height: float, width: float, side: int) -> tuple[int, int]:
     """The size whose shorter side is `side`; the longer is rounded down, as in torchvision."""
     if height <= width:
@@ -176,8 +183,10 @@ def _dtype_name(dtype: DTypeLike | None, normalised: bool) -> str:
         name = dtype if isinstance(dtype, str) and dtype in DTYPES else np.dtype(dtype).name
     except TypeError:
         name = str(dtype).removeprefix("torch.")
-    if normalised and name != "float32":
-        raise ValueError(f'mean and std need dtype="float32", not {name!r}')
+    if normalised and name not in FLOAT_DTYPES:
+        raise ValueError(
+            f'mean and std need dtype="float32", "float16" or "bfloat16", not {name!r}'
+        )
     return name
 
 

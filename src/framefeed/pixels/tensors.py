@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from framefeed.pixels import _kernel
 from framefeed.pixels.colour import colour_rows
 from framefeed.pixels.frame_writer import stored_axes
-from framefeed.pixels.options import Geometry, Pixels
+from framefeed.pixels.options import FLOAT_DTYPES, Geometry, Pixels
 from framefeed.pixels.pixel_formats import PlanarFormat, Upsampling
 
 _Filter = tuple[Any, Any]  # for each output, the samples that it reads and their weights
@@ -62,7 +62,7 @@ class TensorWriter:
                 level * weight for level, weight in zip(levels, weights, strict=True) if weight
             ]
             value = torch.clamp(sum(terms, offset), 0, 1)
-            if pixels.dtype == "float32":
+            if pixels.dtype in FLOAT_DTYPES:  # the copy below rounds to the narrower ones
                 value = (value - pixels.mean[channel]) / pixels.std[channel]
             else:
                 value = (value * np.iinfo(pixels.dtype).max + 0.5).to(torch.int32)

@@ -133,12 +133,13 @@ class VideoDecoder:
             interpolation: "bilinear" (default) or "bicubic", both antialiased.
             flip: Whether to mirror left to right.
             color: "rgb" (default), "bgr" or "gray" (one channel).
-            dtype: "uint8" (default), "uint16", or "float32" in [0, 1].
-            mean, std: Normalise each channel; they imply float32.
+            dtype: "uint8" (default), "uint16", or "float32", "float16" or "bfloat16" in [0, 1].
+                "bfloat16" needs `device`, or a tensor as `out`.
+            mean, std: Normalise each channel; `dtype` then defaults to "float32".
             layout: "THWC" (default), "TCHW" or "CTHW".
             out: An array or tensor of the result's shape and type, to write into and return.
             device: "cuda:0" or "npu:0" leaves the result there, as a PyTorch tensor. None and
-                "cpu" give a NumPy array.
+                "cpu" give a NumPy array, except that "cpu" gives a tensor for "bfloat16".
 
         Raises:
             FrameNotFoundError: An index is out of range.
@@ -147,6 +148,8 @@ class VideoDecoder:
         """
         frames = selection.checked_indices(self.name, indices, len(self))
         options = self._video.pixels(**pixels)
+        if options.dtype == "bfloat16" and out is None:
+            out = self._new_bfloat16(options, len(frames), device)
         if device is None and pictures.is_on_device(out):
             device = out.device
         device = pictures.results_device(self.name, device)
@@ -163,7 +166,21 @@ class VideoDecoder:
             given[...] = result
         return result if out is None else out
 
+    def _new_bfloat16(self, pixels: Pixels, frames: int, device: Any) -> Any:
+        if device is None:
+            raise OptionError(
+                f'{self.name}: dtype="bfloat16" needs tensors, because NumPy has no such type. '
+                'Pass device="cpu" or an accelerator, or use "float16".'
+            )
+        device = pictures.torch_device(self.name, device)
+        if device != "cpu":
+            return new_result(self.name, pixels, frames, device)
+        return pictures.as_tensor(new_result(self.name, pixels, frames), pixels.dtype)
+
     def _checked_out(self, out: Any, device: str | None, pixels: Pixels, frames: int) -> Any:
+        if not device and pictures.is_bfloat16(out) and not pictures.is_on_device(out):
+            check_out(self.name, out, pixels.shape(frames), pixels.dtype)
+            return pictures.bfloat16_bits(out)
         if not device:
             out = as_array(self.name, out)
         elif not (pictures.is_on_device(out) and str(out.device) == device):

@@ -1,5 +1,6 @@
 /* The row operations in AVX2, equal to the bit to those of rows.h. No load or store reaches
  * outside the caller's rows: a last partial vector overlaps the one before it instead. */
+#include <math.h>
 #include <string.h>
 
 #include "kernel.h"
@@ -7,11 +8,12 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+/* Every processor with AVX2 has F16C, which is older. */
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,f16c"))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx2")
+#pragma GCC target("avx2,f16c")
 #endif
 
 #include "rows.h"
@@ -212,8 +214,13 @@ INLINE void store_three_channels(const int16_t *const rows[3], ptrdiff_t count, 
     }
 }
 
+INLINE void eight_to_float16(const float *values, uint16_t *out) {
+    _mm_storeu_si128((__m128i *)out, _mm256_cvtps_ph(_mm256_loadu_ps(values), _MM_FROUND_TO_NEAREST_INT));
+}
+
 static void store(const int16_t *const levels[3], int count, const Output *output, void *out) {
-    if (output->type != OUT_UINT8 || output->channels != 3 || count < 32)
+    if (output->type == OUT_FLOAT16) store_float16(levels, count, output, out, eight_to_float16);
+    else if (output->type != OUT_UINT8 || output->channels != 3 || count < 32)
         plain_store(levels, count, output, out);
     else if (output->interleaved) store_three_channels(levels, count, output, 1, out);
     else store_three_channels(levels, count, output, 0, out);

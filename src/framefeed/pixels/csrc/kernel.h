@@ -20,9 +20,9 @@ enum {
     PAD = 32,        /* rows of levels are a whole number of these long */
 };
 
-typedef enum { OUT_UINT8, OUT_UINT16, OUT_FLOAT32 } OutType;
+typedef enum { OUT_UINT8, OUT_UINT16, OUT_FLOAT32, OUT_FLOAT16, OUT_BFLOAT16 } OutType;
 
-/* How chroma reaches full size; see Upsampling in formats.py. */
+/* How chroma reaches full size; see Upsampling in pixel_formats.py. */
 enum { CHROMA_REPEATED, CHROMA_INTERPOLATED, CHROMA_RECENTRED };
 
 /* One axis of the request, in samples of the stored picture's first plane. */

@@ -70,7 +70,7 @@ static PyObject *make_plan(PyObject *module, PyObject *args) {
                           parse_channels, &request.output, &type, &channel_stride, &portable))
         return NULL;
     if ((request.planes != 1 && request.planes != 3) || request.depth < 8 || request.depth > 16 ||
-        type < OUT_UINT8 || type > OUT_FLOAT32 || channel_stride < 0 ||
+        type < OUT_UINT8 || type > OUT_BFLOAT16 || channel_stride < 0 ||
         channel_stride > PY_SSIZE_T_MAX / 64)
         return refuse("unsupported sample format");
     request.output.type = (OutType)type;

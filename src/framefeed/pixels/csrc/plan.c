@@ -7,7 +7,7 @@
 
 enum { CACHE_LINE = 64 };
 
-size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_UINT16 ? 2 : 4; }
+size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_FLOAT32 ? 4 : 2; }
 
 static int keeps_samples(const Axis *axis) {
     return axis->length == axis->outputs && axis->start == floor(axis->start) &&

@@ -3,6 +3,7 @@
 #ifndef FRAMEFEED_ROWS_H
 #define FRAMEFEED_ROWS_H
 
+#include <math.h>
 #include <string.h>
 
 #include "kernel.h"
@@ -123,6 +124,38 @@ INLINE uint16_t word_colour(const Colour *colour, int channel, int16_t a, int16_
     return (uint16_t)(int32_t)(float_colour(colour, channel, a, b, c) * 65535.0f + 0.5f);
 }
 
+INLINE uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Drops the lowest `count` bits, rounding to nearest and ties to even. */
+INLINE uint32_t round_off(uint32_t bits, int count) {
+    return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
+}
+
+INLINE uint16_t bfloat16_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+    return (uint16_t)round_off(bits_of(float_colour(colour, channel, a, b, c)), 16);
+}
+
+INLINE uint16_t to_float16(float value) {
+    enum { INFINITE = 0x7C00, QUIET = 0x200, BIAS_DIFFERENCE = 127 - 15 };
+    float magnitude = fabsf(value);
+    uint32_t normal = round_off(bits_of(magnitude) - (BIAS_DIFFERENCE << 23), 13);
+    /* Floats from 0.5 up are spaced like float16's subnormals, so the addition rounds. */
+    uint32_t subnormal = bits_of(magnitude + 0.5f) - bits_of(0.5f);
+    uint32_t bits = magnitude < 0x1p-14f ? subnormal : normal < INFINITE ? normal : INFINITE;
+    return (uint16_t)((bits_of(value) >> 16 & 0x8000) | bits | (value != value ? QUIET : 0));
+}
+
+/* Rounds eight floats to float16, which most processors do in an instruction or two. */
+typedef void EightToFloat16(const float *values, uint16_t *out);
+
+INLINE void plain_eight_to_float16(const float *values, uint16_t *out) {
+    for (int x = 0; x < 8; x++) out[x] = to_float16(values[x]);
+}
+
 #define DEFINE_STORE(name, type, convert)                                                       \
     static void name(const int16_t *restrict a, const int16_t *restrict b,                      \
                      const int16_t *restrict c, ptrdiff_t count, const Output *output,          \
@@ -144,6 +177,28 @@ INLINE uint16_t word_colour(const Colour *colour, int channel, int16_t a, int16_
 DEFINE_STORE(store_bytes, uint8_t, byte_colour)
 DEFINE_STORE(store_words, uint16_t, word_colour)
 DEFINE_STORE(store_floats, float, float_colour)
+DEFINE_STORE(store_bfloat16, uint16_t, bfloat16_colour)
+
+/* Goes through float32, a block at a time. */
+INLINE void store_float16(const int16_t *const levels[3], ptrdiff_t count, const Output *output,
+                          uint16_t *out, EightToFloat16 *round_eight) {
+    enum { BLOCK = 256 };
+    float block[3 * BLOCK];
+    Output staged = *output;
+    staged.channel_stride = BLOCK;
+    int per_pixel = output->interleaved ? 3 : 1;
+    for (ptrdiff_t from = 0; from < count; from += BLOCK) {
+        ptrdiff_t length = count - from < BLOCK ? count - from : BLOCK;
+        store_floats(levels[0] + from, levels[1] + from, levels[2] + from, length, &staged, block);
+        for (int plane = 0; plane < output->channels / per_pixel; plane++) {
+            const float *values = block + plane * BLOCK;
+            uint16_t *results = out + plane * output->channel_stride + from * per_pixel;
+            ptrdiff_t x = 0, end = length * per_pixel;
+            for (; x + 8 <= end; x += 8) round_eight(values + x, results + x);
+            for (; x < end; x++) results[x] = to_float16(values[x]);
+        }
+    }
+}
 
 /* Levels to one row of the result. */
 static void plain_store(const int16_t *const levels[3], int count, const Output *output, void *out) {
@@ -151,6 +206,8 @@ static void plain_store(const int16_t *const levels[3], int count, const Output 
     case OUT_UINT8: store_bytes(levels[0], levels[1], levels[2], count, output, out); break;
     case OUT_UINT16: store_words(levels[0], levels[1], levels[2], count, output, out); break;
     case OUT_FLOAT32: store_floats(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_FLOAT16: store_float16(levels, count, output, out, plain_eight_to_float16); break;
+    case OUT_BFLOAT16: store_bfloat16(levels[0], levels[1], levels[2], count, output, out); break;
     }
 }
 

@@ -13,7 +13,7 @@ from framefeed._support import allocation
 from framefeed.backends.pictures import new_tensor
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
-from framefeed.pixels import Geometry, Pixels
+from framefeed.pixels import Geometry, Pixels, array_dtype
 
 Writer = TypeVar("Writer")
 
@@ -28,7 +28,7 @@ class Clip(NamedTuple):
 
 def new_result(name: str, pixels: Pixels, frames: int, device: str | None = None) -> NDArray[Any]:
     """An uninitialised result within the limit on its size: an array, or a tensor on `device`."""
-    shape, dtype = pixels.shape(frames), np.dtype(pixels.dtype)
+    shape, dtype = pixels.shape(frames), array_dtype(pixels.dtype)
     size = math.prod(shape) * dtype.itemsize
     RESULT_BYTES.check(size, name, "the result (read fewer frames at a time, or pass `size`)")
     if device is None:
