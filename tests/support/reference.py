@@ -8,6 +8,8 @@ import av
 import numpy as np
 import pytest
 
+from framefeed._support.pyav import VERSION
+
 
 class Decoded(NamedTuple):
     frames: list[np.ndarray]  # upright
@@ -28,8 +30,17 @@ def decode_frames(source, stream_index=None, *, skip_damage=False) -> Iterator[a
                     raise
 
 
+def to_array(frame: av.VideoFrame, format="rgb24") -> np.ndarray:
+    """As `to_ndarray`, which before PyAV 17 must be told to heed a frame's matrix and range."""
+    if VERSION >= (17, 0) or not av.VideoFormat(format).is_rgb or frame.format.is_rgb:
+        return frame.to_ndarray(format=format)
+    is_full = frame.color_range == 2 or frame.format.name.startswith(("yuvj", "gray"))
+    other_matrix = 6 if frame.colorspace == 5 else 5
+    return frame.to_ndarray(format=format, dst_colorspace=other_matrix, src_color_range=1 + is_full)
+
+
 def upright(frame: av.VideoFrame, format="rgb24") -> np.ndarray:
-    return np.rot90(frame.to_ndarray(format=format), round(frame.rotation / 90))
+    return np.rot90(to_array(frame, format), round(frame.rotation / 90))
 
 
 def decode_all(source, stream_index=None, *, format="rgb24", skip_damage=False) -> Decoded:

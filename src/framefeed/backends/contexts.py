@@ -10,9 +10,9 @@ from typing import Any, cast
 
 import av
 from av.codec.context import Flags
-from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.codeccontext import VideoCodecContext
 
+from framefeed._support.pyav import set_packet_side_data
 from framefeed.backends.protocol import CodecSpec, Data, SideData
 from framefeed.limits import PICTURE_PIXELS
 
@@ -42,7 +42,7 @@ def describe_stream(context: VideoCodecContext, spec: CodecSpec, *, threads: int
     context.extradata = spec.extradata or None
     context.width, context.height = spec.width, spec.height
     context.colorspace, context.color_range = spec.colorspace, spec.color_range
-    context.reorder_depth = spec.reorder_depth
+    context.options["has_b_frames"] = str(spec.reorder_depth)
     if spec.codec_tag:
         context.codec_tag = spec.codec_tag
 
@@ -101,8 +101,5 @@ def _attach(packet: av.Packet[Any], side_data: Mapping[str, bytes]) -> None:
     for kind, content in side_data.items():
         if kind in KEYFRAME_MARK:
             packet.is_keyframe = True
-            continue
-        code = packet_sidedata_type_from_literal(cast(Any, kind))
-        entry = cast(Any, PacketSideData)(code, len(content))
-        entry.update(content)
-        packet.set_sidedata(entry, move=True)
+        else:
+            set_packet_side_data(packet, kind, content)

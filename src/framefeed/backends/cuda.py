@@ -14,6 +14,7 @@ import av
 from av.codec import hwaccel
 from av.video.codeccontext import VideoCodecContext
 
+from framefeed._support import pyav
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
 from framefeed.backends.protocol import (
     Backend,
@@ -86,6 +87,12 @@ def _context_choices(gpu: int) -> Iterator[list[dict[str, str]]]:
 
 
 def _create(codec: str, gpu: int) -> VideoCodecContext:
+    if pyav.VERSION < pyav.CUDA_VERSION:
+        needed = ".".join(map(str, pyav.CUDA_VERSION))
+        raise BackendError(
+            f"The CUDA back end needs PyAV {needed} or later, and {av.__version__} is installed. "
+            f'Run `pip install "av>={needed}"`, or use the "CPU" back end.'
+        )
     try:
         with _context_choices(gpu) as (*firsts, last):
             for options in firsts:

@@ -11,6 +11,8 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 from numpy.typing import NDArray
 
+from framefeed._support.pyav import ONE_THREAD
+
 _PLANAR = re.compile(r"(?:yuv[aj]?(?P<sampling>4\d\d)p|(?P<gbr>gbra?p)|gray)(?:(?P<depth>\d+)le)?")
 _CHROMA_SHIFTS = {
     "444": (0, 0),
@@ -74,7 +76,7 @@ def chroma_rows_by_field(height: int) -> NDArray[np.intp]:
 
 def to_planar(frame: VideoFrame) -> VideoFrame:
     """The same picture in a format that the kernel reads. Alpha is dropped."""
-    return frame.reformat(format=_planar_substitute(frame.format.name), threads=1)
+    return frame.reformat(format=_planar_substitute(frame.format.name), **ONE_THREAD)
 
 
 @cache

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import av
-from av.container import InputContainer
-from av.stream import Discard, Disposition, Stream
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
+from framefeed._support.pyav import open_container, set_discarded
 from framefeed.bitstream.boxes import looks_like_mp4
 from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
@@ -70,10 +70,7 @@ class Demuxer:
             # With no codec allowed, FFmpeg cannot decode a picture just to describe the stream.
             options |= {"probesize": "32", "analyzeduration": "1", "codec_whitelist": "none"}
         try:
-            self.container = cast(
-                InputContainer,
-                av.open(cast(Any, self._stream), "r", options=options, metadata_errors="ignore"),
-            )
+            self.container = open_container(self._stream, options)
         except av.FFmpegError as error:
             self._stream.check()
             raise VideoError(f"{self._name}: {_why_unreadable(head, error)}") from None
@@ -113,7 +110,7 @@ class Demuxer:
     def packets(self, stream: Stream) -> Iterator[av.Packet[Any]]:
         """The stream's packets from the current position, going on past unreadable spots."""
         for other in self.container.streams:
-            other.discard = Discard.default if other is stream else Discard.all
+            set_discarded(other, other is not stream)
         failures = 0
         while failures < _MAX_FAILED_READS:
             try:

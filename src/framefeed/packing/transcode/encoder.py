@@ -14,6 +14,7 @@ from av import VideoCodecContext, VideoFrame
 from av.container import OutputContainer
 from av.video.stream import VideoStream
 
+from framefeed._support.pyav import packet_side_data
 from framefeed.packing.transcode.picture_conversion import PictureConverter
 from framefeed.packing.transcode.quality import RateControl
 
@@ -118,7 +119,8 @@ class Encoder:
 
 def _squared_error(packet: av.Packet[Any]) -> int:
     """As x264 measured it. FFmpeg puts a sum for each plane after eight bytes of other figures."""
-    statistics: Any = packet.get_sidedata("quality_stats")
+    statistics = packet_side_data(packet, "quality_stats")
+    assert statistics is not None
     return sum(struct.unpack_from("<3Q", statistics, 8))
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 import numpy as np
-from av import VideoFrame
+from av import VideoFrame, VideoStream
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
+from framefeed._support.pyav import ONE_THREAD, colour_tags, scaler_matrices
 from framefeed.pixels import Geometry
 from framefeed.pixels.pixel_formats import planar_format, to_planar
 
@@ -54,11 +55,13 @@ def _planes(frame: VideoFrame) -> list[NDArray[np.uint8]]:
 class PictureConverter:
     """Gives every picture of a video one size and the colour description of the first."""
 
-    def __init__(self, first: VideoFrame, geometry: Geometry, size: Size) -> None:
+    def __init__(
+        self, stream: VideoStream, first: VideoFrame, geometry: Geometry, size: Size
+    ) -> None:
         self.size = size
         self.format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
-        self.primaries, self.transfer = int(first.color_primaries), int(first.color_trc)
-        self.losses = _losses(first)
+        self.primaries, self.transfer = colour_tags(first, stream)
+        self.losses = _losses(first, self.transfer)
         first = _planar(first)
         if first.format.is_rgb:
             self.matrix, self.range = _BT601, ColorRange.MPEG
@@ -72,17 +75,21 @@ class PictureConverter:
         """A new picture that carries nothing of the old one but its pixels."""
         frame, turns = _planar(frame), self._geometry.rotation // 90
         height, width = self.size[::-1] if turns % 2 else self.size
+        source, target = scaler_matrices(
+            _SCALER_MATRICES.get(frame.colorspace, _BT601),
+            _SCALER_MATRICES.get(self.matrix, _BT601),
+        )
         scaled = self._scaler.reformat(
             frame,
             width,
             height,
             self.format,
-            src_colorspace=_SCALER_MATRICES.get(frame.colorspace, _BT601),
-            dst_colorspace=_SCALER_MATRICES.get(self.matrix, _BT601),
+            src_colorspace=source,
+            dst_colorspace=target,
             src_color_range=_range(frame),
             dst_color_range=self.range,
             interpolation=Interpolation.BICUBIC,
-            threads=1,
+            **ONE_THREAD,
         )
         upright = VideoFrame(self.size[1], self.size[0], self.format)
         for target, plane in zip(_planes(upright), _planes(scaled), strict=True):
@@ -102,13 +109,13 @@ def _range(frame: VideoFrame) -> ColorRange:
     return ColorRange.JPEG if full else ColorRange.MPEG
 
 
-def _losses(frame: VideoFrame) -> list[str]:
+def _losses(frame: VideoFrame, transfer: int) -> list[str]:
     losses = []
     if (depth := max(component.bits for component in frame.format.components)) > 8:
         losses.append(
             f"{depth}-bit video is reduced to 8 bits. Pack without transcoding to keep it"
         )
-    if curve := _HDR_TRANSFERS.get(frame.color_trc):
+    if curve := _HDR_TRANSFERS.get(transfer):
         losses.append(
             f"HDR ({curve}) is not tone-mapped: it keeps its colour tags, but loses its mastering "
             "data and may show banding. Pack without transcoding to keep it"

@@ -63,7 +63,6 @@ def _write(
     pictures = _pictures(video)
     first = next(pictures)
     size = packed_size(info.geometry.height, info.geometry.width, short_side)
-    converter = PictureConverter(first, info.geometry, size)
     quality = RateControl(int(video.index.sizes.sum()), count, crf)
     timescale = str(clock.time_base.denominator)
     options = {
@@ -73,7 +72,9 @@ def _write(
         "movie_timescale": timescale,
     }
     with Demuxer(video.source) as demuxer, av.open(path, "w", "mp4", options) as output:
-        aspect = demuxer.video_stream(info.stream_index).sample_aspect_ratio
+        stream = demuxer.video_stream(info.stream_index)
+        converter = PictureConverter(stream, first, info.geometry, size)
+        aspect = stream.sample_aspect_ratio
         aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
         encoder = Encoder(output, converter, info.average_rate, aspect, quality)
         sound = AudioTrackWriter(video, demuxer, output)

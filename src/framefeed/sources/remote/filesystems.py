@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -32,6 +33,8 @@ def _after_fork() -> None:
     _inherited.extend(_stores.values())
     _stores.clear()
     _event_loop.cache_clear()
+    if asyn := sys.modules.get("fsspec.asyn"):
+        asyn.reset_lock()  # fsspec 2025.3.0 would wait for the thread of the parent's loop
 
 
 os.register_at_fork(after_in_child=_after_fork)

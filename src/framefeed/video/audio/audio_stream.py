@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import av
 from av.audio.codeccontext import AudioCodecContext
-from av.stream import Discard, Disposition
+from av.stream import Disposition
 
+from framefeed._support.pyav import listed_packets, set_discarded
 from framefeed.errors import NoAudioStreamError, VideoError
 from framefeed.sources import Source
 from framefeed.video.audio.alignment import TimedFrame
@@ -77,11 +78,10 @@ class AudioStream:
         """Whether the file ends before the stream does."""
         if self._demuxer.format != "mp4":
             return self._index is not None and self._index.info.truncated
-        listed = self._stream.index_entries
-        last = listed[len(listed) - 1] if len(listed) else None
         if any(end == self._source.size for _, end in self._demuxer.holes):
             return True
-        return last is not None and last.pos + last.size > self._source.size
+        last = listed_packets(self._stream, last=True)
+        return any(position + size > self._source.size for position, size, _ in last)
 
     def frames(self) -> Iterator[TimedFrame]:
         if not self._at_start:  # after a seek, demuxers differ over the samples that prime a codec
@@ -120,7 +120,7 @@ class AudioStream:
             keyframe = int(keyframes[max(int(keyframes.searchsorted(tick, "right")) - 1, 0)])
             if (tick - keyframe) * base < _NEAR_KEYFRAME_SECONDS:
                 video = demuxer.video_stream(index.info.stream_index)
-                video.discard = Discard.default
+                set_discarded(video, False)
                 return demuxer.seek(video, keyframe)
         return demuxer.seek(self._stream, min(int(time / self.time_base), 1 << 62))
 

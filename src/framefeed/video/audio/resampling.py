@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from framefeed._support.pyav import new_filter_graph
 
 Samples = NDArray[Any]  # (channels, samples)
 
@@ -85,8 +88,8 @@ def ffmpeg_mono_gain(layout: str, channels: int) -> float:
 
 
 def _ffmpeg_matrix(layout: str, given: int, wanted: int, options: dict[str, str]) -> Samples:
-    resampler = av.AudioResampler("flt", f"{wanted}c", options=options, threads=1)
-    return _through(resampler, np.eye(given, dtype=np.float32), layout, 48_000)
+    impulses = np.eye(given, dtype=np.float32)
+    return _converted(impulses, layout, 48_000, {"channel_layouts": f"{wanted}c"}, options)
 
 
 def filter_radius_seconds(lower_rate: int) -> float:
@@ -105,13 +108,31 @@ def resample(samples: Samples, position: int, rate: int, new_rate: int) -> tuple
     # Starting where samples of both rates coincide gives every piece the same phase.
     before = margin + (position - margin) % (rate // math.gcd(rate, new_rate))
     padded = np.pad(to_float(samples), ((0, 0), (before, margin)))
-    resampler = av.AudioResampler("flt", rate=new_rate, threads=1)
-    resampled = _through(resampler, padded, f"{len(samples)} channels", rate)
+    layout = f"{len(samples)} channels"
+    wanted = {"sample_rates": str(new_rate), "channel_layouts": layout}
+    resampled = _converted(padded, layout, rate, wanted, {})
     return (position - before) * new_rate // rate, resampled
 
 
-def _through(resampler: av.AudioResampler, samples: Samples, layout: str, rate: int) -> Samples:
+def _converted(
+    samples: Samples, layout: str, rate: int, wanted: dict[str, str], options: dict[str, str]
+) -> Samples:
+    """Through libswresample with `options`, into the form `wanted` of the aformat filter."""
     packed = np.ascontiguousarray(samples.T, np.float32).reshape(1, -1)
     frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
     frame.sample_rate = rate
-    return raw_samples(resampler.resample(frame) + resampler.resample(None))
+    graph = new_filter_graph()
+    given = {"sample_fmt": "flt", "sample_rate": str(rate), "channel_layout": frame.layout.name}
+    graph.link_nodes(
+        graph.add("abuffer", None, **given),
+        graph.add("aresample", None, **options),
+        graph.add("aformat", None, sample_fmts="flt", **wanted),
+        graph.add("abuffersink"),
+    ).configure()
+    graph.push(frame)
+    graph.push(None)
+    frames = []
+    with suppress(EOFError):
+        while True:
+            frames.append(cast(av.AudioFrame, graph.pull()))
+    return raw_samples(frames)

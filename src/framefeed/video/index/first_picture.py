@@ -7,8 +7,8 @@ import struct
 from collections.abc import Sequence
 
 from av import VideoFrame
-from av.sidedata.sidedata import SideDataContainer
 
+from framefeed._support.pyav import stored_display_matrix
 from framefeed.bitstream.syntax import PictureFormat
 from framefeed.errors import VideoError
 from framefeed.limits import PICTURE_PIXELS
@@ -20,9 +20,8 @@ def format_of(frame: VideoFrame) -> PictureFormat:
 
 
 def display_matrix(frame: VideoFrame) -> tuple[int, ...] | None:
-    # Built directly: the cached `frame.side_data` would tie the frame up in a reference cycle.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
-    return None if matrix is None else struct.unpack_from("=9i", bytes(matrix))
+    matrix = stored_display_matrix(frame)
+    return None if matrix is None else struct.unpack_from("=9i", matrix)
 
 
 def check_size(name: str, height: int, width: int) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
+from framefeed._support.pyav import listed_packets, packet_side_data
 from framefeed.backends import CodecSpec
 from framefeed.backends.contexts import configure
 from framefeed.bitstream import syntax_for
@@ -156,21 +157,21 @@ class _Scanner:
         )
 
     def _listed_chunks(self) -> Int64s:
-        entries = self._stream.index_entries if self._demuxer.format == "avi" else ()
-        chunks = [(entry.pos, entry.timestamp) for entry in entries if entry.size]
+        entries = listed_packets(self._stream) if self._demuxer.format == "avi" else ()
+        chunks = [(position, time) for position, size, time in entries if size]
         return np.array(chunks, dtype=np.int64).reshape(-1, 2)
 
     def _missing_end(self) -> list[Hole]:
-        entries = self._stream.index_entries if self._demuxer.format == "mp4" else ()
-        last, size = entries[len(entries) - 1] if len(entries) else None, self._source.size
-        return [(size, size)] if last is not None and last.pos + last.size > size else []
+        last = listed_packets(self._stream, last=True) if self._demuxer.format == "mp4" else ()
+        end = self._source.size
+        return [(end, end) for position, size, _ in last if position + size > end]
 
     def _row(self, number: int, packet: av.Packet[Any]) -> tuple[int, ...]:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
         position = -1 if position is None else position
         for kind in _LASTING_SIDE_DATA:
-            if packet.has_sidedata(kind):
-                self._note_side_data(number, kind, bytes(packet.get_sidedata(kind)))
+            if (content := packet_side_data(packet, kind)) is not None:
+                self._note_side_data(number, kind, content)
         flags = self._inspect(number, data)
         if self._keeps_tail:
             if len(self._stretches[-1]) >= (

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from framefeed._support.pyav import ONE_THREAD
 from framefeed.backends import CpuChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.nal import NalSyntax
@@ -154,7 +155,7 @@ def _decodes_in_part(scan: Scan, packets: list[bytes], *, must_show: bool) -> bo
         frames = [each for each in frames if each.pts]
         if any(each.is_corrupt for each in frames) or (must_show and not frames):
             raise PacketRejectedError
-        return [each.to_ndarray(format="yuv444p16le", threads=1).tobytes() for each in frames]
+        return [each.to_ndarray(format="yuv444p16le", **ONE_THREAD).tobytes() for each in frames]
 
     try:
         picture = last_picture(b"")
