@@ -66,7 +66,7 @@ class ClipDecoder:
     def decode_sample(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """For `WebDataset.map`: a copy of a sample in which each video is replaced by its clip.
 
-        Unlike a handler it sees the whole sample, so cameras stay in step and a pack's frame
+        Unlike a handler it sees the whole sample, so cameras stay in step and a pack's
         ranges and anchors hold. It adds `frame_indices`, `timestamps` and `is_padding`, and
         `audio` and `audio_lengths` if asked for; with several cameras, each is a dict by name.
         """
@@ -89,6 +89,7 @@ class ClipDecoder:
             Sample(
                 videos.get(None, videos),
                 frame_range=note.get("frame_range"),
+                time_range=note.get("time_range"),
                 anchor=note.get("anchor"),
             )
         )

@@ -7,6 +7,7 @@ from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformF
 from framefeed.loading.transforms import (
     CenterCrop,
     Normalize,
+    PixelBudget,
     RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,

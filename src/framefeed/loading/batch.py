@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,7 +12,14 @@ import numpy as np
 from framefeed._support.notebook import notebook_png
 from framefeed.errors import BackendError, OptionError
 from framefeed.loading.reading.clip_audio import stack_padded
-from framefeed.loading.reading.result import PER_VIDEO, Arrays, Name, SampleResult
+from framefeed.loading.reading.result import (
+    BFLOAT16,
+    PER_VIDEO,
+    Arrays,
+    Name,
+    SampleResult,
+    dtype_name,
+)
 from framefeed.pixels import Pixels
 
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
@@ -77,6 +84,8 @@ class Batch:
     """Which samples were added so that every rank takes the same steps."""
     fields: list[dict[str, Any]]
     annotations: list[Any]
+    metadata: Any = field(default_factory=list, kw_only=True)
+    """A list of each sample's `VideoMetadata`, or a dict of such lists by the videos' names."""
     _legend: Legend | None = None
 
     def __len__(self) -> int:
@@ -117,7 +126,10 @@ def to_tensors(value: Any, device: Any = None) -> Any:
         return {name: to_tensors(each, device) for name, each in value.items()}
     if isinstance(value, list):
         return [to_tensors(each, device) for each in value]
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+    if isinstance(value, np.ndarray) and value.dtype == BFLOAT16:
+        torch = import_torch()
+        value = torch.from_numpy(value.view(np.int16)).view(torch.bfloat16)
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         if str(device).startswith("mps") and value.dtype == np.float64:  # it has no such type
             value = value.astype(np.float32)
         value = import_torch().from_numpy(value)
@@ -178,6 +190,7 @@ def collate(
         lists = {name: [row[name] for row in rows] for name in rows[0]}
         return unnamed({name: join(each) if stack else each for name, each in lists.items()})
 
+    names = results[0].metadata if results else [None]
     return Batch(
         **{attribute: column(attribute) for attribute in PER_VIDEO},
         labels=_labels([result.label for result in results]),
@@ -186,6 +199,7 @@ def collate(
         is_repeat=np.array(is_repeat, bool),
         fields=[result.fields for result in results],
         annotations=[result.annotations for result in results],
+        metadata=unnamed({name: [result.metadata[name] for result in results] for name in names}),
     )
 
 
@@ -217,4 +231,4 @@ def _describe(value: Any) -> str:
         return "{" + ", ".join(f"{name}: {_describe(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_describe, value[:3])) + ", ..." * (len(value) > 3) + "]"
-    return f"{value.dtype} {tuple(value.shape)}"
+    return f"{dtype_name(value.dtype)} {tuple(value.shape)}"

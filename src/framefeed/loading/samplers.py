@@ -115,23 +115,41 @@ class UniformFrames(Sampler):
     With `fps`, their number is the duration in seconds times `fps`, rounded, and at most `n`.
 
         UniformFrames(64, fps=2)  # two frames a second, but no more than 64
+
+    Args:
+        minimum: The fewest frames. A sample that has fewer repeats its frames evenly.
+        multiple_of: Their number is rounded down to a multiple of this, but not below `minimum`.
     """
 
     n: int | None = None
     _: KW_ONLY
     fps: float | None = None
+    minimum: int = 1
+    multiple_of: int = 1
 
     def __post_init__(self) -> None:
         if self.n is None and self.fps is None:
             raise OptionError("UniformFrames needs a number of frames. Give n, fps or both.")
         self.n = None if self.n is None else whole("n", self.n)
         self.fps = None if self.fps is None else positive("fps", self.fps)
+        self.minimum = whole("minimum", self.minimum)
+        self.multiple_of = whole("multiple_of", self.multiple_of)
+        if self.n is not None and self.n < self._fewest:
+            raise OptionError(
+                f"{self!r}: minimum and multiple_of ask for at least {self._fewest} frames. Raise "
+                "n, or lower them."
+            )
+
+    @property
+    def _fewest(self) -> int:
+        return self.minimum + -self.minimum % self.multiple_of
 
     def _choose(self, span: Span, rng: Generator) -> Indices:
         counts = [] if self.n is None else [self.n]
         if self.fps is not None:
-            counts.append(max(round((span.end_seconds - span.timestamps[0]) * self.fps), 1))
-        return _spread(len(span.timestamps) - 1, min(counts))
+            counts.append(round((span.end_seconds - span.timestamps[0]) * self.fps))
+        count = min(counts) // self.multiple_of * self.multiple_of
+        return _spread(len(span.timestamps) - 1, max(count, self._fewest))
 
 
 @dataclass
@@ -189,7 +207,7 @@ class Window(Sampler):
         if span.anchor is None or not 0 <= span.anchor < len(times):
             raise FrameNotFoundError(
                 f"{span.name}: Window needs an anchor among the sample's frames. Give the sample "
-                "one, counted in the whole video and within its frame_range."
+                "one, counted in the whole video and within its frame_range or time_range."
             )
         wanted = times[span.anchor] + np.asarray(self.offsets_seconds)
         clamped = wanted.clip(times[0], times[-1])

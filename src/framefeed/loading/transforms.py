@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from framefeed._support.arguments import one_of, positive, whole
+from framefeed._support.arguments import one_of, positive, whole, whole_or_none
 from framefeed.errors import OptionError, OptionTypeError
+from framefeed.loading.torch_steps import TorchStep, chain_of, takes_tensor
 from framefeed.pixels.options import INTERPOLATIONS, shorter_side_size
 from framefeed.video import VideoMetadata
 from framefeed.video.indexed_video import IndexedVideo
@@ -46,8 +47,8 @@ class View(NamedTuple):
 
 class Transform(ABC):
     @abstractmethod
-    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
-        """What becomes of one view."""
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
+        """What becomes of one view of a clip of so many frames."""
 
 
 @dataclass
@@ -67,10 +68,68 @@ class Resize(Transform):
         if not callable(self.size):
             self.size = _size(self.size)
 
-    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
         size = _size(self.size(video.metadata)) if callable(self.size) else self.size
         height, width = shorter_side_size(*view.size, size) if isinstance(size, int) else size
         return [view.resized((height, width), self.interpolation)]
+
+
+@dataclass
+class PixelBudget(Transform):
+    """Shrink a clip until its frames x height x width is at most `total` pixels.
+
+    The picture keeps its proportions as nearly as whole multiples allow. One that fits already is
+    only rounded, and a clip that cannot fit at the smallest size is an `OptionError`.
+
+        PixelBudget(16 * 448 * 448, multiple_of=28)  # 16 frames of 1920x1080 become 588x336
+
+    Args:
+        multiple_of: Both sides are multiples of this, such as the side of a model's patches.
+        per_frame: The most pixels that one frame may have.
+    """
+
+    total: int
+    _: KW_ONLY
+    multiple_of: int = 1
+    per_frame: int | None = None
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        self.total = whole("total", self.total)
+        self.multiple_of = whole("multiple_of", self.multiple_of)
+        self.per_frame = whole_or_none("per_frame", self.per_frame)
+        self.interpolation = _interpolation(self.interpolation)
+        if min(self.total, self.per_frame or self.total) < self.multiple_of**2:
+            raise OptionError(
+                f"{self!r} has no room for one square of {self.multiple_of} pixels a side. Count "
+                "the budget in pixels, not in tokens."
+            )
+
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
+        side = self.multiple_of
+        squares = min(self.total // frames, self.per_frame or self.total) // side**2
+        if not squares:
+            raise OptionError(
+                f"{video.name}: {frames} frames of {side}x{side} pixels are more than {self!r} "
+                "allows. Raise the total, or have the sampler take fewer frames."
+            )
+        rows, columns = _grid(view.size[0] / side, view.size[1] / side, squares)
+        return [view.resized((rows * side, columns * side), self.interpolation)]
+
+
+def _grid(height: float, width: float, most: int) -> tuple[int, int]:
+    """Whole rows and columns that are near (height, width), scaled down to `most` cells."""
+    scale = min(math.sqrt(most / (height * width)), 1)
+
+    def near(length: float) -> set[int]:
+        roundings = math.floor(length * scale), math.ceil(length * scale)
+        return {max(min(each, round(length), most), 1) for each in roundings}
+
+    def misfit(grid: tuple[int, int]) -> tuple[float, int]:
+        return round(abs(math.log(grid[0] * width / (grid[1] * height))), 9), -math.prod(grid)
+
+    grids = [(rows, columns) for rows in near(height) for columns in near(width)]
+    return min((grid for grid in grids if math.prod(grid) <= most), key=misfit)
 
 
 @dataclass
@@ -84,7 +143,7 @@ class _Crop(Transform):
     def _corners(self, down: int, across: int, rng: Generator) -> list[tuple[int, int]]:
         """The (top, left) of each crop, given the pixels to spare in each direction."""
 
-    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
         down, across = view.size[0] - self._size[0], view.size[1] - self._size[1]
         if down < 0 or across < 0:
             raise OptionError(
@@ -159,7 +218,7 @@ class RandomResizedCrop(Transform):
         )
         self.interpolation = _interpolation(self.interpolation)
 
-    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
         part = view.cropped(*self._box(*view.size, rng))
         return [part.resized(self._size, self.interpolation)]
 
@@ -192,15 +251,17 @@ class RandomHorizontalFlip(Transform):
         if not isinstance(self.p, numbers.Real) or not 0 <= float(self.p) <= 1:
             raise OptionError(f"{self!r}: p must be from 0 to 1.")
 
-    def _apply(self, view: View, video: IndexedVideo, rng: Generator) -> list[View]:
+    def _apply(self, view: View, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
         return [view._replace(flip=not view.flip) if rng.random() < self.p else view]
 
 
 @dataclass
 class Normalize:
-    """Scale to float32 in [0, 1], subtract each channel's `mean` and divide by its `std`.
+    """Scale to [0, 1], subtract each channel's `mean` and divide by its `std`.
 
-    Example:
+    The result is float32, unless the loader's `dtype` is another type of float. After one of
+    torchvision's transforms, values that are floats already are not scaled again.
+
         Normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
     """
 
@@ -208,7 +269,7 @@ class Normalize:
     std: float | Sequence[float]
 
 
-TransformLike: TypeAlias = Transform | Normalize | ClipFunction
+TransformLike: TypeAlias = Transform | Normalize | ClipFunction | Callable[[Any], Any]
 
 
 class Pipeline(NamedTuple):
@@ -216,39 +277,54 @@ class Pipeline(NamedTuple):
 
     geometric: list[Transform]
     normalizations: list[Normalize]
-    functions: list[ClipFunction]
+    functions: list[ClipFunction | TorchStep | Normalize]
+    """All that comes after decoding, in order."""
 
     @classmethod
     def of(cls, transform: Any) -> Pipeline:
-        if transform is None:
-            transform = ()
         pipeline = cls([], [], [])
-        for step in transform if isinstance(transform, Iterable) else [transform]:
-            if isinstance(step, Transform | Normalize) and pipeline.functions:
+        late = pipeline.functions
+        is_list = isinstance(transform, Iterable) and not takes_tensor(transform)
+        for step in _unchained(transform if is_list else [] if transform is None else [transform]):
+            if isinstance(step, Normalize) and late and isinstance(late[-1], TorchStep | Normalize):
+                late.append(step)
+            elif isinstance(step, Transform | Normalize) and late:
                 raise OptionError(
-                    f"{step!r} is applied while decoding, so it cannot follow "
-                    f"{pipeline.functions[-1]!r}. Put functions last."
+                    f"{step!r} is applied while decoding, so it cannot follow {late[-1]!r}. Put "
+                    "functions last, and torchvision's transforms after framefeed's crops and "
+                    "resizes."
                 )
-            if isinstance(step, Transform):
+            elif isinstance(step, Transform):
                 pipeline.geometric.append(step)
             elif isinstance(step, Normalize):
                 pipeline.normalizations.append(step)
-            elif callable(step) and not isinstance(step, type):
-                pipeline.functions.append(step)
+            elif isinstance(step, TorchStep) or (callable(step) and not isinstance(step, type)):
+                late.append(step)
             else:
                 raise OptionTypeError(
-                    f"{step!r} must be a transform such as Resize(224), or a function of "
-                    "(clip, rng)."
+                    f"{step!r} must be a transform such as Resize(224), one of torchvision's, or a "
+                    "function of (clip, rng)."
                 )
         return pipeline
 
-    def draw(self, video: IndexedVideo, rng: Generator) -> list[View]:
+    def draw(self, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
         """The views of one clip."""
         upright = video.geometry.height, video.geometry.width
         views = [View(upright, (0, 0, *upright), upright)]
         for step in self.geometric:
-            views = [after for view in views for after in step._apply(view, video, rng)]
+            views = [after for view in views for after in step._apply(view, video, frames, rng)]
         return views
+
+
+def _unchained(steps: Iterable[Any], *, in_chain: bool = False) -> Iterator[Any]:
+    """Each step of a `Compose` gets a seed of its own, so cameras of any size draw alike."""
+    for step in steps:
+        if (chain := chain_of(step)) is not None:
+            yield from _unchained(chain, in_chain=True)
+        elif takes_tensor(step) or (in_chain and callable(step)):
+            yield TorchStep(step)
+        else:
+            yield step
 
 
 def _up_to(last: int, rng: Generator) -> int:

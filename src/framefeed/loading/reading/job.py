@@ -18,7 +18,7 @@ from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
 from framefeed.loading.order.steps import Draw, Order
-from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped
+from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped, frames_dtype
 from framefeed.loading.reading.sample_reader import Allocate, Request, SampleReader
 from framefeed.loading.workers.shared_memory import populate
 
@@ -45,18 +45,22 @@ class Slot(NamedTuple):
         for name in sorted(shapes, key=str):
             shape, dtype = shapes[name]
             offsets[name] = size
-            size += self.rows * math.prod(shape) * np.dtype(dtype).itemsize
+            size += self.rows * math.prod(shape) * frames_dtype(dtype).itemsize
             size += -size % _ALIGNMENT
         buffer = memory(self.region, max(size, 1))
-        view = np.ndarray if isinstance(buffer, np.ndarray) else _tensor_view
+        view = _array_view if isinstance(buffer, np.ndarray) else _tensor_view
         return {
             name: view((self.rows, *shape), dtype, buffer, offsets[name])
             for name, (shape, dtype) in shapes.items()
         }
 
 
+def _array_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -> Any:
+    return np.ndarray(shape, frames_dtype(dtype), buffer, offset)
+
+
 def _tensor_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -> Any:
-    part = buffer[offset : offset + math.prod(shape) * np.dtype(dtype).itemsize]
+    part = buffer[offset : offset + math.prod(shape) * frames_dtype(dtype).itemsize]
     return part.view(getattr(sys.modules["torch"], dtype)).view(shape)
 
 
@@ -111,7 +115,7 @@ class ReadingJob:
         """The result as a skip or an error, without what had been read before it failed."""
         index, key = result.sample_index, result.key
         # Anything else is a bug or a failing device, which skipping would hide.
-        blames_sample = isinstance(error, FramefeedError | OSError)
+        blames_sample = result.may_skip and isinstance(error, FramefeedError | OSError)
         if self.on_error != "raise" and blames_sample and not isinstance(error, BackendError):
             skipped = Skipped(index, key, str(error))
             return SampleResult(index, skipped=(skipped,), written=result.written)

@@ -5,13 +5,31 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
+
+from framefeed.video import VideoMetadata
 
 Name: TypeAlias = str | None  # of a sample's video; None for a single one
 Arrays: TypeAlias = dict[Name, NDArray[Any]]
 Shapes: TypeAlias = dict[Name, tuple[tuple[int, ...], str]]  # the shape and dtype of the frames
 
 PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "audio_lengths")
+
+# NumPy has no such type. Its bits travel as records, which nothing can mistake for integers.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def frames_dtype(name: str) -> np.dtype[Any]:
+    """The type of the arrays that hold frames of this type until they become tensors."""
+    return BFLOAT16 if name == "bfloat16" else np.dtype(name)
+
+
+def dtype_name(dtype: Any) -> str:
+    """The reverse of `frames_dtype`. It takes PyTorch's types too."""
+    if isinstance(dtype, np.dtype):
+        return "bfloat16" if dtype == BFLOAT16 else dtype.name
+    return str(dtype)
 
 
 class Skipped(NamedTuple):
@@ -43,7 +61,10 @@ class SampleResult:
     is_padding: Arrays = field(default_factory=dict)
     audio: Arrays = field(default_factory=dict)
     audio_lengths: Arrays = field(default_factory=dict)
+    metadata: dict[Name, VideoMetadata] = field(default_factory=dict)
     error: Exception | None = None
+    may_skip: bool = True
+    """False if the error lies in the loader's arguments, whatever its class."""
     skipped: tuple[Skipped, ...] = ()
     """This sample if it was skipped, or those that it replaces."""
     written: tuple[Shapes, ...] = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
@@ -17,15 +17,24 @@ from numpy.typing import NDArray
 from framefeed._support.arguments import whole
 from framefeed.backends import backend_name
 from framefeed.datasets import Sample
-from framefeed.errors import FrameNotFoundError, OptionTypeError
+from framefeed.datasets.sample import for_video
+from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.loading.order.steps import Draw
+from framefeed.loading.reading.after_decoding import AfterDecoding
 from framefeed.loading.reading.clip_annotations import candidate_frames, output_annotations
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
-from framefeed.loading.reading.result import Arrays, Name, SampleResult, Shapes
+from framefeed.loading.reading.result import (
+    Arrays,
+    Name,
+    SampleResult,
+    Shapes,
+    dtype_name,
+    frames_dtype,
+)
 from framefeed.loading.samplers import SamplerLike, Span, as_sampler
 from framefeed.loading.transforms import Pipeline, View
-from framefeed.pixels import Geometry, Pixels, resolve_pixels
+from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
@@ -37,7 +46,7 @@ Allocate: TypeAlias = Callable[[Shapes], Arrays]
 
 
 def new_arrays(shapes: Shapes) -> Arrays:
-    return {name: np.empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
+    return {name: np.empty(shape, frames_dtype(dtype)) for name, (shape, dtype) in shapes.items()}
 
 
 class Request(NamedTuple):
@@ -61,7 +70,8 @@ class _VideoClips(NamedTuple):
 class SampleReader:
     """Applies a sampler and transforms to samples. It is for one thread at a time.
 
-    The arguments are those of `Loader`.
+    `tensors` says that the caller passes the frames through `to_tensors`, which bfloat16 needs.
+    Without `annotations`, results have none. The other arguments are those of `Loader`.
     """
 
     def __init__(
@@ -75,10 +85,19 @@ class SampleReader:
         audio: AudioLike = False,
         backend: str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
+        tensors: bool = False,
+        annotations: bool = True,
     ) -> None:
         self._sampler = as_sampler(sampler)
         self.pipeline = Pipeline.of(transform)
-        self.pixels = _common_pixels(self.pipeline, layout=layout, color=color, dtype=dtype)
+        self._after = AfterDecoding(self.pipeline, layout=layout, color=color, dtype=dtype)
+        self.pixels = self._after.result
+        if self.pixels.dtype == "bfloat16" and not tensors:
+            raise OptionError(
+                'dtype="bfloat16" needs tensors, because NumPy has no such type. Use "float16", or '
+                'a Loader with a device such as device="cpu".'
+            )
+        self._annotations = annotations
         self._audio = audio_options(audio)
         self._cache = VideoCache(whole("index_cache_bytes", index_cache_bytes, 0))
         self.backend = backend_name(backend)
@@ -118,7 +137,7 @@ class SampleReader:
         finally:
             # If the last sample is only part of a video, the next may go on from there.
             pause = [part.video for part in parts.get(len(requests) - 1, ())]
-            if pause and (last := requests[-1].sample).anchor is None and last.frame_range is None:
+            if pause and _is_whole(requests[-1].sample):
                 pause = []
             self._cache.give_back(videos.values(), pause)
         self._lap("open")
@@ -154,19 +173,21 @@ class SampleReader:
                 "each video in framefeed.Sample, or use open_dataset()."
             )
         result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
-        parts, views, shapes = [], {}, {}
+        parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
         for name in sample.video_names:
             video = self._open(sample, name, videos)
             rng = draw.rng()  # the same for each camera, which keeps them in step
             views[name] = self._choose(sample, name, video, rng, result)
             *leading, length = result.frame_indices[name].shape
             shape = (*leading, *self._pixels_of(views[name][0]).shape(length))
-            size = math.prod(shape) * np.dtype(self.pixels.dtype).itemsize
+            size = math.prod(shape) * frames_dtype(dtype).itemsize
             RESULT_BYTES.check(size, video.name, "the sample (use a sampler, or a Resize)")
-            shapes[name] = shape, self.pixels.dtype
+            shapes[name] = shape, dtype
+            result.metadata[name] = video.metadata
             parts.append(_VideoClips(name, video, rng, []))
             self._lap("sample")
-        result.annotations = output_annotations(sample, result.frame_indices, views, self._sampler)
+        if self._annotations:
+            self._annotate(sample, views, result)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
         result.identities = tuple(stored) if len(stored) == len(parts) else ()
         if self.pipeline.functions:
@@ -175,11 +196,23 @@ class SampleReader:
             result.written, result.frames = (shapes,), allocate(shapes)
         for name, _, _, clips in parts:
             indices, out = result.frame_indices[name], result.frames[name]
+            if dtype == "bfloat16" and isinstance(out, np.ndarray):
+                out = out.view(np.uint16)
             if indices.ndim == 1:
                 indices, out = indices[None], out[None]
             clips += map(Clip, indices.tolist(), map(self._pixels_of, views[name]), out)
         self._lap("sample")
         return parts
+
+    def _annotate(
+        self, sample: Sample, views: dict[Name, list[View]], result: SampleResult
+    ) -> None:
+        result.annotations = output_annotations(sample, result.frame_indices, views, self._sampler)
+        try:
+            self._after.check_annotations(sample, result.annotations)
+        except OptionError:
+            result.may_skip = False  # or exactly the annotated samples would be left out
+            raise
 
     def _choose(
         self, sample: Sample, name: Name, video: IndexedVideo, rng: Generator, result: SampleResult
@@ -188,7 +221,8 @@ class SampleReader:
         candidates = candidate_frames(sample, self._sampler, video, *_span(sample, name, video))
         span, wanted = candidates.span, candidates.choose(rng)
         clips = 1 if wanted.ndim == 1 else len(wanted)
-        views = [view for _ in range(clips) for view in self.pipeline.draw(video, rng)]
+        length = wanted.shape[-1]
+        views = [view for _ in range(clips) for view in self.pipeline.draw(video, length, rng)]
         if len({view.size for view in views}) > 1:
             raise TypeError(f"{video.name}: Resize's function must give all views one size.")
         if len(views) > clips:
@@ -203,7 +237,7 @@ class SampleReader:
         # Rounding in the folded crop must not carry it past the edge.
         (top, left, height, width), (rows, columns) = view.crop, view.upright
         crop = top, left, min(height, rows - top), min(width, columns - left)
-        return Pixels(crop, view.size, view.interpolation, view.flip, *self.pixels[4:])
+        return Pixels(crop, view.size, view.interpolation, view.flip, *self._after.decoded[4:])
 
     def _decode(
         self, video: IndexedVideo, parts: dict[int, list[_VideoClips]], results: list[SampleResult]
@@ -233,11 +267,11 @@ class SampleReader:
                 result.audio[name], result.audio_lengths[name] = sound
             self._lap("audio")
         if self.pipeline.functions:
-            outputs = {part.name: self._call_functions(part) for part in parts}
+            outputs = {part.name: self._call_functions(part, request.draw) for part in parts}
             shapes: Shapes = {
                 name: (
                     (*result.frame_indices[name].shape[:-1], *views[0].shape),
-                    views[0].dtype.name,
+                    dtype_name(views[0].dtype),
                 )
                 for name, views in outputs.items()
             }
@@ -246,50 +280,30 @@ class SampleReader:
                 np.stack(views, out=result.frames[name].reshape(len(views), *views[0].shape))
             self._lap("transform")
 
-    def _call_functions(self, part: _VideoClips) -> list[NDArray[Any]]:
+    def _call_functions(self, part: _VideoClips, draw: Draw) -> list[NDArray[Any]]:
         self.announce(part.video.name)
-        views = []
-        for clip in part.clips:
-            frames: Any = clip.out
-            for function in self.pipeline.functions:
-                frames = function(frames, part.rng)
-            views.append(np.asarray(frames))
-            if views[-1].dtype.kind not in "biufc" or views[-1].shape != views[0].shape:
-                raise TypeError(
-                    f"{part.video.name}: the transform returned {frames!r:.200}. It must return "
-                    "an array of numbers, of one shape for all views."
-                )
+        views = [
+            self._after.apply(part.video.name, clip.out, part.rng, *draw, number)
+            for number, clip in enumerate(part.clips)
+        ]
+        if len(shapes := {view.shape for view in views}) > 1:
+            raise TypeError(
+                f"{part.video.name}: the transform returned the shapes {sorted(shapes)}. It must "
+                "return an array of numbers, of one shape for all views."
+            )
         return views
 
 
-def _common_pixels(pipeline: Pipeline, **options: Any) -> Pixels:
-    """The options that all clips share, checked before any video is opened."""
-    geometry = Geometry(1, 1)
-    pixels = resolve_pixels("Loader", geometry, **options)
-    for step in pipeline.normalizations:
-        own = resolve_pixels(repr(step), geometry, mean=step.mean, std=step.std, **options)
-        mean = np.add(pixels.mean, np.multiply(own.mean, pixels.std))
-        std = np.multiply(pixels.std, own.std)
-        pixels = own._replace(mean=tuple(mean.tolist()), std=tuple(std.tolist()))
-    return pixels
-
-
-def for_video(value: Any, name: Name) -> Any:
-    """One video's part of a sample's value, which may be a dict by name or common to all."""
-    return value.get(name) if isinstance(value, Mapping) else value
+def _is_whole(sample: Sample) -> bool:
+    return sample.anchor is None and sample.frame_range is None and sample.time_range is None
 
 
 def _span(sample: Sample, name: Name, video: IndexedVideo) -> tuple[int, Span]:
     """The first frame of the sample's range, and the range as far as the video has it."""
-    start, stop = for_video(sample.frame_range, name) or (0, None)
-    times = video.timestamps
-    if start >= len(times):
-        raise FrameNotFoundError(
-            f"{video.name}: the sample's frame_range starts at {start}, but the video has "
-            f"{len(times)} frames. Correct the range."
-        )
-    ends_early = stop is not None and stop < len(times)
-    end_seconds = float(times[stop]) if ends_early else video.metadata.duration_seconds
+    times, duration = video.timestamps, video.metadata.duration_seconds
+    frames = sample.frames_in(name, times, duration)
+    start, stop = frames.start, frames.stop
+    end_seconds = float(times[stop]) if stop < len(times) else duration
     anchor = for_video(sample.anchor, name)
     try:
         anchor = None if anchor is None else operator.index(anchor) - start
