@@ -26,6 +26,12 @@ CUDA_VERSION = (18, 1)
 ONE_THREAD: dict[str, Any] = {"threads": 1} if VERSION >= (17, 0) else {}
 """Arguments for `reformat` and `to_ndarray`. Earlier releases have one thread anyway."""
 
+TURNS_ALL_IMAGES = av.library_versions["libavcodec"] >= (62, 28, 0)
+"""Whether FFmpeg is 8.1 or later. Earlier ones read an EXIF orientation from JPEG only."""
+
+ROUNDS_PALETTES = av.library_versions["libswscale"] < (9, 0, 0)
+"""Whether FFmpeg is older than 8, and takes a palette's colours to planar RGB by way of YUV."""
+
 SideDataKind: TypeAlias = Literal["palette", "new_extradata", "quality_stats"]
 _SIDE_DATA_CODES = {"palette": 0, "new_extradata": 1, "quality_stats": 8}
 _DISCARD_DEFAULT, _DISCARD_ALL = 0, 48
@@ -89,7 +95,7 @@ def stored_display_matrix(frame: av.VideoFrame) -> bytes | None:
 
 
 def packet_side_data(packet: av.Packet[Any], kind: SideDataKind) -> bytes | None:
-    if VERSION >= (16, 0):
+    if VERSION >= (16, 1):
         return bytes(packet.get_sidedata(kind)) if packet.has_sidedata(kind) else None
     size = c_size_t()
     data = _ffmpeg().av_packet_get_side_data(_wrapped(packet), _SIDE_DATA_CODES[kind], size)

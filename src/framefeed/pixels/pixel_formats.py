@@ -11,7 +11,7 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 from numpy.typing import NDArray
 
-from framefeed._support.pyav import ONE_THREAD
+from framefeed._support.pyav import ONE_THREAD, ROUNDS_PALETTES
 
 _PLANAR = re.compile(r"(?:yuv[aj]?(?P<sampling>4\d\d)p|(?P<gbr>gbra?p)|gray)(?:(?P<depth>\d+)le)?")
 _CHROMA_SHIFTS = {
@@ -76,6 +76,8 @@ def chroma_rows_by_field(height: int) -> NDArray[np.intp]:
 
 def to_planar(frame: VideoFrame) -> VideoFrame:
     """The same picture in a format that the kernel reads. Alpha is dropped."""
+    if ROUNDS_PALETTES and frame.format.has_palette:
+        frame = frame.reformat(format="rgb24", **ONE_THREAD)
     return frame.reformat(format=_planar_substitute(frame.format.name), **ONE_THREAD)
 
 

@@ -26,7 +26,7 @@ from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.fragments import Hole
 from framefeed.video.index.display_order import NO_TIME
-from framefeed.video.index.first_picture import check_size, display_matrix, format_of
+from framefeed.video.index.first_picture import check_size, display_matrix, exif_matrix, format_of
 from framefeed.video.index.tables import Int64s
 
 # What the container says of a packet, beside the traits that its content shows.
@@ -240,6 +240,8 @@ class _Scanner:
             return
         if frames:
             self._picture, self._matrix = format_of(frames[0]), display_matrix(frames[0])
+            if self._matrix is None and packet is not None:
+                self._matrix = exif_matrix(self._spec.codec, bytes(packet))
 
     def _payload_offset(self, position: int, data: bytes) -> int:
         """Where a packet's bytes lie in the file, or -1 if only the demuxer can gather them."""
