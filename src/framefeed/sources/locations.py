@@ -201,6 +201,14 @@ def files_below(folder: str) -> list[str]:
     return sorted(path for path in paths if not any(map(is_hidden_name, path.split("/"))))
 
 
+def files_in(folder: str) -> list[str]:
+    """The names of the files directly in an absolute folder, less the hidden ones."""
+    if not is_url(folder):
+        return [entry.name for entry in _visible(folder) if not is_dir(entry)]
+    names = (relative(url, folder) for url in glob_urls(f"{folder}/*"))
+    return [name for name in names if "/" not in name and not is_hidden_name(name)]
+
+
 def subfolders(folder: str) -> set[str]:
     """The names of a local folder's subfolders, empty ones included. A URL gives none."""
     if is_url(folder):

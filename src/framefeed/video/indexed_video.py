@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -18,7 +18,10 @@ from framefeed.video.audio.soundtrack import Soundtrack
 from framefeed.video.decoding.clips import Clip, new_result
 from framefeed.video.decoding.cursor import Sink
 from framefeed.video.decoding.device_reader import DeviceReader
+from framefeed.video.decoding.feeds import access_units
 from framefeed.video.decoding.frame_reader import FrameReader
+from framefeed.video.images.image_index import IMAGE_SEQUENCE
+from framefeed.video.images.image_reader import ImageReader
 from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.metadata import VideoMetadata, describe
@@ -55,7 +58,10 @@ class IndexedVideo:
         try:
             index = build_index(source, stream_index) if index is None else index
             threads = threads or default_threads()
-            if backend_for(self.chosen_backend) is CPU:
+            self._reader: FrameReader
+            if index.info.container == IMAGE_SEQUENCE:
+                self._reader = ImageReader(source, index, threads)
+            elif backend_for(self.chosen_backend) is CPU:
                 self._reader = FrameReader(source, index, threads)
             else:
                 self._reader = DeviceReader(source, index, self.chosen_backend, threads)
@@ -113,6 +119,13 @@ class IndexedVideo:
     def decode(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
         """Pass the pictures of `frames`, which are sorted and distinct, to `sink` unconverted."""
         self._reader.read(frames, sink, read_on=read_on)
+
+    def packets(self) -> Iterator[bytes]:
+        """Every packet in decode order, read apart from this video's own file and decoder."""
+        source = self.source.copy()
+        if isinstance(self._reader, ImageReader):
+            return ImageReader(source, self.index, 1).files()
+        return access_units(source, self.index)
 
     def pause(self) -> None:
         """Release the file but keep the decoder's place. The next read opens the file again."""

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from framefeed.errors import NoVideoStreamError
 from framefeed.sources import Source
+from framefeed.video.images.image_index import index_of_images
 from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.from_packets import index_from_packets
 from framefeed.video.index.tables import Evidence, VideoIndex
@@ -16,6 +18,13 @@ def build_index(
     source: Source, stream_index: int | None = None, at_least: Evidence = Evidence.HEADER
 ) -> VideoIndex:
     """Index a stream, or the one that a player would show."""
+    if (images := index_of_images(source)) is not None:
+        if stream_index not in (None, 0):
+            raise NoVideoStreamError(
+                f"{source.name}: an image sequence has no stream {stream_index}. Leave "
+                "stream_index out."
+            )
+        return images
     quick = index_from_header(source, stream_index)
     if quick is not None and at_least == Evidence.HEADER:
         return quick

@@ -1,0 +1,1 @@
+"""Still images as the frames of one video."""
