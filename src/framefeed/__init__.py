@@ -87,6 +87,7 @@ from framefeed.tools.check_report import Problem
 from framefeed.tools.pack import LeftOut
 from framefeed.tools.probe import BackendReport, probe_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
+from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.read_video import read_video, read_video_timestamps
 
 __all__ = [
@@ -116,6 +117,7 @@ __all__ = [
     "FrameAnnotations",
     "FrameNotFoundError",
     "FramefeedError",
+    "ImageSequence",
     "IndexReport",
     "Label",
     "LeftOut",
