@@ -6,15 +6,11 @@ import dataclasses
 import json
 import os
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from framefeed.cli.flags import with_flags
-from framefeed.tools.progress import Progress, no_progress
 
-_REDRAW_SECONDS = 0.1
 _MESSAGE_ROWS = ("note", "warning", "unreadable", "left out", "skipped")
 
 
@@ -55,41 +51,6 @@ def format_bytes(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A `progress` callback that draws on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield no_progress
-        return
-    from rich import progress
-    from rich.console import Console
-
-    display = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,  # its thread would keep workers from being forked
-        transient=True,
-        redirect_stdout=False,
-    )
-    tasks: dict[str, progress.TaskID] = {}
-    drawn_at = 0.0
-
-    def advance(stage: str, done: float, total: float | None) -> None:
-        nonlocal drawn_at
-        if stage not in tasks:
-            tasks[stage] = display.add_task(stage, total=total)
-        display.update(tasks[stage], completed=done, total=total)
-        if done == total or time.monotonic() - drawn_at > _REDRAW_SECONDS:
-            display.refresh()
-            drawn_at = time.monotonic()
-
-    with display:
-        yield advance
 
 
 def _plain(value: Any) -> Any:

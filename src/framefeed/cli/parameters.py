@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from framefeed.cli.output import progress_bar
+from framefeed._support.progress_bar import progress_bar
 
 Report = TypeVar("Report")
 

@@ -4,24 +4,44 @@ from __future__ import annotations
 
 import operator
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from framefeed._support import warning
+from framefeed._support.arguments import number, whole
+from framefeed._support.job_pool import worker_count
+from framefeed._support.progress_bar import progress_bar
+from framefeed.datasets.holdout import groups_and_strata, hold_out
+from framefeed.datasets.metadata_columns import MetadataColumns, find_metadata
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import redact
 from framefeed.sources.member import MemberSource
 
 _DETAILS = ("infos", "categories", "subsets", "media_type", "ann_types")
+_given_warnings: ContextVar[list[str]] = ContextVar("warnings")
 
 
 def warn(message: str) -> None:
     """Warn about a dataset, without the credentials that its URLs may hold."""
+    _given_warnings.get([]).append(redact(message))
     warning.warn(redact(message))
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """A list that gathers what this thread passes to `warn`, whatever the warning filters are."""
+    messages: list[str] = []
+    token = _given_warnings.set(messages)
+    try:
+        yield messages
+    finally:
+        _given_warnings.reset(token)
 
 
 class ArchiveEntry(NamedTuple):
@@ -95,6 +115,85 @@ class Dataset(Sequence[Sample]):
             >>> cats = dataset.select([sample.label == 0 for sample in dataset])
         """
         return Selection(self, indices_or_mask)
+
+    def filter(self, function: Callable[[Sample], object]) -> Dataset:
+        """A `select` of the samples for which `function(sample)` is true, in their order.
+
+        The function is called now, once for each sample, and need not be picklable.
+
+        Example:
+            >>> cats = dataset.filter(lambda sample: sample.label == 0)
+        """
+        if not callable(function):
+            raise OptionTypeError(
+                f"{self.name}: filter takes a function of a sample, not {function!r:.80}. Pass "
+                "indices or a mask to select()."
+            )
+        return self.select(np.array([bool(function(sample)) for sample in self], bool))
+
+    def split(
+        self, fraction: float, *, seed: int = 0, stratify: bool = False
+    ) -> tuple[Dataset, Dataset]:
+        """`(rest, part)`, where `part` holds about `fraction` of the samples, chosen at random.
+
+        Samples that share a video stay on one side. Both sides are selections in the dataset's
+        order, and neither is empty unless `fraction` is 0 or 1 or there is only one video. The
+        same samples in the same order give the same split, on any machine and in any release.
+
+        Args:
+            stratify: Give `part` that fraction of each label, as far as whole videos allow.
+
+        Example:
+            >>> train, val = dataset.split(0.1, stratify=True)
+        """
+        fraction = number("fraction", fraction, 0, 1, name=self.name)
+        seed = whole("seed", seed, None, name=self.name)
+        groups, strata = groups_and_strata(self, stratify)
+        if stratify and strata and all(each is None for each in strata):
+            raise OptionError(f"{self.name}: no sample has a label. Leave stratify out.")
+        if 0 < fraction < 1 and groups and not any(groups):
+            warn(
+                f"{self.name}: all its samples share a video, so one side of the split is empty. "
+                "To divide a video, use select()."
+            )
+        is_held = hold_out(groups, strata, fraction, seed)
+        return self.select(~is_held), self.select(is_held)
+
+    def metadata(
+        self,
+        *,
+        workers: int | None = None,
+        progress: Callable[[str, float, float | None], None] | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """NumPy columns with a row for each sample, from the saved index or else from the videos.
+
+        `width`, `height`, `average_fps`, `has_audio` and `is_hdr` (PQ or HLG) describe the
+        sample's video, or the first of several. `num_frames` and `duration_seconds` are those of
+        its range. Where a video cannot be opened or lacks that range, `readable` is false and the
+        row is all zero. Damage within a video is not looked for; `check` does that.
+
+        Args:
+            workers: How many videos are opened at a time. None is one for each core.
+            progress: Called with the name of a stage, how much of it is done, and its total. By
+                default a bar is drawn if standard error is a terminal.
+
+        Example:
+            >>> facts = dataset.metadata()
+            >>> long = dataset.select(facts["duration_seconds"] > 2)
+        """
+        workers, rows = worker_count(workers), np.arange(len(self))
+        saved = self.saved_metadata(rows)
+        if saved is not None and not len(rows := rows[~saved["readable"]]):
+            return saved
+        with progress_bar() if progress is None else nullcontext(progress) as advance:
+            found = find_metadata(self, rows.tolist(), workers, advance)
+        for name, column in (saved or {}).items():
+            column[rows] = found[name]
+        return saved or found
+
+    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
+        """Those rows of `metadata`, if an index holds them. Only the readable ones are certain."""
+        return None
 
     @overload
     def __getitem__(self, key: SupportsIndex) -> Sample: ...
@@ -171,6 +270,11 @@ class Selection(Dataset):
 
     def _sample(self, position: int) -> Sample:
         return self._samples[int(self._positions[position])]
+
+    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
+        if not isinstance(self._samples, Dataset):
+            return None
+        return self._samples.saved_metadata(self._positions[positions])
 
 
 def _positions(given: Any, count: int, name: str) -> NDArray[Any]:

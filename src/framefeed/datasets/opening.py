@@ -85,11 +85,17 @@ def open_dataset(
             return _open(form, source, f"the {form.noun}", options)
     source = locations.as_patterns(source)
     scan = partial(scan_dataset, source, **options)
-    if columns is not None or images:
-        return scan()
     if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
         return scan()
-    saved = open_saved(source, root=root, subset=subset, scan=scan, reopen=open_dataset)
+    saved = open_saved(
+        source,
+        root=root,
+        subset=subset,
+        columns=columns,
+        images=images,
+        scan=scan,
+        reopen=open_dataset,
+    )
     return scan() if saved is None else saved
 
 

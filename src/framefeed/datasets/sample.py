@@ -30,7 +30,8 @@ from framefeed.video.indexed_video import IndexedVideo
 NO_FRAME = -1
 _PLACES = ("frame_range", "time_range", "anchor")
 _ARGUMENTS = {"video", "key", "label", "fields", "annotations", *_PLACES}
-_REPLACEABLE = sorted({*_ARGUMENTS, "subset", "frame_step"})
+_PLAIN = {*_ARGUMENTS, "subset"}
+_REPLACEABLE = sorted({*_PLAIN, "frame_step"})
 
 
 class IndexTables(Protocol):
@@ -250,8 +251,8 @@ class Sample:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its video, key, label, fields, ranges and anchor are all that it holds."""
-        return type(self) is Sample and vars(self).keys() == _ARGUMENTS and not self.annotations
+        """Whether its video, key, label, fields, ranges, anchor and subset are all it holds."""
+        return type(self) is Sample and vars(self).keys() <= _PLAIN and not self.annotations
 
     @property
     def video_names(self) -> list[str | None]:

@@ -15,7 +15,12 @@ import numpy as np
 
 from framefeed.annotations import Placement
 from framefeed.datasets import Sample
-from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.notes import (
+    NOTE_VERSION,
+    SAMPLE_NOTE,
+    SPAN_NOTE_VERSION,
+    TIMELINE_FIELD,
+)
 from framefeed.datasets.formats.pack.packed_annotations import annotation_entries
 from framefeed.datasets.formats.shards import MemberFields
 from framefeed.datasets.formats.shards.fields import decode_field
@@ -148,10 +153,15 @@ class SampleMembers:
             note["videos"] = cameras
         if linked:
             note["links"] = {self.videos[name]: path for name, path in linked.items()}
-        spans = {"frame_range": sample.frame_range, "anchor": sample.anchor}
+        spans = {
+            "frame_range": sample.frame_range,
+            "time_range": sample.time_range,
+            "anchor": sample.anchor,
+        }
         note |= {entry: value for entry, value in spans.items() if value is not None}
         if note:
-            self.data[SAMPLE_NOTE] = to_json_bytes({"version": NOTE_VERSION, **note})
+            version = SPAN_NOTE_VERSION if "time_range" in note else NOTE_VERSION
+            self.data[SAMPLE_NOTE] = to_json_bytes({"version": version, **note})
 
 
 def _stored(name: str, fields: Mapping[str, Any]) -> tuple[str, bytes] | None:

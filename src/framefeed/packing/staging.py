@@ -26,6 +26,7 @@ from framefeed.video.indexed_video import IndexedVideo
 _EXTENSIONS = {
     **{"matroska": "mkv", "mpegts": "ts", "mpeg": "mpg", "mpegvideo": "m2v", "asf": "wmv"},
     **{"ogg": "ogv", "yuv4mpegpipe": "y4m", "live_flv": "flv", "jpeg_pipe": "jpg"},
+    "image_sequence": "mov",
 }
 
 

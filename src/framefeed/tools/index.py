@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from framefeed._support.job_pool import JobPool, worker_count
 from framefeed.datasets import Dataset
+from framefeed.datasets.dataset import recorded_warnings
 from framefeed.datasets.opening import scan_dataset
 from framefeed.datasets.saved.index_file import SavedTables
 from framefeed.datasets.saved.index_paths import (
@@ -50,6 +52,8 @@ def index(
     *,
     subset: str | None = None,
     root: PathLike | None = None,
+    columns: Mapping[str, str | int | None] | None = None,
+    images: bool = False,
     beside: bool = False,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -63,7 +67,7 @@ def index(
         dataset = open_dataset("videos")  # reads the index, and opens no video
 
     Args:
-        source, subset, root: As for `open_dataset`.
+        source, subset, root, columns, images: As for `open_dataset`.
         beside: Write it in the dataset's folder, to be shared, copied or uploaded with the data.
             By default it goes to the user's cache folder.
         workers: The processes that read videos. None is one for each core; 0 is the caller.
@@ -75,7 +79,7 @@ def index(
     """
     workers = worker_count(workers)
     source = as_patterns(source)
-    arguments = DatasetArguments.of(source, root, subset)
+    arguments = DatasetArguments.of(source, root, subset, columns, images)
     if beside and is_url(arguments.folder):
         raise OptionError(
             f"{arguments.name}: nothing is written to a URL. Keep the index in your cache, or "
@@ -83,8 +87,10 @@ def index(
         )
     progress("Listing", 0, None)
     found = list(find_indexes(arguments, []))
-    scan = partial(_scan, partial(scan_dataset, source, subset=subset, root=root), arguments, found)
-    dataset, dependencies = scan_with_dependencies(scan, arguments.folder, portable=beside)
+    options: dict[str, Any] = {"subset": subset, "root": root, "columns": columns, "images": images}
+    scan = partial(_scan, partial(scan_dataset, source, **options), arguments, found)
+    with recorded_warnings() as warnings:
+        dataset, dependencies = scan_with_dependencies(scan, arguments.folder, portable=beside)
     if dataset.encrypted:
         raise DatasetError(
             f"{arguments.name}: the dataset is encrypted, and an index would keep what it hides "
@@ -94,7 +100,9 @@ def index(
 
     path, count = arguments.beside if beside else arguments.cached, len(dataset)
     earlier = SavedTables([each.file for each in found], arguments.folder)
-    job = IndexJob(arguments.folder, portable=beside, earlier=earlier)
+    job = IndexJob(
+        arguments.folder, portable=beside, earlier=earlier, warnings=list(dict.fromkeys(warnings))
+    )
 
     def advance(done: int) -> None:
         progress("Indexing", done, count)

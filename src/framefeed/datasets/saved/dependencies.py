@@ -101,6 +101,21 @@ class DependencyTracker:
         found = map_all(self._check_file, files, threaded=is_remote)
         return {each.path: shard for each, shard in zip(files, found, strict=True)}
 
+    def count_files(self, dependencies: Sequence[Dependency]) -> int | None:
+        """How many files lie in the folders among them, or None if they cannot be listed."""
+        counts = []
+        for path in (each.path for each in dependencies if each.kind == "folder"):
+            location = resolved(self._folder, path)
+            try:
+                names = self._remote_entries[path] if is_url(location) else _entries(location)
+            except OSError:
+                return None
+            if not names and is_http(location):
+                return None
+            files = (name for name in names if not name.endswith("/"))
+            counts.append(sum(not (is_hidden_name(each) or is_index_name(each)) for each in files))
+        return sum(counts) if counts else None
+
     def _check_file(self, dependency: Dependency) -> ShardState:
         location = resolved(self._folder, dependency.path)
         try:

@@ -7,14 +7,16 @@ import json
 import os
 import sys
 import tempfile
+import zlib
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from framefeed.datasets.saved.checksums import digest
 from framefeed.datasets.saved.dependencies import Dependency
@@ -27,6 +29,12 @@ from framefeed.video.index.tables import VideoIndex
 
 FORMAT = "framefeed-index"
 VERSION = 1  # also to be raised when a release numbers the frames of some video differently
+EXTENDED_VERSION = 1.1
+"""That of an index with rows that hold more than a reader of version 1 knows, such as a span."""
+LISTING_RULES = 2
+"""To be raised when a release makes other samples of the same list or folder."""
+
+_METADATA = "metadata_"
 
 
 class ByteRows:
@@ -47,19 +55,33 @@ class IndexFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        arrays = map_arrays(path, unchecked=("samples", "videos"))  # their rows have checksums
+        # These have checksums of their own, which are compared when they are read.
+        arrays = map_arrays(path, unchecked=("samples", "videos", _METADATA))
         try:
             about = json.loads(bytes(arrays["about"]))
-            if (about["format"], about["version"], sys.byteorder) != (FORMAT, VERSION, "little"):
+            is_known = about["format"] == FORMAT and about["version"] in (VERSION, EXTENDED_VERSION)
+            if not is_known or sys.byteorder != "little":
                 raise UnusableIndexError(
                     f"{path}: the saved index has format version {about['version']}, but this "
-                    f"release reads version {VERSION}. Run `framefeed index` again."
+                    f"release reads version {VERSION} or {EXTENDED_VERSION}. Run `framefeed index` "
+                    "again."
                 )
             self.classes: list[str] = about["classes"]
             self.shares_videos: bool = about["shares_videos"]
             self.listing_id: str | None = about["listing_id"]
             """A digest of the samples; None if only packet tables were saved."""
             self.dependencies = [Dependency(*each) for each in about["witnesses"]]
+            self.listing_rules: int = about.get("rules", 1)
+            self.recognised: str = about.get("recognised", "")
+            self.warnings: list[str] = about.get("warnings", [])
+            """Those that listing the samples gave, with a NUL for the dataset's folder."""
+            self._metadata_checksum = about.get("metadata_checksum")
+            self._metadata = {
+                name.removeprefix(_METADATA): content
+                for name, content in arrays.items()
+                if name.startswith(_METADATA)
+            }
+            self._hdr = arrays.get("video_hdr")
             self.samples = ByteRows(arrays["samples"], arrays["sample_bounds"])
             self._videos = ByteRows(arrays["videos"], arrays["video_bounds"])
             self._keys = arrays["video_keys"].cast("Q")
@@ -75,14 +97,34 @@ class IndexFile:
             raise UnusableIndexError.damaged(self.path)
         return row
 
-    def video(self, key: int) -> memoryview | None:
+    def _row(self, key: int) -> int | None:
         at = bisect_left(self._keys, key)
-        is_there = at < len(self._keys) and self._keys[at] == key
-        return self._videos[self._rows[at]] if is_there else None
+        return self._rows[at] if at < len(self._keys) and self._keys[at] == key else None
+
+    def video(self, key: int) -> memoryview | None:
+        return None if (row := self._row(key)) is None else self._videos[row]
+
+    def is_hdr(self, key: int) -> bool | None:
+        """Whether a video was found to be HDR, or None if the index does not say."""
+        return (
+            None if self._hdr is None or (row := self._row(key)) is None else bool(self._hdr[row])
+        )
+
+    def metadata(self) -> dict[str, memoryview] | None:
+        """The arrays behind `Dataset.metadata`, unless they are absent or damaged."""
+        is_whole = _checksum(self._metadata) == self._metadata_checksum
+        return self._metadata if is_whole else None
 
     def videos(self) -> Iterator[tuple[int, memoryview]]:
         for at in np.argsort(self._rows).tolist():
             yield self._keys[at], self._videos[self._rows[at]]
+
+
+def _checksum(arrays: Mapping[str, Any]) -> int:
+    value = 0
+    for name in sorted(arrays):
+        value = zlib.crc32(arrays[name], zlib.crc32(name.encode(), value))
+    return value
 
 
 def video_key(folder: str, source: Source) -> int | None:
@@ -109,17 +151,17 @@ class SavedTables:
                 files.append(IndexFile(path))
         return files
 
-    def records(self, source: Source) -> Iterator[VideoRecord]:
-        """What the indexes hold for the place of a video, whether or not it has changed since."""
+    def records(self, source: Source) -> Iterator[tuple[VideoRecord, bool | None]]:
+        """Each record and `is_hdr` for the place of a video, even if that has changed since."""
         if (key := video_key(self._folder, source)) is None:
             return
         for file in self._files:
             if (data := file.video(key)) and (record := VideoRecord.parse(data)):
-                yield record
+                yield record, file.is_hdr(key)
 
     def find(self, source: Source) -> VideoIndex | None:
         """The saved index of a video, if it describes the bytes that are there now."""
-        for record in self.records(source):
+        for record, _ in self.records(source):
             if record.describes(source):
                 return record.video_index()
         return None
@@ -145,15 +187,24 @@ class IndexWriter:
         self._samples = _SpooledRows(os.path.dirname(self._path))
         self._videos = _SpooledRows(os.path.dirname(self._path))
         self._keys = array("Q")
+        self._hdr = bytearray()
         self._listing_id = 0
 
     def add_sample(self, row: bytes | memoryview) -> None:
         self._samples.append(row)
         self._listing_id = digest(self._listing_id, bytes(row[:4]))  # the row's checksum
 
-    def add_video(self, key: int, record: bytes | memoryview) -> None:
+    def add_video(self, key: int, record: bytes | memoryview, is_hdr: bool = False) -> None:
         self._videos.append(record)
         self._keys.append(key)
+        self._hdr.append(is_hdr)
+
+    def videos(self) -> Iterator[tuple[int, bytes, bool]]:
+        """What `add_video` was given. No video may be added afterwards."""
+        file, bounds = self._videos.file, self._videos.bounds
+        file.seek(0)
+        for row, key in enumerate(self._keys):
+            yield key, file.read(bounds[row + 1] - bounds[row]), bool(self._hdr[row])
 
     def save(
         self,
@@ -161,8 +212,14 @@ class IndexWriter:
         dependencies: Sequence[Dependency] | None,
         *,
         shares_videos: bool,
+        notes: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
-        """Without `dependencies`, the samples could not be trusted later, so they are left out."""
+        """Without `dependencies`, the samples could not be trusted later, so they are left out.
+
+        `notes` are further entries of `about`. Without them the index says nothing of HDR either,
+        so that a pack has the same bytes from release to release.
+        """
         is_listed = dependencies is not None
         about = {
             "format": FORMAT,
@@ -171,7 +228,13 @@ class IndexWriter:
             "shares_videos": shares_videos,
             "listing_id": f"{self._listing_id:016x}" if is_listed else None,
             "witnesses": dependencies or [],
+            **(notes or {}),
         }
+        more = {} if notes is None else {"video_hdr": ("|b1", io.BytesIO(self._hdr))}
+        if metadata is not None:
+            about["metadata_checksum"] = _checksum(metadata)
+            for name, values in metadata.items():
+                more[_METADATA + name] = values.dtype.str, io.BytesIO(values.tobytes())
         keys = np.array(self._keys, "<u8")
         rows = keys.argsort(kind="stable")
         arrays = {
@@ -183,7 +246,7 @@ class IndexWriter:
             "samples": ("|u1", self._samples.file if is_listed else io.BytesIO()),
             "videos": ("|u1", self._videos.file),
         }
-        write_arrays(self._path, arrays)
+        write_arrays(self._path, arrays | more)
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from framefeed.datasets.formats.folder import is_video_name
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.checksums import digest
 from framefeed.datasets.saved.npz import MAGIC
-from framefeed.errors import SourceError
+from framefeed.errors import OptionTypeError, SourceError
 from framefeed.sources import RemoteSource, is_url, locations, redact
 
 INDEX_NAME = f"{locations.INDEX_PREFIX}.npz"
@@ -62,13 +63,34 @@ class DatasetArguments(NamedTuple):
     subset: str | None
     folder: str
     """The source if it is a folder, else the one that holds it."""
+    columns: tuple[tuple[str, Any], ...] | None = None
+    images: bool = False
 
     @classmethod
-    def of(cls, source: Any, root: Any, subset: str | None) -> DatasetArguments:
+    def of(
+        cls, source: Any, root: Any, subset: str | None, columns: Any = None, images: bool = False
+    ) -> DatasetArguments:
         given = locations.as_patterns(source)
         sources = [given] if isinstance(given, str) else given
         root = None if root is None else _absolute(locations.as_text(root, "root"))
-        return cls(tuple(map(_absolute, sources)), root, subset, _folder_of(sources[0]))
+        if not isinstance(columns, Mapping | None):
+            raise OptionTypeError(
+                f"columns={columns!r} must be a dict by role, such as {{'video': 'id'}}."
+            )
+        roles = tuple(sorted(columns.items(), key=str)) if columns else None
+        folder = _folder_of(sources[0])
+        return cls(tuple(map(_absolute, sources)), root, subset, folder, roles, bool(images))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of `open_dataset` that give this dataset."""
+        columns = self.columns and dict(self.columns)
+        return {"root": self.root, "subset": self.subset, "columns": columns, "images": self.images}
+
+    @property
+    def _reading(self) -> tuple[Any, ...]:
+        """Empty at the defaults, whose indexes keep the names that they always had."""
+        return (self.columns, self.images) if self.columns or self.images else ()
 
     @property
     def name(self) -> str:
@@ -79,7 +101,7 @@ class DatasetArguments(NamedTuple):
     def cached(self) -> str:
         """The path of its index in the cache."""
         here = os.getcwd() if any("::" in each for each in self.sources) else ""
-        key = digest(self.sources, self.root, self.subset, self._variables, here)
+        key = digest(self.sources, self.root, self.subset, self._variables, here, *self._reading)
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name.rpartition("/")[2])[:40]
         return os.path.join(cache_folder(), f"{stem}-{key:016x}.npz")
 
@@ -88,9 +110,9 @@ class DatasetArguments(NamedTuple):
         """The path or URL of its index beside the data."""
         paths = [within(self.folder, each) for each in self.sources]
         root = self.root and within(self.folder, self.root)
-        if (paths, root, self.subset) == ([""], None, None):
+        if (paths, root, self.subset, self._reading) == ([""], None, None, ()):
             return locations.join(self.folder, INDEX_NAME)
-        key = digest(paths, root, self.subset, self._variables)
+        key = digest(paths, root, self.subset, self._variables, *self._reading)
         return locations.join(self.folder, f"{locations.INDEX_PREFIX}-{key:016x}.npz")
 
     @property

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.shards import ShardDataset
 from framefeed.datasets.formats.shards.grouping import is_shard_name
+from framefeed.datasets.sample import Sample
 from framefeed.datasets.saved.checksums import NO_VERSION, changed_since
 from framefeed.datasets.saved.dependencies import (
     Dependency,
@@ -20,9 +22,17 @@ from framefeed.datasets.saved.dependencies import (
     map_all,
     pack_dependency,
 )
-from framefeed.datasets.saved.index_file import IndexFile, IndexWriter, SavedTables, video_key
+from framefeed.datasets.saved.index_file import (
+    EXTENDED_VERSION,
+    LISTING_RULES,
+    IndexFile,
+    IndexWriter,
+    SavedTables,
+    video_key,
+)
 from framefeed.datasets.saved.index_paths import INDEX_NAME
 from framefeed.datasets.saved.sample_rows import RowEncoder, UnlistableError
+from framefeed.datasets.saved.saved_metadata import MetadataCollector
 from framefeed.datasets.saved.video_indexing import IndexingTask, VideoToIndex, run_tasks
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.sources import Source, is_url
@@ -86,13 +96,16 @@ class IndexJob:
 
     Args:
         portable: Whether it lies with the data, and so must name nothing outside `folder`.
-        with_versions: Whether to note file times, which spare checks but differ from run to run.
+        for_pack: Whether its bytes must depend on the shards alone, in every run and release. It
+            then holds no file times and no metadata.
+        warnings: Those that listing the dataset gave.
         earlier: Tables to reuse where they still describe their videos.
     """
 
     folder: str
     portable: bool
-    with_versions: bool = True
+    for_pack: bool = False
+    warnings: Sequence[str] = ()
     earlier: SavedTables | None = None
     _summary: IndexSummary = field(default_factory=IndexSummary)
     _rows: RowEncoder | None = None
@@ -108,7 +121,7 @@ class IndexJob:
         advance: Callable[[int], object] = int,
     ) -> IndexSummary:
         """Write the index at `path`. `advance` is told how many samples are done."""
-        summary = self._summary
+        summary, collector = self._summary, MetadataCollector(self.folder)
         try:
             if dataset.listed_from is None:
                 raise UnlistableError("an index cannot hold those of this format")
@@ -118,10 +131,10 @@ class IndexJob:
         except UnlistableError as reason:
             summary.unlisted_because = str(reason)
         with IndexWriter(path) as writer, JobPool(executor) as pool:
-            for results, done in run_tasks(self._tasks(dataset, writer), pool):
+            for results, done in run_tasks(self._tasks(dataset, writer, collector), pool):
                 for result in results:
                     if result.failure is None:
-                        writer.add_video(result.key, result.record)
+                        writer.add_video(result.key, result.record, result.is_hdr)
                         summary.videos += 1
                         summary.reused += result.reused
                     else:
@@ -129,14 +142,33 @@ class IndexJob:
                 advance(done)
             if self._rows is None:
                 dependencies = None
-            elif dependencies and not self.with_versions:
+            elif dependencies and self.for_pack:
                 dependencies = [
                     each._replace(version=NO_VERSION, fingerprint=None) for each in dependencies
                 ]
-            writer.save(dataset.classes, dependencies, shares_videos=dataset.shares_videos)
+            has_metadata = self._rows is not None and not self.for_pack
+            writer.save(
+                dataset.classes,
+                dependencies,
+                shares_videos=dataset.shares_videos,
+                notes=None if self.for_pack else self._notes(dataset),
+                metadata=collector.arrays(len(dataset), writer) if has_metadata else None,
+            )
         return summary
 
-    def _tasks(self, dataset: Dataset, writer: IndexWriter) -> Iterator[IndexingTask]:
+    def _notes(self, dataset: Dataset) -> dict[str, Any]:
+        if self._rows is None:
+            return {}
+        return {
+            **({"version": EXTENDED_VERSION} if self._rows.is_extended else {}),
+            "rules": LISTING_RULES,
+            "recognised": dataset.recognised,
+            "warnings": [each.replace(self.folder, "\0") for each in self.warnings],
+        }
+
+    def _tasks(
+        self, dataset: Dataset, writer: IndexWriter, collector: MetadataCollector
+    ) -> Iterator[IndexingTask]:
         threaded = dataset.reads_to_make_samples and is_url(self.folder)
         count = len(dataset)
         per_task = min(count // _LEAST_TASKS + 1, _MAX_VIDEOS_PER_TASK)
@@ -144,16 +176,21 @@ class IndexJob:
         for start in range(0, count, _SAMPLES_AT_ONCE):
             positions = list(range(start, min(start + _SAMPLES_AT_ONCE, count)))
             samples = map_all(partial(self._prepare, dataset), positions, threaded=threaded)
-            for done, (row, sources) in enumerate(samples, start + 1):
+            for done, (row, sample, sources) in enumerate(samples, start + 1):
+                keyed = [(video_key(self.folder, source), source) for source in sources]
                 if row is not None:
                     writer.add_sample(row)
-                videos += self._unseen(sources)
+                    if sample is not None and keyed:
+                        collector.add_sample(done - 1, sample, keyed)
+                videos += self._unseen(keyed)
                 if len(videos) >= per_task or done == count or done % _MAX_SAMPLES_PER_TASK == 0:
                     yield IndexingTask(videos, done)
                     videos = []
 
-    def _prepare(self, dataset: Dataset, position: int) -> tuple[bytes | None, list[Source]]:
-        """A sample's row, if the samples can be saved, and its videos."""
+    def _prepare(
+        self, dataset: Dataset, position: int
+    ) -> tuple[bytes | None, Sample | None, list[Source]]:
+        """A sample's row, if the samples can be saved, the sample, and its videos."""
         row, sample, sources = None, None, []
         try:
             sample = dataset[position]
@@ -166,16 +203,15 @@ class IndexJob:
                 row = rows.encode(dataset, position, sample)
             except UnlistableError as reason:
                 self._rows, self._summary.unlisted_because = None, str(reason)
-        return row, sources
+        return row, sample, sources
 
-    def _unseen(self, sources: list[Source]) -> Iterator[VideoToIndex]:
-        for source in sources:
-            key = video_key(self.folder, source)
+    def _unseen(self, keyed: list[tuple[int | None, Source]]) -> Iterator[VideoToIndex]:
+        for key, source in keyed:
             if key is not None and key not in self._seen:
                 self._seen.add(key)
                 records = self.earlier.records(source) if self.earlier else ()
-                earlier = [bytes(record.data) for record in records]
-                yield VideoToIndex(key, source, earlier, self.with_versions)
+                earlier = [(bytes(record.data), hdr) for record, hdr in records]
+                yield VideoToIndex(key, source, earlier, self.for_pack)
 
 
 def save_part(shard: str, part: str) -> None:
@@ -185,7 +221,7 @@ def save_part(shard: str, part: str) -> None:
     dataset = ShardDataset([shard], shard)
     dataset.listed_from = [shard]
     dependencies = DependencyTracker(folder, portable=True).record([shard], are_shards=True)
-    job = IndexJob(folder, portable=True, with_versions=False)
+    job = IndexJob(folder, portable=True, for_pack=True)
     if reason := job.write(part, dataset, dependencies).unlisted_because:
         raise DatasetError(f"{shard}: its samples cannot be indexed, as {reason}.")
 

@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
+
 from framefeed.datasets.dataset import Dataset, warn
+from framefeed.datasets.metadata_columns import MetadataColumns
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
-from framefeed.datasets.saved.index_file import IndexFile, SavedTables
+from framefeed.datasets.saved.index_file import LISTING_RULES, IndexFile, SavedTables
 from framefeed.datasets.saved.index_paths import DatasetArguments, leaves_folder, local_copy
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.datasets.saved.sample_rows import RowDecoder
+from framefeed.datasets.saved.saved_metadata import read_columns
 from framefeed.errors import DatasetError, SourceError
 from framefeed.sources import is_url, redact
 from framefeed.sources.remote.policy import UnreachableError
@@ -32,6 +36,8 @@ def open_saved(
     *,
     root: Any,
     subset: str | None,
+    columns: Any = None,
+    images: bool = False,
     scan: Callable[[], Dataset],
     reopen: Callable[..., Dataset],
 ) -> Dataset | None:
@@ -40,7 +46,7 @@ def open_saved(
     `scan` lists it afresh, and is called only if the saved listing is absent or out of date.
     `reopen` is `open_dataset`, which a pickle calls on a machine that lacks this index.
     """
-    arguments = DatasetArguments.of(source, root, subset)
+    arguments = DatasetArguments.of(source, root, subset, columns, images)
     files, complaints = [], list[str]()
     for file, portable, is_own in find_indexes(arguments, complaints):
         files.append(file)
@@ -49,8 +55,9 @@ def open_saved(
         if portable and any(leaves_folder(each.path) for each in file.dependencies):
             complaints.append(f"{file.path}: the saved index names files outside its folder.")
             continue
+        tracker = DependencyTracker(arguments.folder, portable=portable)
         try:
-            shards = DependencyTracker(arguments.folder, portable=portable).check(file.dependencies)
+            shards = tracker.check(file.dependencies)
         except DependencyChangedError as change:
             is_pack = any(each.kind == "pack" for each in file.dependencies)
             complaints.append(
@@ -59,11 +66,13 @@ def open_saved(
                 + "Run `framefeed index` to accept the change."
             )
         else:
+            if not _is_read_alike(file, tracker):
+                continue
             rows = RowDecoder(arguments.folder, shards, portable=portable)
             tables = SavedTables(files[::-1], arguments.folder)
-            reopen = partial(
-                reopen, arguments.sources, subset=arguments.subset, root=arguments.root
-            )
+            reopen = partial(reopen, arguments.sources, **arguments.options)
+            for message in file.warnings:
+                warn(message.replace("\0", arguments.folder))
             return SavedDataset(file, arguments.name, rows, tables, reopen)
     if complaints:
         warn(complaints[0])
@@ -74,12 +83,26 @@ def open_saved(
     return dataset
 
 
+def _is_read_alike(file: IndexFile, tracker: DependencyTracker) -> bool:
+    """Whether this release would list the samples that the index holds.
+
+    Of the listings made by other rules, that is certain only for shards, and for folders that
+    hold nothing but the listed videos.
+    """
+    kinds = {each.kind for each in file.dependencies} - {"absent"}
+    if file.listing_rules == LISTING_RULES or "shard" in kinds:
+        return True
+    is_folder = kinds <= {"folder"}
+    return is_folder and tracker.count_files(file.dependencies) in (None, len(file.samples))
+
+
 def find_indexes(arguments: DatasetArguments, complaints: list[str]) -> Iterator[FoundIndex]:
     """The usable indexes, the most fitting first. `complaints` is told of the unusable ones."""
-    wider = dict.fromkeys([arguments, arguments._replace(subset=None), arguments.whole_folder])
+    wider = [arguments, arguments._replace(subset=None)]
+    wider += [arguments._replace(columns=None, images=False), arguments.whole_folder]
     # A name added to a signed URL is no URL, and each look at a server costs a request.
     may_look = not any("?" in each for each in arguments.sources if is_url(each))
-    for each in wider:
+    for each in (each for at, each in enumerate(wider) if each not in wider[:at]):
         for portable in (False, True):
             try:
                 location = each.beside if portable else each.cached
@@ -113,6 +136,7 @@ class SavedDataset(Dataset):
     ) -> None:
         self.name = name
         self.classes = list(file.classes)
+        self.recognised = file.recognised or _format_of(file)
         self.shares_videos = file.shares_videos
         self.index_tables = tables
         self._file = file
@@ -125,9 +149,20 @@ class SavedDataset(Dataset):
     def _sample(self, position: int) -> Sample:
         return self._rows.decode(self._file, position)
 
+    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
+        return read_columns(self._file, self._rows.folder, positions, portable=self._rows.portable)
+
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Any, ...]]:
         arguments = self.name, self._rows, self.index_tables, self._reopen
         return _unpickle, (self._file.path, self._file.listing_id, len(self), arguments)
+
+
+def _format_of(file: IndexFile) -> str:
+    """For an index that does not say how its dataset was read."""
+    kinds = {each.kind for each in file.dependencies}
+    return (
+        "a pack" if "pack" in kinds else "tar shards" if "shard" in kinds else "a folder of videos"
+    )
 
 
 def _unpickle(path: str, listing_id: str, count: int, arguments: tuple[Any, ...]) -> Dataset:

@@ -49,7 +49,7 @@ def write_arrays(path: str, arrays: Mapping[str, tuple[str, IO[bytes]]]) -> None
 
 
 def map_arrays(path: str, unchecked: tuple[str, ...]) -> dict[str, memoryview]:
-    """The bytes of each array. Small ones are verified, except those named `unchecked`."""
+    """The bytes of each array. Small ones are verified, unless `unchecked` starts their names."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -62,7 +62,7 @@ def map_arrays(path: str, unchecked: tuple[str, ...]) -> dict[str, memoryview]:
                 at += _ENTRY.size + sum(_ENTRY.unpack_from(whole, at))
                 content = whole[at : at + entry.file_size]
                 magic, length = _NPY.unpack_from(content)
-                checked = name not in unchecked and len(content) <= _LARGEST_CHECKED
+                checked = not name.startswith(unchecked) and len(content) <= _LARGEST_CHECKED
                 if magic != _NPY_MAGIC or (checked and zlib.crc32(content) != entry.CRC):
                     raise ValueError
                 arrays[name] = content[_NPY.size + length :]

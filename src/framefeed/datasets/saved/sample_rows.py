@@ -1,7 +1,9 @@
 """Samples as rows of an index: a CRC-32 and a JSON array.
 
-["file", key, label, video, fields, frame_range, anchor]
+["file", key, label, video, fields, frame_range, anchor] or [..., anchor, more]
 ["tar", key, label, shard, compression, in_pack, [[field, offset, size, name], ...], checksum]
+
+`more` holds `time_range` and `subset`, if the sample has them.
 """
 
 from __future__ import annotations
@@ -39,6 +41,8 @@ class RowEncoder:
     def __init__(self, folder: str, dependencies: list[Dependency], *, portable: bool) -> None:
         self._folder = folder
         self._portable = portable
+        self.is_extended = False
+        """Whether any row has `more`."""
         self._shards = {each.path: each for each in dependencies if each.kind == "shard"}
         for each in dependencies:
             self._check(each.path)
@@ -75,7 +79,14 @@ class RowEncoder:
             raise UnlistableError("they hold more than a label and fields")
         video = _by_name(self._path, sample.video)
         span = sample.frame_range and _by_name(list, sample.frame_range)
-        return ["file", sample.key, sample.label, video, dict(sample.fields), span, sample.anchor]
+        row = ["file", sample.key, sample.label, video, dict(sample.fields), span, sample.anchor]
+        more: dict[str, Any] = {}
+        if sample.time_range is not None:
+            more["time_range"] = _by_name(list, sample.time_range)
+        if sample.subset is not None:
+            more["subset"] = sample.subset
+        self.is_extended |= bool(more)
+        return [*row, more] if more else row
 
     def _tar_row(self, entry: ArchiveEntry) -> list[Any]:
         key, members, label, in_pack = entry
@@ -118,9 +129,21 @@ class RowDecoder:
         return resolved(self.folder, path)
 
     def _file_sample(self, *values: Any) -> Sample:
-        key, label, video, fields, span, anchor = values
+        key, label, video, fields, span, anchor = values[:6]
         video = _by_name(self._location, video)
-        return Sample(video, key=key, label=label, fields=fields, frame_range=span, anchor=anchor)
+        more = values[6] if len(values) > 6 else {}
+        sample = Sample(
+            video,
+            key=key,
+            label=label,
+            fields=fields,
+            frame_range=span,
+            time_range=more.get("time_range"),
+            anchor=anchor,
+        )
+        if "subset" in more:
+            sample.subset = more["subset"]
+        return sample
 
     def _tar_sample(self, *values: Any) -> Sample:
         key, label, path, compression, in_pack, places, checksum = values

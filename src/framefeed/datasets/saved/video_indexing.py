@@ -19,6 +19,7 @@ from framefeed.sources import Source
 from framefeed.video.index.building import build_index
 from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.tables import Evidence, VideoIndex
+from framefeed.video.transfer import is_hdr
 
 _TASKS_AHEAD = 4  # for each worker
 _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
@@ -27,8 +28,8 @@ _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
 class VideoToIndex(NamedTuple):
     key: int
     source: Source
-    earlier: list[bytes]  # records that may still describe it
-    with_version: bool
+    earlier: list[tuple[bytes, bool | None]]  # records that may still describe it, and `is_hdr`
+    for_pack: bool  # whose index holds neither versions nor `is_hdr`
 
 
 class IndexingResult(NamedTuple):
@@ -36,6 +37,7 @@ class IndexingResult(NamedTuple):
     record: bytes = b""
     reused: bool = False
     failure: str | None = None
+    is_hdr: bool = False
 
 
 class IndexingTask(NamedTuple):
@@ -72,22 +74,24 @@ def _run_task(task: IndexingTask) -> _TaskResults:
 
 
 def _index_video(video: VideoToIndex) -> IndexingResult:
-    key, source, earlier, with_version = video
+    key, source, earlier, for_pack = video
     before = version_digest(source)
-    version = version_digest(source, settled=True) if with_version else NO_VERSION
-    for data in earlier:
+    version = NO_VERSION if for_pack else version_digest(source, settled=True)
+    for data, hdr in earlier:
         old = VideoRecord.parse(memoryview(data))
         # Without a version only the edges would be compared, and this is the time to be sure.
         if old is not None and before != NO_VERSION and old.describes(source):
-            return IndexingResult(key, old.with_version(version), reused=True)
+            hdr = is_hdr(source, old.video_index().info) if hdr is None else hdr
+            return IndexingResult(key, old.with_version(version), reused=True, is_hdr=hdr)
     index, header_tells_all = _best_index(source)
     ends = [(int(index.offsets[at]), int(index.sizes[at])) for at in (0, -1)]
     content = ContentChecksums.of(
         source, ends if header_tells_all else None, thorough=not source.is_remote
     )
+    hdr = not for_pack and is_hdr(source, index.info)
     if version_digest(source) != before:
         raise SourceError(f"{source.name}: it changed while it was indexed. Run the command again.")
-    return IndexingResult(key, records.encode(index, version, content))
+    return IndexingResult(key, records.encode(index, version, content), is_hdr=hdr)
 
 
 def _best_index(source: Source) -> tuple[VideoIndex, bool]:

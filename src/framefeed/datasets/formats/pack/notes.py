@@ -9,11 +9,13 @@ Both notes are JSON objects, and every entry but `version` may be absent.
 
 `SAMPLE_NOTE` is a field:
 
+    version      2 if it has a `time_range`, which a reader of version 1 would pass over; else 1
     key          the true key, which may hold dots or be null
     label        a label that `cls` cannot hold
     label_field  the field whose decoded member is the label
     videos       {field: the camera's name, or null for a sample's one unnamed video}
     frame_range  [start, stop], or such by camera
+    time_range   the same in seconds
     anchor       a frame index, or such by camera
     fields       {name: value} of fields that are plain JSON
     members      {name: field} of fields whose member is named otherwise
@@ -36,19 +38,20 @@ SHARD_NOTE = "__framefeed__"
 SAMPLE_NOTE = "framefeed.json"
 TIMELINE_FIELD = "framefeed.timeline"
 NOTE_VERSION = 1
+SPAN_NOTE_VERSION = 2
 
 _TYPES = {"classes": list, "videos": dict, "fields": dict, "members": dict, "label_field": str}
 
 
-def parse_note(data: bytes, name: str) -> dict[str, Any]:
+def parse_note(data: bytes, name: str, newest: int = SPAN_NOTE_VERSION) -> dict[str, Any]:
     try:
         note = json.loads(data)
     except (ValueError, RecursionError):
         note = None
-    if isinstance(note, dict) and note.get("version", NOTE_VERSION) != NOTE_VERSION:
+    if isinstance(note, dict) and note.get("version", NOTE_VERSION) not in (NOTE_VERSION, newest):
         raise DatasetError(
             f"{name}: written in format version {note['version']!r}, but this release reads "
-            f"version {NOTE_VERSION}. Upgrade framefeed."
+            f"up to version {newest}. Upgrade framefeed."
         )
     if not isinstance(note, dict) or any(
         not isinstance(note.get(entry, kind()), kind) for entry, kind in _TYPES.items()

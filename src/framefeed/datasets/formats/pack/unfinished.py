@@ -2,7 +2,7 @@
 
 import os
 
-from framefeed.datasets.dataset import warn
+from framefeed._support.warning import warn
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
@@ -21,6 +21,7 @@ def warn_if_unfinished(folder: str) -> None:
     """For shards that are named one by one, which the user may have meant."""
     if _is_unfinished(folder):
         cause = "this pack is unfinished, so some of its samples are missing"
+        # Not the warning of datasets, which an index would repeat once the pack is finished.
         warn(f"{folder or '.'}: {cause}. {_WAY_OUT}")
 
 

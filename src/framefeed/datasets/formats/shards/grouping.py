@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, SHARD_NOTE, parse_note
+from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SAMPLE_NOTE, SHARD_NOTE, parse_note
 from framefeed.datasets.formats.shards.fields import decode_field
 from framefeed.datasets.formats.shards.tar import BLOCK, Member, ReadAhead, decompressed, members
 from framefeed.errors import DatasetError
@@ -119,7 +119,7 @@ def _named(archive: ReadAhead, shard: Shard) -> Iterator[tuple[str, str, Member]
     for member in members(archive):
         if member.path == SHARD_NOTE:
             data = archive.read(member.offset, min(member.size, _MAX_NOTE_BYTES))
-            shard.note = parse_note(data, name)
+            shard.note = parse_note(data, name, newest=NOTE_VERSION)
         elif _METADATA.match(member.path):
             continue
         elif member.target is not None and member.target not in earlier:

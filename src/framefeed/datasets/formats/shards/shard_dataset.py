@@ -58,7 +58,10 @@ class ShardDataset(Dataset):
         self._labels = self._numbered(list(labels))
         if not self._keys:
             raise DatasetError(f"{name}: no video, as the shards are empty. Check the path.")
+        is_pack = all(shard.note is not None for shard in self._shards)
+        self.recognised = "a pack" if is_pack else "tar shards"
         if left_out:
+            self.recognised += f"; {len(left_out):,} samples without a video left out"
             warn(
                 f"{name}: {len(left_out):,} samples have no video and are left out, such as "
                 f"{left_out[0]}. The members of a sample must be adjacent (tar --sort=name)."
@@ -144,8 +147,8 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
     fields = MemberFields({f: each for f, each in members.items() if f not in taken}, note)
     video, key, label = videos.get(None, videos), note.get("key", key), note.get("label", label)
-    span, anchor = note.get("frame_range"), note.get("anchor")
-    sample = Sample(video, key=key, label=label, fields=fields, frame_range=span, anchor=anchor)
+    places = {each: note.get(each) for each in ("frame_range", "time_range", "anchor")}
+    sample = Sample(video, key=key, label=label, fields=fields, **places)
     restore_annotations(sample, note, members.get(TIMELINE_FIELD))
     return sample
 
