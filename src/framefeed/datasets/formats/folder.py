@@ -9,11 +9,19 @@ from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
 from framefeed.sources import locations
+from framefeed.video.images.image_sequence import is_image_name as is_image_name
 
 VIDEO_EXTENSIONS = frozenset(
     {"mp4", "m4v", "mov", "qt", "3gp", "3g2", "f4v", "mkv", "webm", "avi", "wmv", "asf", "flv"}
     | {"ts", "mts", "m2ts", "mpg", "mpeg", "m2v", "vob", "ogv", "mxf", "dv", "nut", "gif"}
     | {"h264", "264", "avc", "h265", "265", "hevc", "ivf", "y4m", "mjpeg", "mjpg"}
+)
+RARER_VIDEO_EXTENSIONS = frozenset(
+    {"rm", "rmvb", "dav", "insv", "360", "mqv", "mj2", "mjp2", "ismv", "3gpp", "3gp2", "3gpp2"}
+    | {"mp4v", "mpg4", "cmfv", "mk3d", "divx", "xvid", "wm", "dvr-ms", "wtv", "ogm", "gxf", "dif"}
+    | {"m2t", "tp", "trp", "tod", "mpe", "m1v", "mpv", "mp2v", "m2p", "mpeg2", "vro", "evo"}
+    | {"h26l", "h266", "266", "vvc", "obu", "av1", "h261", "h263", "263", "vc1", "drc", "dnxhd"}
+    | {"dnxhr", "apng"}
 )
 _SPLITS = frozenset(
     {"train", "training", "val", "valid", "validate", "validation", "test", "testing"}
