@@ -3,7 +3,6 @@
 python examples/vision_language.py framefeed-demo/videos
 """
 
-import math
 import sys
 
 import framefeed as ff
@@ -11,21 +10,20 @@ import framefeed as ff
 if len(sys.argv) != 2:
     sys.exit(__doc__)
 
-PATCH, TOKENS_PER_FRAME = 28, 64
+PATCH, TOKENS_PER_FRAME, TOKENS_PER_VIDEO = 28, 64, 1024
 
-
-def whole_patches(video: ff.VideoMetadata) -> tuple[int, int]:
-    """The largest size within the budget that keeps the video's proportions."""
-    scale = min(1, PATCH * math.sqrt(TOKENS_PER_FRAME / (video.height * video.width)))
-    rows, columns = (max(int(side * scale / PATCH), 1) for side in (video.height, video.width))
-    return rows * PATCH, columns * PATCH
-
-
+budget = ff.PixelBudget(
+    TOKENS_PER_VIDEO * PATCH**2,
+    multiple_of=PATCH,
+    per_frame=TOKENS_PER_FRAME * PATCH**2,
+    interpolation="bicubic",
+)
 with ff.Loader(
     ff.open_dataset(sys.argv[1]),
-    ff.UniformFrames(32, fps=2),  # two frames a second, and at most 32
-    transform=[ff.Resize(whole_patches, "bicubic"), ff.Normalize(mean=0.5, std=0.5)],
+    ff.UniformFrames(32, fps=2, multiple_of=2),  # two frames a second, in pairs, and at most 32
+    transform=[budget, ff.Normalize(mean=0.5, std=0.5)],
     layout="TCHW",
+    dtype="float16",
     collate="list",  # videos differ in length and shape
     batch_size=4,
     shuffle=False,

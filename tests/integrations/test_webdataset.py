@@ -80,6 +80,16 @@ def test_a_whole_sample_keeps_its_cameras_in_step_and_in_range(pipeline, videos,
     assert len(starts) > 1
 
 
+def test_a_whole_sample_keeps_to_its_span_in_seconds(pipeline, videos):
+    note = {"version": 1, "time_range": [0.41, 0.6]}
+
+    (sample,) = pipeline({"webm": videos[0], "framefeed.json": note}).map(
+        ClipDecoder().decode_sample
+    )
+
+    assert read_barcodes(sample["webm"]) == [11, 12, 13, 14]
+
+
 def test_audio_comes_with_a_whole_sample(pipeline):
     decoder = ClipDecoder(ff.UniformFrames(2), audio=True)
 
