@@ -144,7 +144,7 @@ def test_a_state_that_does_not_fit_is_refused(eleven, change, message):
 def test_ranks_come_from_the_environment(samples, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     with pytest.raises(ff.OptionError, match="rank is unknown"):
-        load(samples)
+        next(iter(load(samples)))
     monkeypatch.setenv("RANK", "3")
     (batch,) = load(samples, batch_size=2, shuffle=False)
     assert (batch.sample_indices.tolist(), batch.is_repeat.tolist()) == ([3, 1], [False, True])

@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from time import perf_counter
 from typing import Any, Literal, Self
 
@@ -17,9 +18,10 @@ from framefeed.backends.pictures import new_tensor, torch_device
 from framefeed.datasets import Sample
 from framefeed.errors import FramefeedError, OptionError
 from framefeed.loading.batch import Batch, Legend, emptied, set_legend
+from framefeed.loading.order import frameworks
 from framefeed.loading.order.ordering import load_state, order_for, save_state
-from framefeed.loading.order.ranks import default_workers, find_rank
-from framefeed.loading.order.steps import OrderOptions, Place
+from framefeed.loading.order.ranks import Ranks, default_workers
+from framefeed.loading.order.steps import Dealing, OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
 from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.reading.result import Skipped
@@ -46,7 +48,8 @@ class Loader:
             for batch in loader:
                 train(batch.frames, batch.labels)
 
-    Each loop runs one epoch, and a loop that is left early is continued by the next.
+    Each loop runs one epoch, and a loop that is left early is continued by the next. Inside
+    Lightning, Trainer or Accelerate, use `framefeed.integrations.torch.DataLoader`.
 
     Args:
         dataset: Any sequence of `Sample`s.
@@ -60,7 +63,8 @@ class Loader:
         backend: Where frames are decoded; by default as `set_video_backend` chose.
         device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
         drop_last: Leave out a last step that would not fill every rank's batch.
-        rank, world_size: By default from `torch.distributed`, or from RANK and WORLD_SIZE.
+        rank, world_size: By default from `torch.distributed`, or from RANK and WORLD_SIZE, as
+            they are when a loop starts.
         collate: "stack", or "list" where shapes differ.
         on_error: What an unreadable sample does: "raise", "skip" (the batch is shorter, perhaps
             empty) or "replace" (another is drawn).
@@ -117,12 +121,13 @@ class Loader:
             index_cache_bytes=index_cache_bytes,
         )
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
-        options = OrderOptions(
+        self._ranks = Ranks(rank, world_size)
+        self._options = options = OrderOptions(
             whole("seed", seed, None),
             bool(shuffle),
             whole("batch_size", batch_size),
             bool(drop_last),
-            *find_rank(rank, world_size),
+            *self._ranks.guess(),
         )
         self._job = ReadingJob(dataset, reader, order_for(dataset, options), on_error)
         self._legend = Legend(reader.pixels, getattr(dataset, "classes", ()))
@@ -137,6 +142,7 @@ class Loader:
         self._start_method = one_of("start_method", start_method, (None, "fork", "spawn"))
         self._place = Place(0, 0)
         self._just_loaded = False
+        self._has_warned = False
         self._prefetcher: Prefetcher | None = None
         self._lend: Callable[[int], Any] | None = None  # memory for batches that are read here
         self._empty: Batch | None = None
@@ -170,12 +176,31 @@ class Loader:
 
     def __len__(self) -> int:
         """The number of steps in a whole epoch, which is the same on every rank."""
+        rank, world_size = self._ranks.guess()
+        if world_size != self._options.world_size:
+            self._reorder(rank=rank, world_size=world_size)
         return self._steps_left(0)
+
+    def _find_rank(self, dealing: Dealing = "cards") -> None:
+        rank, world_size = self._ranks.find()
+        self._reorder(rank=rank, world_size=world_size, dealing=dealing)
+
+    def _reorder(self, **changes: Any) -> None:
+        """Change how an epoch is cut into steps. The workers need not know."""
+        if (options := self._options._replace(**changes)) != self._options:
+            order = order_for(self.dataset, options).restored(self._job.order.state())
+            self._options, self._job = options, replace(self._job, order=order)
 
     def _steps_left(self, position: int) -> int:
         return len(self._job.order.step_positions(Place(self.epoch, position)))
 
     def __iter__(self) -> Iterator[Batch]:
+        self._find_rank()
+        if frameworks.accelerate_needs_last_batch():
+            self._warn_of_framework(
+                "Accelerate cannot see where a Loader's epoch ends, so gather_for_metrics keeps "
+                "repeated samples and the last accumulation step is not synchronised."
+            )
         if self._is_spent():
             self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
@@ -193,6 +218,31 @@ class Loader:
         """Go to the start of an epoch. Naming the one under way keeps the place in it."""
         if whole("epoch", epoch, 0) != self.epoch or self._is_spent():
             self._place = Place(int(epoch), 0)
+
+    @cached_property
+    def sampler(self) -> Any:
+        """Where frameworks look for `set_epoch`. It is not the sampler that chooses frames."""
+        return frameworks.epoch_setter(self._start_epoch)
+
+    @cached_property
+    def batch_sampler(self) -> Any:
+        """The same as `sampler`, for frameworks that expect both."""
+        return frameworks.epoch_setter(self._start_epoch)
+
+    def _start_epoch(self, epoch: int) -> None:
+        """A framework names the epoch before a loop, and expects all of it unless it resumes."""
+        self.set_epoch(epoch)
+        if self._place.position and not self._just_loaded:
+            self._place = Place(self.epoch, 0)
+            self._warn_of_framework(
+                "A framework left a loop over a Loader early. Its epoch starts again, as the "
+                "framework has named it, but other loops go on where the last one stopped."
+            )
+
+    def _warn_of_framework(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{problem} {frameworks.ADVICE}")
 
     def state_dict(self) -> dict[str, Any]:
         """The progress so far, as small JSON. Ranks that are in step have equal states.
@@ -316,7 +366,12 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prefetcher": None, "_lend": None, "_stop": None}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(value, frameworks.EpochSetter)  # a copy makes its own
+        }
+        return {**state, "_prefetcher": None, "_lend": None, "_stop": None}
 
     def __repr__(self) -> str:
         return (

@@ -12,25 +12,46 @@ from framefeed.errors import OptionError
 _MAX_DEFAULT_WORKERS = 16
 
 
-def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """Fill in what is None from `torch.distributed`, or else from RANK and WORLD_SIZE."""
-    if rank is None and world_size == 1:
-        rank = 0
-    if rank is None or world_size is None:
-        found_rank, found_size = _from_torch() or (_variable("RANK"), _variable("WORLD_SIZE"))
-        if world_size is None:
-            world_size = found_size or 1
+class Ranks:
+    """Looks for the rank whenever it is asked, as frameworks start ranks after loaders are made.
+
+    What is None comes from `torch.distributed`, or else from RANK and WORLD_SIZE. A job that was
+    found once is remembered after its process group has ended.
+    """
+
+    def __init__(self, rank: int | None, world_size: int | None) -> None:
+        self._rank = None if rank is None else whole("rank", rank, 0)
+        self._world_size = None if world_size is None else whole("world_size", world_size)
+        self._job: tuple[int | None, int] = None, 1
+        if rank is not None and world_size is not None:
+            self.find()
+
+    def guess(self) -> tuple[int, int]:
+        """The rank and the world size so far, which is enough to count an epoch's steps."""
+        rank, world_size = self._look()
+        return min(rank or 0, world_size - 1), world_size
+
+    def find(self) -> tuple[int, int]:
+        """The rank and the world size, or an error if they do not make a place in a job."""
+        rank, world_size = self._look()
         if rank is None:
-            rank = 0 if world_size == 1 else found_rank
-    if rank is None:
-        raise OptionError(
-            f"The world size is {world_size}, but the rank is unknown. Pass rank=, or call "
-            "torch.distributed.init_process_group() before making the loader."
-        )
-    rank, world_size = whole("rank", rank, 0), whole("world_size", world_size)
-    if rank >= world_size:
-        raise OptionError(f"rank={rank} must be below world_size={world_size}.")
-    return rank, world_size
+            raise OptionError(
+                f"The world size is {world_size}, but the rank is unknown. Pass rank=, or call "
+                "torch.distributed.init_process_group() before the first loop."
+            )
+        if whole("rank", rank, 0) >= world_size:
+            raise OptionError(f"rank={rank} must be below world_size={world_size}.")
+        return rank, world_size
+
+    def _look(self) -> tuple[int | None, int]:
+        rank, world_size = self._rank, self._world_size
+        if world_size is None or (rank is None and world_size > 1):
+            found_rank, found_size = _from_torch() or _from_environment()
+            if found_rank is not None or found_size > 1:
+                self._job = found_rank, found_size
+            rank = self._job[0] if rank is None else rank
+            world_size = whole("world_size", world_size or self._job[1])
+        return 0 if world_size == 1 and self._rank is None else rank, world_size
 
 
 def default_workers() -> int:
@@ -44,6 +65,13 @@ def _from_torch() -> tuple[int, int] | None:
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return None
     return distributed.get_rank(), distributed.get_world_size()
+
+
+def _from_environment() -> tuple[int | None, int]:
+    rank = _variable("RANK")
+    if rank is None and _variable("NODE_RANK") == 0:  # Lightning's launcher sets no RANK
+        rank = _variable("LOCAL_RANK")
+    return rank, _variable("WORLD_SIZE") or 1
 
 
 def _variable(name: str) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,15 @@ class Step(NamedTuple):
     after: Place
 
 
+Dealing: TypeAlias = Literal["cards", "blocks", "once"]
+"""How the samples of a step are shared out among the ranks.
+
+"cards" deals them in turn, and evens out the last step with repeats. "blocks" gives each rank a
+run of them, so that batches gathered by rank are in order and end with the repeats. "once" is
+"cards" without the repeats, unless a rank would then have fewer samples than steps.
+"""
+
+
 class OrderOptions(NamedTuple):
     """The arguments of `Loader` that bear on the order, already checked."""
 
@@ -45,6 +54,7 @@ class OrderOptions(NamedTuple):
     drop_last: bool = False
     rank: int = 0
     world_size: int = 1
+    dealing: Dealing = "cards"
 
 
 class Order(Protocol):

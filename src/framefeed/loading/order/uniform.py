@@ -25,10 +25,11 @@ class UniformOrder:
         return range(place.position, stop, stride)
 
     def step(self, place: Place) -> Step:
-        (epoch, position), (seed, shuffle, batch_size, _, rank, world_size) = place, self.options
+        (epoch, position), (seed, shuffle, batch_size, *_) = place, self.options
+        world_size = self.options.world_size
         size = min(batch_size, -(-(self.length - position) // world_size))
         stop = position + size * world_size
-        positions = range(position + rank, stop, world_size)
+        positions = self._share(position, stop)
         indices = [each % self.length for each in positions]
         if shuffle:
             shuffled = permutation(self.length, seed, epoch)
@@ -38,6 +39,24 @@ class UniformOrder:
             [each >= self.length for each in positions],
             Place(epoch, min(stop, self.length)),
         )
+
+    def _share(self, start: int, stop: int) -> range:
+        """This rank's positions in the step that covers `start` to `stop`."""
+        _, _, batch_size, drop_last, rank, world_size, dealing = self.options
+        if dealing == "blocks":
+            size = (stop - start) // world_size
+            return range(start + rank * size, start + (rank + 1) * size)
+        cards = range(start + rank, stop, world_size)
+        if dealing == "cards" or drop_last:
+            return cards
+        # A rank that the last step would leave empty keeps a sample back from the step before.
+        if batch_size > 1 and stop < self.length <= stop + rank:
+            return cards[:-1]
+        if cards[0] < self.length:
+            return range(cards[0], min(stop, self.length), world_size)
+        if batch_size > 1 and start > 0:
+            return range(cards[0] - world_size, start, world_size)
+        return cards
 
     def substitutes(self, draw: Draw) -> Iterator[Draw]:
         """All the other samples, each once, in an order of this draw's own."""

@@ -1,0 +1,149 @@
+"""`Feed`: the loader behind `DataLoader`, whose steps are listed first and read when asked for."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+
+from framefeed._support.arguments import whole
+from framefeed._support.warning import warn
+from framefeed.datasets import Sample
+from framefeed.integrations.torch.renaming import Keys
+from framefeed.loading.batch import Batch
+from framefeed.loading.loader import Loader
+from framefeed.loading.order.frameworks import accelerate_state
+from framefeed.loading.order.ordering import order_for
+from framefeed.loading.order.steps import OrderOptions, Place
+from framefeed.loading.reading.result import PER_VIDEO
+from framefeed.loading.samplers import SamplerLike
+
+
+class Ticket(list[int]):
+    """The sample indices of one step, as a batch sampler gives them, and where that step lies."""
+
+    place: Place
+    options: OrderOptions
+
+
+@dataclass(eq=False)
+class _Progress:
+    """What Accelerate reads of the loader that is running."""
+
+    end_of_dataloader: bool = False
+    remainder: int = -1  # the samples of the last step over all ranks; 0 if it is full
+
+
+class Feed(Loader):
+    """A `Loader` whose loops each start an epoch, keep their own place, and give dicts."""
+
+    def __init__(
+        self, dataset: Sequence[Sample], sampler: SamplerLike, keys: Keys, **options: Any
+    ) -> None:
+        self._follows_accelerate = options.get("device") is None
+        if self._follows_accelerate:
+            options["device"] = "cpu"
+        super().__init__(dataset, sampler, **options)
+        self._keys = keys
+        self._is_epoch_named = False  # since a state was loaded
+
+    @property
+    def options(self) -> OrderOptions:
+        return self._options
+
+    def changed(self, **changes: Any) -> Self:
+        """This feed with other options of its order; a copy, if they do differ."""
+        options = self._options._replace(**changes)
+        if options == self._options:
+            return self
+        other = copy.copy(self)
+        other._options = options
+        other._job = replace(self._job, order=order_for(self.dataset, options))
+        return other
+
+    def set_epoch(self, epoch: int) -> None:
+        if whole("epoch", epoch, 0) != self.epoch or not self._just_loaded:
+            self._place, self._just_loaded = Place(int(epoch), 0), False
+        self._is_epoch_named = True
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._is_epoch_named = False
+
+    def tickets(self, *, resume: bool) -> Iterator[Ticket]:
+        """One loop. Without `resume` it lists the whole epoch, for a caller that skips by count."""
+        accelerate = accelerate_state()
+        # Accelerate gathers batches of one size and cuts the repeats off their end.
+        self._find_rank("blocks" if accelerate else "cards" if torch.is_grad_enabled() else "once")
+        order, options = self._job.order, self._options
+        place = self._first_place(resume, last_batch_ends_epoch=bool(accelerate))
+        self._place, self._just_loaded = place, False
+        with _announced(accelerate) as progress:
+            while order.step_positions(place):
+                step = order.step(place)
+                if not order.step_positions(step.after):
+                    full = options.batch_size * options.world_size
+                    progress.end_of_dataloader = True
+                    progress.remainder = (step.after.position - place.position) % full
+                ticket = Ticket(draw.sample_index for draw in step.draws)
+                ticket.place, ticket.options = place, options
+                yield ticket
+                place = step.after
+        self._place = Place(place.epoch + 1, 0)
+
+    def _first_place(self, resume: bool, last_batch_ends_epoch: bool) -> Place:
+        epoch, position = self._place
+        is_over = not self._just_loaded or (
+            last_batch_ends_epoch and not self._is_epoch_named and not self._steps_left(position)
+        )
+        if position and is_over:
+            return Place(epoch + 1, 0)
+        return Place(epoch, position if resume else 0)
+
+    def read(self, ticket: Ticket) -> dict[str, Any]:
+        self._reorder(**ticket.options._asdict())
+        self._place = ticket.place
+        batch = self._next_batch()
+        if ticket.options.dealing == "once" and batch.is_repeat.any():
+            warn(
+                "This rank has fewer samples than steps, so it evaluates one that another rank "
+                'has too. Leave out what batch["is_repeat"] marks, or use a larger batch_size.'
+            )
+        if self._follows_accelerate and (accelerate := accelerate_state()):
+            batch = batch.to_torch(accelerate.PartialState().device)
+        return self._keys.select(self._values(batch))
+
+    def _values(self, batch: Batch) -> dict[str, Any]:
+        has_repeats = self._keys.are_chosen or self._options.world_size > 1
+        return {name: getattr(batch, name) for name in (*PER_VIDEO, "fields", "annotations")} | {
+            "label": _unless_absent(batch.labels),
+            "key": _unless_absent(batch.keys),
+            "sample_index": batch.sample_indices,
+            "is_repeat": batch.is_repeat if has_repeats else None,
+        }
+
+
+def _unless_absent(column: Any) -> Any:
+    is_absent = isinstance(column, list) and column and all(each is None for each in column)
+    return None if is_absent else column
+
+
+@contextmanager
+def _announced(accelerate: Any) -> Iterator[_Progress]:
+    """Make a loop Accelerate's innermost, for `accumulate` and `gather_for_metrics`."""
+    progress = _Progress()
+    if accelerate is None:
+        yield progress
+        return
+    state = accelerate.GradientState()
+    state.dataloader_references += [progress]
+    try:
+        yield progress
+    finally:
+        if state.initialized:
+            loops = state.dataloader_references
+            state.dataloader_references = [each for each in loops if each is not progress]
