@@ -75,6 +75,8 @@ class Loader:
         index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
     """
 
+    _gives_annotations = True
+
     def __init__(
         self,
         dataset: Sequence[Sample],
@@ -119,6 +121,8 @@ class Loader:
             audio=audio,
             backend=str(decoder),  # with its number, as workers cannot ask the caller's PyTorch
             index_cache_bytes=index_cache_bytes,
+            tensors=device is not None,
+            annotations=self._gives_annotations,
         )
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
         self._ranks = Ranks(rank, world_size)

@@ -74,6 +74,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
     ) -> None:
         check_dataset(dataset)
         self.dataset = dataset
+        self._keys = Keys(rename, extras)
         self._reader = SampleReader(
             sampler,
             transform,
@@ -83,10 +84,11 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
             audio=audio,
             backend=backend,
             index_cache_bytes=index_cache_bytes,
+            tensors=True,
+            annotations="annotations" in self._keys,
         )
         self._seed = None if seed is None else whole("seed", seed, None)
         self._on_error = one_of("on_error", on_error, ("raise", "replace"))
-        self._keys = Keys(rename, extras)
         self._refusals: set[str] = set()
         # In shared memory, so that persistent workers see them change.
         self._shared = torch.tensor([0, _NO_SEED], dtype=torch.int64, device="cpu")

@@ -47,6 +47,7 @@ class Feed(Loader):
         self._follows_accelerate = options.get("device") is None
         if self._follows_accelerate:
             options["device"] = "cpu"
+        self._gives_annotations = "annotations" in keys
         super().__init__(dataset, sampler, **options)
         self._keys = keys
         self._is_epoch_named = False  # since a state was loaded
