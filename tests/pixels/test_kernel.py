@@ -1,5 +1,7 @@
 """The kernel on frames made in memory, against NumPy and Pillow."""
 
+import platform
+
 import av
 import numpy as np
 import pytest
@@ -31,8 +33,11 @@ def pillow_resize(picture, size, interpolation):
 
 
 @pytest.mark.hardware
-@pytest.mark.skipif(not _kernel.has_avx2(), reason="needs a processor with AVX2")
-def test_avx2_equals_the_portable_path_bit_for_bit():
+@pytest.mark.skipif(
+    not _kernel.has_avx2() and platform.machine() not in ("aarch64", "arm64"),
+    reason="needs a processor with AVX2 or NEON",
+)
+def test_the_vector_path_equals_the_portable_path_bit_for_bit():
     for case in map(random_case, range(3000)):
         fast, portable = convert(case, portable=False), convert(case, portable=True)
         assert fast.tobytes() == portable.tobytes(), case

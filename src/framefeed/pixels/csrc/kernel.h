@@ -87,11 +87,16 @@ typedef struct {
 static inline int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
 
 const RowOps *portable_ops(void);
-const RowOps *avx2_ops(void); /* NULL where the processor has none */
+/* These return NULL on a processor without the instructions. */
+const RowOps *avx2_ops(void);
+const RowOps *neon_ops(void);
+
+/* `row` has a weight for each plane's levels / 2**15. */
+void colour_set_channel(Colour *colour, int channel, const double row[3], double offset);
 
 /* These return 0, or -1 when memory runs out. */
 int filter_build(Filter *filter, const Axis *axis, int chroma, int bicubic, int even_starts);
-int plan_prepare(Plan *plan, int bicubic);
+int plan_prepare(Plan *plan, int bicubic, int portable);
 int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
              uint8_t *out);
 

@@ -1,7 +1,6 @@
 /* The Python face of the kernel. Every size is checked here, before any pixel is touched. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "kernel.h"
@@ -43,13 +42,7 @@ static int parse_channels(PyObject *channels, void *result) {
         if (!PyArg_ParseTuple(PyTuple_GetItem(channels, c), "ddddff", &row[0], &row[1], &row[2],
                               &offset, &colour->scale[c], &colour->bias[c]))
             return 0;
-        for (int plane = 0; plane < 3; plane++) {
-            colour->matrix[c][plane] = (float)(row[plane] / (1 << LEVEL_BITS));
-            colour->fixed_matrix[c][plane] = (int16_t)lrint(row[plane] * 255 / 256 * (1 << MATRIX_BITS));
-        }
-        colour->offset[c] = (float)offset;
-        /* Rounding down here offsets the products, which round halves up. */
-        colour->fixed_offset[c] = (int16_t)lrint(floor((offset * 255 + 0.5) * (1 << COLOUR_BITS)));
+        colour_set_channel(colour, c, row, offset);
     }
     return 1;
 }
@@ -75,14 +68,13 @@ static PyObject *make_plan(PyObject *module, PyObject *args) {
         return refuse("unsupported sample format");
     request.output.type = (OutType)type;
     request.output.channel_stride = channel_stride;
-    request.output.interleaved = channel_stride == 0 && request.output.channels == 3;
-    request.ops = !portable && avx2_ops() ? avx2_ops() : portable_ops();
 
     Plan *plan = malloc(sizeof(Plan));
     if (!plan) return PyErr_NoMemory();
     *plan = request;
-    PyObject *capsule = plan_prepare(plan, bicubic) ? PyErr_NoMemory()
-                                                    : PyCapsule_New(plan, CAPSULE, destroy_capsule);
+    PyObject *capsule = plan_prepare(plan, bicubic, portable)
+                            ? PyErr_NoMemory()
+                            : PyCapsule_New(plan, CAPSULE, destroy_capsule);
     if (!capsule) destroy(plan);
     return capsule;
 }

@@ -9,12 +9,25 @@ enum { CACHE_LINE = 64 };
 
 size_t element_size(OutType type) { return type == OUT_UINT8 ? 1 : type == OUT_FLOAT32 ? 4 : 2; }
 
+void colour_set_channel(Colour *colour, int c, const double row[3], double offset) {
+    for (int plane = 0; plane < 3; plane++) {
+        colour->matrix[c][plane] = (float)(row[plane] / (1 << LEVEL_BITS));
+        colour->fixed_matrix[c][plane] = (int16_t)lrint(row[plane] * 255 / 256 * (1 << MATRIX_BITS));
+    }
+    colour->offset[c] = (float)offset;
+    /* Rounding down here offsets the products, which round halves up. */
+    colour->fixed_offset[c] = (int16_t)lrint(floor((offset * 255 + 0.5) * (1 << COLOUR_BITS)));
+}
+
 static int keeps_samples(const Axis *axis) {
     return axis->length == axis->outputs && axis->start == floor(axis->start) &&
            axis->upsampling == CHROMA_REPEATED;
 }
 
-int plan_prepare(Plan *plan, int bicubic) {
+int plan_prepare(Plan *plan, int bicubic, int portable) {
+    const RowOps *vector_ops = avx2_ops() ? avx2_ops() : neon_ops();
+    plan->ops = vector_ops && !portable ? vector_ops : portable_ops();
+    plan->output.interleaved = plan->output.channel_stride == 0 && plan->output.channels == 3;
     plan->resampled = plan->transposed || !keeps_samples(&plan->x) || !keeps_samples(&plan->y);
     for (int chroma = 0; plan->resampled && chroma <= (plan->planes > 1); chroma++) {
         if (filter_build(&plan->across[chroma], &plan->x, chroma, bicubic, 1) ||

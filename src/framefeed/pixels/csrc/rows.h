@@ -1,5 +1,5 @@
 /* The row operations in plain C, in loops that compilers vectorise. They define the results:
- * portable.c uses them all, and avx2.c those that it has no faster form of. */
+ * portable.c uses them all, and avx2.c and neon.c those that they have no faster form of. */
 #ifndef FRAMEFEED_ROWS_H
 #define FRAMEFEED_ROWS_H
 
