@@ -15,7 +15,6 @@ from framefeed.pixels import PixelOptions, Pixels
 from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.decoding.clips import Clip, as_array, check_out, new_result
-from framefeed.video.decoding.feeds import access_units
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
 
@@ -251,7 +250,7 @@ class VideoDecoder:
         H.264 and H.265 come as Annex B, with the parameter sets before each keyframe, which
         is the form that `Channel.send` takes.
         """
-        return access_units(self._open_video.source.copy(), self._video.index)
+        return self._open_video.packets()
 
     def close(self) -> None:
         """Release the file and the codec. A caller's file object stays open."""
