@@ -17,6 +17,7 @@ import framefeed as ff
 from benchmarks.inputs import CACHE, Recipe
 from benchmarks.results import Result
 from benchmarks.workloads import Bench, workload
+from framefeed.datasets.saved.index_file import LISTING_RULES
 
 _SAMPLES = 1_000_000
 _VIDEOS = 1000
@@ -43,6 +44,10 @@ def saved_index(bench: Bench) -> Iterator[Result]:
     notes = [f"Making a sample and opening its video then takes {sample_cost:.0f} microseconds"]
     yield Result("saved_index, open", task, seconds, 1, at_most=True, notes=notes)
 
+    seconds = min(_seconds_for_metadata(large) for _ in range(bench.rounds))
+    task = "Seconds for `metadata()` of that list"
+    yield Result("saved_index, metadata", task, seconds, 2, at_most=True)
+
     added = max(_worker_megabytes(large) - _worker_megabytes(small), 0)
     task = (
         f"Private MB that it adds to a loader's worker which has opened {_VISITED:,} of its "
@@ -55,7 +60,7 @@ def _indexed_list(bench: Bench, count: int) -> Path:
     """Indexed on first use, beside the list."""
     video = bench.inputs.videos(_SMALL, 1)[0]
     listing = CACHE / f"list-{video.stem}" / f"{count}.txt"
-    done = listing.with_suffix(".done")
+    done = listing.with_suffix(f".rules{LISTING_RULES}.done")
     if not done.exists():
         paths = [f"videos/class{number % 100:03}/{number:011}.mp4" for number in range(_VIDEOS)]
         for copy in (listing.parent / path for path in paths):
@@ -67,6 +72,15 @@ def _indexed_list(bench: Bench, count: int) -> Path:
         ff.index(listing, beside=True)
         done.touch()
     return listing
+
+
+def _seconds_for_metadata(listing: Path) -> float:
+    dataset = ff.open_dataset(listing)
+    start = time.perf_counter()
+    columns = dataset.metadata()
+    seconds = time.perf_counter() - start
+    assert (columns["width"] == 64).sum() == _SAMPLES
+    return seconds
 
 
 def _visit(dataset: ff.Dataset, count: int) -> None:

@@ -16,7 +16,7 @@ import typer
 
 from framefeed.cli import commands
 from framefeed.cli.flags import FLAGS, with_flags
-from framefeed.cli.output import printable
+from framefeed.cli.output import RECOGNISED, printable
 from framefeed.errors import FramefeedError
 
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/\s]+:\d+")
@@ -83,5 +83,6 @@ def _root(
     """Videos in, exact training batches out."""
     group: Any = context.command
     parameters = group.commands[context.invoked_subcommand].params
+    RECOGNISED.clear()
     FLAGS.clear()
     FLAGS.update((each.name, each.opts[0]) for each in parameters if each.opts[0][:2] == "--")

@@ -13,13 +13,24 @@ from framefeed.cli.flags import with_flags
 
 _MESSAGE_ROWS = ("note", "warning", "unreadable", "left out", "skipped")
 
+RECOGNISED: list[str] = []
+"""How the running command has read its dataset, until its report says so."""
+
+
+def say_recognised(line: str) -> None:
+    """A person at a terminal is told at once, in time to stop a long job; a log, in the report."""
+    if sys.stderr.isatty():
+        print(printable(f"read as: {line}"), file=sys.stderr)
+    else:
+        RECOGNISED[:] = [line]
+
 
 def print_report(report: Any, rows: Iterable[tuple[str, object]], *, as_json: bool) -> None:
     """Print a report as JSON, or else its rows as two columns, of names and of values."""
     if as_json:
         print(json.dumps(report, indent=2, default=_plain))
         return
-    rows = list(rows)
+    rows = [*(("read as", line) for line in RECOGNISED), *rows]
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:
         text = with_flags(str(value)) if name in _MESSAGE_ROWS else value

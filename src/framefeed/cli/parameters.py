@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from framefeed._support.progress_bar import progress_bar
+from framefeed.cli.output import say_recognised
+from framefeed.tools.inputs import reporting_to
 
 Report = TypeVar("Report")
 
@@ -19,6 +21,10 @@ _KINDS = (
 _RAY = (
     "Run as Ray tasks: at auto, HOST:PORT or ray://HOST:PORT, else at RAY_ADDRESS, else on a Ray "
     "started for this command."
+)
+_COLUMN = (
+    "The column that has a role: video, label, subset, start, end, start_frame or end_frame. An "
+    "empty NAME or none says that there is none. May be repeated."
 )
 _PICTURES = "upright, or stored if shapes were drawn before any rotation."
 
@@ -32,6 +38,8 @@ Subset = Annotated[
 Root = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="Where the paths in a list file start.")
 ]
+Column = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help=_COLUMN)]
+Images = Annotated[bool, typer.Option("--images", help="Take stills too, as videos of one frame.")]
 KeyFile = Annotated[
     Path | None,
     typer.Option("--key-file", metavar="FILE", help="Holds the key of an encrypted dataset."),
@@ -53,15 +61,33 @@ def run_tool(
     """Call a tool with a progress bar, and with a command's parameters under their own names.
 
     Args:
-        given: The command's `locals()`, before it has any of its own. `as_json` is left out, and
-            `ray` becomes an `executor`.
+        given: The command's `locals()`, before it has any of its own. `as_json` is left out,
+            `ray` becomes an `executor`, and `column` becomes `columns`.
         but: Other parameters that are the command's own.
         derived: Arguments that the command has worked out from those.
     """
     arguments = {name: given[name] for name in given.keys() - {"as_json", *but}} | derived
+    if pairs := arguments.pop("column", None):
+        if "columns" in arguments:  # a sheet's own
+            arguments["per_row"] = arguments["columns"]
+        arguments["columns"] = _roles(pairs)
     with ExitStack() as stack:
+        stack.enter_context(reporting_to(say_recognised))
         if (address := arguments.pop("ray", None)) is not None:
             from framefeed.integrations.ray import RayExecutor
 
             arguments["executor"] = stack.enter_context(RayExecutor(address or None))
         return tool(**arguments, progress=stack.enter_context(progress_bar()))
+
+
+def _roles(pairs: list[str]) -> dict[str, str | None]:
+    roles: dict[str, str | None] = {}
+    for pair in pairs:
+        role, equals, name = pair.partition("=")
+        if not (role and equals) or role in roles:
+            cause = (
+                f"names {role} again" if role in roles else "is not ROLE=NAME, as label=action is"
+            )
+            raise typer.BadParameter(f"{pair!r} {cause}.", param_hint="--column")
+        roles[role] = None if name in ("", "none", "None") else name
+    return roles

@@ -193,7 +193,14 @@ def read_clips(
     """
     check_dataset(dataset)
     reader = SampleReader(
-        sampler, transform, layout=layout, color=color, dtype=dtype, audio=audio, backend="CPU"
+        sampler,
+        transform,
+        layout=layout,
+        color=color,
+        dtype=dtype,
+        audio=audio,
+        annotations=extras,
+        backend="CPU",
     )
     seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
     order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size))

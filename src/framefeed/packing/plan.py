@@ -16,6 +16,7 @@ from framefeed.errors import FramefeedError, OptionError, OptionTypeError
 from framefeed.packing.files import pieces
 from framefeed.packing.members import MemberKeys, SampleMembers
 from framefeed.sources import Source, as_source
+from framefeed.video.images.image_sequence import ImageSequence
 
 _REMEMBERED_VIDEOS = 64
 
@@ -35,7 +36,7 @@ class SourceVideo:
     version: str | None = field(compare=False)
 
 
-_Recent = dict[str | bytes, SourceVideo]  # by the path or bytes that a sample gave
+_Recent = dict[str | bytes | ImageSequence, SourceVideo]  # by the video that a sample gave
 
 
 class PlannedSample(NamedTuple):
@@ -140,9 +141,9 @@ def _is_remote(sample: Sample) -> bool:
 
 
 def _identify(sample: Sample, name: str | None, recent: _Recent) -> SourceVideo:
-    """A path or bytes that are in `recent` are not opened or hashed again."""
+    """A video that is in `recent` is not opened or hashed again."""
     given = sample.video[str(name)] if isinstance(sample.video, Mapping) else sample.video
-    if isinstance(given, str | bytes) and (video := recent.get(given)):
+    if isinstance(given, str | bytes | ImageSequence) and (video := recent.get(given)):
         return video
     with closing(sample.open_source(name)) as source:
         is_stored = bool(source.fingerprint)
@@ -156,7 +157,7 @@ def _identify(sample: Sample, name: str | None, recent: _Recent) -> SourceVideo:
         )
     if len(recent) >= _REMEMBERED_VIDEOS:
         recent.clear()
-    if isinstance(given, str | bytes):
+    if isinstance(given, str | bytes | ImageSequence):
         recent[given] = video
     return video
 

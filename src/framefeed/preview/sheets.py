@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +15,9 @@ from PIL import Image, ImageDraw, ImageFont
 _GAP, _LINE = 4, 18
 _MIN_CELL_WIDTH, _MIN_STRIP_WIDTH = 64, 150  # room for a caption, and for a title
 _PAPER, _INK, _FADED = (24, 24, 28), (240, 240, 240), (175, 175, 180)
-_ALARM = (110, 24, 28)
+_ALARM, _QUOTE = (110, 24, 28), (240, 220, 150)
+_CAPTION_LINES = 3
+_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 class Cell(NamedTuple):
@@ -24,10 +27,11 @@ class Cell(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """Cells that belong together, under one title."""
+    """Cells that belong together, under one title and any caption of their sample."""
 
     title: str
     cells: Sequence[Cell]
+    caption: str = ""
 
 
 def fitted(height: int, width: int, side: int) -> tuple[int, int]:
@@ -56,7 +60,7 @@ def font(size: int = 13) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def legible(text: str) -> str:
     """One line that the built-in font can draw: beyond ASCII it has only empty boxes."""
-    line = unicodedata.normalize("NFKD", " ".join(text.split()))
+    line = unicodedata.normalize("NFKD", " ".join(text.split()).translate(_PUNCTUATION))
     plain = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", line)  # accents
     return unicodedata.normalize("NFC", plain).encode("ascii", "backslashreplace").decode()
 
@@ -94,16 +98,33 @@ def _draw_strip(strip: Strip, columns: int) -> Image.Image:
     width = max(_MIN_CELL_WIDTH, *(cell.picture.width for cell in strip.cells))
     step_x, step_y = width + _GAP, max(cell.picture.height for cell in strip.cells) + _LINE + _GAP
     across, down = min(len(strip.cells), columns), -(-len(strip.cells) // columns)
-    size = max(across * step_x, _MIN_STRIP_WIDTH), _LINE + down * step_y
-    block = Image.new("RGB", size, _PAPER)
+    full_width = max(across * step_x, _MIN_STRIP_WIDTH)
+    lines = _wrapped(strip.caption, full_width - _GAP)
+    heading = _LINE * (1 + len(lines))
+    block = Image.new("RGB", (full_width, heading + down * step_y), _PAPER)
     draw = ImageDraw.Draw(block)
     draw.text((0, 0), _shortened(strip.title, block.width - _GAP), _INK, font())
+    for number, line in enumerate(lines, 1):
+        draw.text((0, number * _LINE), line, _QUOTE, font())
     for number, cell in enumerate(strip.cells):
-        left, top = number % columns * step_x, _LINE + number // columns * step_y
+        left, top = number % columns * step_x, heading + number // columns * step_y
         block.paste(cell.picture, (left, top))
         caption = _shortened(cell.caption, width, keep_end=False)
         draw.text((left, top + cell.picture.height + 1), caption, _FADED, font())
     return block
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """A few lines that fit, broken at spaces. The last is shortened if the text goes on."""
+    rest, lines = legible(text[: _CAPTION_LINES * width]), list[str]()
+    while rest and len(lines) < _CAPTION_LINES - 1:
+        lengths = range(1, min(len(rest), width) + 1)
+        fits = bisect_right(lengths, width, key=lambda length: font().getlength(rest[:length]))
+        space = rest.rfind(" ", 0, fits + 1)
+        end = space if fits < len(rest) and space > 0 else fits
+        lines.append(rest[:end])
+        rest = rest[end:].lstrip()
+    return [*lines, _shortened(rest, width, keep_end=False)] if rest else lines
 
 
 def _shortened(text: str, width: int, *, keep_end: bool = True) -> str:

@@ -14,6 +14,7 @@ from PIL import Image
 from framefeed.errors import DamagedFrameError, OptionError
 from framefeed.loading.batch import Batch, Legend, legend_of
 from framefeed.pixels.options import LAYOUTS
+from framefeed.preview.captions import caption_of
 from framefeed.preview.overlays import annotations_at, draw_annotations
 from framefeed.preview.sheets import Cell, Strip, as_png, draw_sheet, fitted, notice, spread
 from framefeed.video.decoder import VideoDecoder
@@ -84,7 +85,7 @@ def batch_strips(batch: Batch, *, frames: int, side: int) -> Iterator[Strip]:
                 index = int(indices[place])
                 caption = "padding" if padding[place] else _frame_caption(index, times[place])
                 cells.append(Cell(picture, caption, index))
-            yield Strip(title, cells)
+            yield Strip(title, cells, caption_of(batch.fields[row]))
 
 
 def _title(batch: Batch, row: int, name: str | None, view: int | None, classes: Any) -> str:

@@ -13,9 +13,9 @@ from framefeed._support.arguments import positive, whole
 from framefeed._support.job_pool import worker_count
 from framefeed._support.jobs import ProcessExecutor, TaskLostError
 from framefeed.datasets import Sample
-from framefeed.datasets.sample import short_name
-from framefeed.errors import FramefeedError
-from framefeed.loading.reading.sample_reader import for_video
+from framefeed.datasets.ranges import TimeRange, frames_in
+from framefeed.datasets.sample import for_video, short_name
+from framefeed.errors import FramefeedError, FrameNotFoundError
 from framefeed.loading.workers.messages import dumps_with_code
 from framefeed.packing.plan import check_sample
 from framefeed.sources import identity_of
@@ -37,6 +37,7 @@ class _VideoUse(NamedTuple):
     key: str | None
     start: int
     stop: int | None
+    times: TimeRange | None
     is_frame: bool  # whether it is an annotated frame, around which a sampler reads a clip
 
 
@@ -112,7 +113,9 @@ def _list_videos(
             start, stop = for_video(sample.frame_range, name) or (0, None)
             identity = _identity(for_video(sample.video, name), dataset) or (index, name)
             is_frame = sample.timeline is not None
-            use = _VideoUse(index, name, sample.key, start, stop, is_frame)
+            use = _VideoUse(
+                index, name, sample.key, start, stop, for_video(sample.time_range, name), is_frame
+            )
             videos.setdefault(identity, []).append(use)
         progress("Listing samples", index + 1, len(dataset))
     return list(videos.values()), problems
@@ -170,7 +173,15 @@ def _failure(error: Exception, sample: Sample, name: str | None) -> str:
 
 def _judge(found: VideoFindings, use: _VideoUse, max_spacing: int) -> Iterator[tuple[str, str]]:
     """The kind and cause of each problem that a sample has with a video that opens."""
-    count = found.num_frames
+    count = len(found.timestamps)
+    if use.times is not None:
+        try:
+            frames = frames_in((use.start, use.stop), use.times, found.timestamps, found.duration)
+        except FrameNotFoundError as error:
+            yield "unreadable", str(error)
+            return
+        is_open = frames.stop == count and (use.times[1] is None or use.times[1] > found.duration)
+        use = use._replace(start=frames.start, stop=use.stop if is_open else frames.stop)
     start = 0 if use.is_frame else use.start
     stop = count + 1 if use.stop is None or use.is_frame else use.stop
     damaged = [f"{a} to {b - 1}" for a, b in found.damaged if a < stop and start < b]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, cast
 
 from framefeed.datasets import Dataset, Sample, open_dataset
 from framefeed.datasets.dataset import describe, warn
@@ -14,6 +15,7 @@ from framefeed.datasets.formats.datumaro.export import Target, write
 from framefeed.datasets.formats.datumaro.keys import as_key, refuse_key_as_path
 from framefeed.datasets.formats.datumaro.releases import confined_id
 from framefeed.errors import OptionError
+from framefeed.tools.inputs import is_table, reported
 from framefeed.tools.progress import Progress, no_progress
 
 
@@ -25,6 +27,8 @@ def convert(
     release: str | None = None,
     subset: str | None = None,
     root: str | os.PathLike[str] | None = None,
+    columns: Mapping[str, str | int | None] | None = None,
+    images: bool = False,
     coordinates: str = "upright",
     encryption_key: KeyLike | None = None,
     out_key_file: str | os.PathLike[str] | None = None,
@@ -34,8 +38,8 @@ def convert(
 ) -> WriteReport:
     """Rewrite a dataset and its media in the new folder `out`, which appears whole or not at all.
 
-    `subset`, `root`, `coordinates` and `encryption_key` say how a path is opened, as in
-    `open_dataset`. The other options are those of `write_datumaro`.
+    `subset`, `root`, `columns`, `images`, `coordinates` and `encryption_key` say how a path or a
+    table is opened, as in `open_dataset`. The other options are those of `write_datumaro`.
 
         convert("export", "sealed", to="datumaro_binary", out_key_file="new.key")
 
@@ -53,20 +57,27 @@ def convert(
         new_key = None if key_path.exists() else generate_key()
         key = as_key(new_key or key_path)
     target = Target.of(out, to, release, key, encrypt_media)
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) or is_table(source):
         source = open_dataset(
-            source, subset=subset, root=root, encryption_key=encryption_key, coordinates=coordinates
+            cast(Any, source),
+            subset=subset,
+            root=root,
+            columns=columns,
+            images=images,
+            encryption_key=encryption_key,
+            coordinates=coordinates,
         )
+        reported(source)
         # A key in the environment is no sign that the caller knows the data to be encrypted.
         if source.encrypted and not (key or decrypt or encryption_key):
             raise OptionError(
                 f"{source.name}: this is encrypted, and the copy would not be. Give the copy a key "
                 "with out_key_file=, or pass decrypt=True."
             )
-    elif subset or root or encryption_key or coordinates != "upright":
+    elif subset or root or columns or images or encryption_key or coordinates != "upright":
         raise OptionError(
-            "subset, root, coordinates and encryption_key apply only to a path. Pass them to "
-            "open_dataset."
+            "subset, root, columns, images, coordinates and encryption_key apply only to a path. "
+            "Pass them to open_dataset."
         )
     if key_path and new_key:
         _save(new_key, key_path)  # first, so that no dataset ever exists without its key

@@ -24,11 +24,13 @@ from framefeed.datasets.saved.index_paths import (
 )
 from framefeed.datasets.saved.index_writing import IndexJob, scan_with_dependencies
 from framefeed.datasets.saved.lookup import FoundIndex, find_indexes
-from framefeed.errors import DatasetError, FramefeedError, OptionError, SourceError
+from framefeed.errors import DatasetError, FramefeedError, OptionError, OptionTypeError, SourceError
 from framefeed.sources import is_url
 from framefeed.sources.locations import PathLike, as_patterns
 from framefeed.sources.remote.urls import is_http
+from framefeed.tools.inputs import is_table, reported
 from framefeed.tools.progress import Progress, no_progress
+from framefeed.video.images.image_sequence import ImageSequence
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,13 @@ def index(
         SourceError: It is missing, or the index cannot be written.
     """
     workers = worker_count(workers)
+    if is_table(source):
+        raise OptionTypeError(
+            "A table in memory has no place under which its index could be found again. Save it "
+            "as Parquet or CSV, and index that file."
+        )
+    if isinstance(source, ImageSequence):
+        raise OptionTypeError(f"{source.name}: an ImageSequence needs no index. Use it as it is.")
     source = as_patterns(source)
     arguments = DatasetArguments.of(source, root, subset, columns, images)
     if beside and is_url(arguments.folder):
@@ -97,6 +106,7 @@ def index(
             "in the clear. Open it without one."
         )
     progress("Listing", 1, 1)
+    reported(dataset)
 
     path, count = arguments.beside if beside else arguments.cached, len(dataset)
     earlier = SavedTables([each.file for each in found], arguments.folder)

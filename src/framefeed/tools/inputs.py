@@ -3,20 +3,52 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from framefeed._support.arguments import check_dataset
-from framefeed.datasets import Sample, open_dataset
+from framefeed.datasets import Dataset, Sample, open_dataset
+from framefeed.datasets.formats.table import FORMATS
 from framefeed.errors import DatasetError, FramefeedError, OptionTypeError
 from framefeed.video import VideoDecoder
+from framefeed.video.images.image_sequence import ImageSequence
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = PathLike | Sequence[PathLike] | Sample | Sequence[Sample]
+Data: TypeAlias = PathLike | Sequence[PathLike] | Sample | Sequence[Sample] | ImageSequence
+
+_listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Callable[[str], object]) -> Iterator[None]:
+    """Pass `listener` the `recognised` line of the dataset that a tool opens."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def reported(dataset: Dataset) -> Dataset:
+    """The same dataset, once any listener knows how it was read."""
+    if dataset.recognised and (listener := _listener.get()) is not None:
+        listener(dataset.recognised)
+    return dataset
+
+
+def is_table(source: object) -> bool:
+    """Whether it is a table in memory, which `open_dataset` takes."""
+    return any(form.recognises_object(source) for form in FORMATS)
 
 
 def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
-    """Samples as they are, or what `open_dataset` makes of paths with its `options`."""
+    """Samples as they are, or what `open_dataset` makes of paths or a table with `options`."""
+    if is_table(source):
+        return reported(open_dataset(source, **options))
+    if isinstance(source, ImageSequence):
+        source = Sample(source, key=source.name)
     source = [source] if isinstance(source, Sample) else source
     first = source[0] if isinstance(source, list | tuple) and source else source
     if not isinstance(first, str | os.PathLike):
@@ -24,7 +56,7 @@ def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
         refuse_options(options)
         return source  # type: ignore[no-any-return]
     try:
-        return open_dataset(source, **options)
+        return reported(open_dataset(source, **options))
     except DatasetError:
         is_alone = first is source or len(source) == 1
         if is_alone and os.path.isfile(first) and _is_video(first):  # oddly named
@@ -35,7 +67,7 @@ def as_dataset(source: Any, options: dict[str, Any]) -> Sequence[Sample]:
 def refuse_options(options: dict[str, Any]) -> None:
     """With nothing to open, what is left over for `open_dataset` is a mistake."""
     for name, value in options.items():
-        if value is not None:
+        if value is not None and value is not False:
             raise OptionTypeError(
                 f"{name} is not an option here. Those of open_dataset apply only to a path or URL."
             )

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from framefeed._support.jobs import beat
 from framefeed.datasets import Sample
@@ -19,7 +20,8 @@ class VideoFindings(NamedTuple):
     """What is known of a video that opens."""
 
     name: str
-    num_frames: int
+    timestamps: NDArray[np.float64]
+    duration: float
     truncated: bool
     keyframe_spacing: int  # the largest
     opens_by_decoding: bool
@@ -43,7 +45,8 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
             video.read([0], video.pixels(size=(8, 8)))  # a picture may decode and yet not convert
         return VideoFindings(
             video.name,
-            len(video),
+            video.timestamps,
+            video.metadata.duration_seconds,
             video.metadata.truncated,
             int(np.diff(edges).max()),
             video.index.info.evidence == Evidence.DECODE and not is_indexed,

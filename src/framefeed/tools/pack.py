@@ -94,7 +94,7 @@ def pack(
         executor: Does that work instead, as `RayExecutor` does on a cluster.
         overwrite: Replace the shards of an earlier pack that has another source or settings.
         decrypt: Allow an encrypted dataset to be written in the clear.
-        dataset_options: For `open_dataset`: `subset`, `root`, `encryption_key`, `coordinates`.
+        dataset_options: Those of `open_dataset`, such as `subset`, `root`, `columns` and `images`.
 
     Raises:
         PackError: The folder is not ours to write to, or the disk is full.

@@ -22,6 +22,7 @@ from framefeed.tools.inspection import group_edges
 from framefeed.video import VideoMetadata
 from framefeed.video.decoding import planner
 from framefeed.video.decoding.feeds import open_feed
+from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
@@ -133,7 +134,7 @@ def _open(source: SourceLike, stream_index: int | None) -> IndexedVideo:
             raise VideoError(f"{data.name}: this is a folder, not a video. {_FOR_DATASETS}")
         try:
             # FFmpeg would skip a tar's header, and play whatever stream it finds further in.
-            if not is_archive(data.read(0, BLOCK)):
+            if isinstance(data, ImageSequence) or not is_archive(data.read(0, BLOCK)):
                 return IndexedVideo(data, stream_index=stream_index)
         except (VideoError, SourceNotFoundError) as error:
             is_path = isinstance(source, str | os.PathLike)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,7 +15,7 @@ from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, Loader, Resize
 from framefeed.packing.files import write_output
-from framefeed.tools.inputs import Data, PathLike, as_dataset, refuse_options
+from framefeed.tools.inputs import Data, PathLike, as_dataset, is_table, refuse_options
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 _MAX_SKIPPED = 100
+_PER_ROW = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class SheetReport:
     """The frames shown of each clip."""
     skipped: list[str]
     """The error of each sample of a dataset that was passed over."""
+    captions: list[str] = field(default_factory=list)
+    """The caption of each clip, which is empty where its sample has none."""
 
 
 def sheet(
@@ -46,7 +49,8 @@ def sheet(
     out: PathLike,
     *,
     frames: int | None = None,
-    columns: int = 6,
+    columns: int | Mapping[str, str | int | None] = _PER_ROW,
+    per_row: int | None = None,
     size: int = 224,
     samples: int = 6,
     seed: int = 0,
@@ -56,7 +60,8 @@ def sheet(
 ) -> SheetReport:
     """Save a labelled contact sheet of a video, a batch, or random samples of a dataset.
 
-    Annotations are drawn. A `Batch` shows what the model is fed, less any normalisation.
+    Annotations and captions are drawn. A `Batch` shows what the model is fed, less any
+    normalisation.
 
         sheet("clip.mp4", "clip.png")
         sheet(next(iter(loader)), "batch.png")
@@ -67,6 +72,8 @@ def sheet(
         out: A .png, .jpg or .webp file, which is replaced if it exists.
         frames: How many evenly spread frames to show: by default four rows of a video, and one
             row of each clip.
+        columns: A dict is the `columns` of `open_dataset`, and a number is `per_row`.
+        per_row: How many frames stand in a row; by default six.
         size: The longer side of each frame, in pixels.
         samples, seed: How many of a dataset's samples are shown, and which.
         decrypt: Allows a plain picture of an encrypted dataset.
@@ -81,7 +88,10 @@ def sheet(
     for each in source if isinstance(source, list | tuple) else [source]:
         if isinstance(each, str | Path) and Path(each).expanduser().resolve() == out.resolve():
             raise OptionError(f"{out}: this is the source itself. Choose another name.")
-    columns, size = whole("columns", columns), whole("size", size)
+    if columns is None or isinstance(columns, Mapping):
+        dataset_options["columns"], columns = columns, _PER_ROW
+    columns = whole("columns", columns) if per_row is None else whole("per_row", per_row)
+    size = whole("size", size)
     of_clip = columns if frames is None else whole("frames", frames)
     of_video = frames or 4 * columns
     PICTURE_PIXELS.check(size * size * of_clip, str(out), "one row of the sheet")
@@ -96,7 +106,7 @@ def sheet(
             pixels += sum(cell.picture.width * cell.picture.height for cell in strip.cells)
             PICTURE_PIXELS.check(pixels, str(out), "the start of the sheet alone")
 
-    if isinstance(source, Loader) or hasattr(source, "__array__"):
+    if isinstance(source, Loader) or (hasattr(source, "__array__") and not is_table(source)):
         raise OptionTypeError(
             f"{out}: a {type(source).__name__} cannot be drawn. Pass a batch, such as "
             "next(iter(loader)), a video or a dataset."
@@ -138,15 +148,19 @@ def sheet(
         cause = getattr(error, "strerror", None) or str(error)
         raise OptionError(f"{out}: cannot be written: {cause}. Choose another name.") from error
     indices = [[cell.frame_index for cell in strip.cells] for strip in strips]
-    return SheetReport(out, *picture.size, [strip.title for strip in strips], indices, skipped)
+    titles, captions = [strip.title for strip in strips], [strip.caption for strip in strips]
+    return SheetReport(out, *picture.size, titles, indices, skipped, captions)
 
 
 def _is_bare_video(dataset: Sequence[Sample]) -> bool:
     """Whether there is nothing to show but one whole video."""
     if len(dataset) != 1:
         return False
+    from framefeed.preview.captions import caption_of
+
     only = dataset[0]
-    extras = only.label is not None or only.frame_range or len(only.annotations)
+    extras = only.label is not None or only.frame_range or only.time_range
+    extras = extras or len(only.annotations) or caption_of(only.fields)
     return only.video_names == [None] and not extras
 
 

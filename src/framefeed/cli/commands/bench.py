@@ -44,6 +44,8 @@ def bench(
     short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     coordinates: parameters.Coordinates = "upright",
     encryption_key: parameters.KeyFile = None,
     as_json: parameters.Json = False,

@@ -38,6 +38,8 @@ def check(
     ] = 300,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     encryption_key: parameters.KeyFile = None,
     as_json: parameters.Json = False,
 ) -> None:

@@ -46,6 +46,8 @@ def convert(
     root: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another folder in which media may lie.")
     ] = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     coordinates: parameters.Coordinates = "upright",
     as_json: parameters.Json = False,
 ) -> None:

@@ -22,6 +22,8 @@ def index(
     source: parameters.DatasetPaths,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     beside: Annotated[
         bool,
         typer.Option("--beside", help="Write it in the dataset's folder instead of your cache."),

@@ -51,6 +51,8 @@ def pack(
     ] = False,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     encryption_key: parameters.KeyFile = None,
     coordinates: parameters.Coordinates = "upright",
     as_json: parameters.Json = False,

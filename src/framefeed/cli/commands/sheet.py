@@ -30,6 +30,8 @@ def sheet(
     seed: Annotated[int, typer.Option(help="Chooses those samples.")] = 0,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
+    column: parameters.Column = None,
+    images: parameters.Images = False,
     coordinates: parameters.Coordinates = "upright",
     encryption_key: parameters.KeyFile = None,
     decrypt: Annotated[
@@ -39,7 +41,7 @@ def sheet(
 ) -> None:
     """Save a contact sheet of a video or a dataset.
 
-    A dataset shows as one batch of random samples, with their labels and annotations.
+    A dataset shows as one batch of random samples, with their labels, captions and annotations.
     """
     report = parameters.run_tool(tools.sheet, locals())
     count = sum(map(len, report.frame_indices))
