@@ -27,6 +27,11 @@ SETUP_COMMAND = re.compile(
     r"(\w+=\S+ )*(make|cd|git clone|(\S*python3? -m )?pip install|python3? -m venv|\.ci/run"
     r"|benchmarks/run\.sh|\S*python -m benchmarks\S*)( |$)"
 )
+OPTIONAL = (
+    "torch|torchvision|torchcodec|ray|webdataset|transformers|qwen_vl_utils|lightning|accelerate"
+    "|pyarrow|pandas|datasets"
+)
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 NOT_CODE = {"text", "json", "csv", "toml"}
 FENCE = re.compile(r"^ *```(.*)\n((?:.*\n)*?) *```$", re.MULTILINE)
 
@@ -61,7 +66,7 @@ def run_page(page: Path, folder: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [sys.executable, "-c", "\n".join(script)],
         cwd=folder,
-        env={**os.environ, "PATH": path, "RAY_ADDRESS": "local"},
+        env={**os.environ, **OFFLINE, "PATH": path, "RAY_ADDRESS": "local"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -82,7 +87,7 @@ def test_the_blocks_of_a_page_run(page, demo_videos, tmp_path):
 
     done = run_page(page, tmp_path)
 
-    if missing := re.search(r"No module named '(torch|ray|webdataset)'", done.stderr):
+    if missing := re.search(f"No module named '({OPTIONAL})'", done.stderr):
         pytest.skip(f"needs {missing[1]}")
     assert done.returncode == 0, done.stderr[-4000:]
 

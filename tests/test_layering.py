@@ -41,7 +41,7 @@ MAY_IMPORT = {
     "__main__": {"cli"},
 }
 HEAVY = {"torch", "ray", "webdataset", "fsspec", "cryptography", "PIL", "typer", "click", "rich"}
-HEAVY |= {"chardet"}
+HEAVY |= {"chardet", "pyarrow", "pandas", "torchvision", "transformers"}
 MAX_MODULES_IN_A_FOLDER = 15
 BACKEND_NAME = re.compile(r"(CPU|CUDA|Ascend|cuda|ascend|npu)(:\d*)?")
 
