@@ -374,7 +374,7 @@ class _Channel:
         self.codec, self.device = codec, device
         self.decoder = av.CodecContext.create(codec, "r")
         self.decoder.thread_count = 1
-        self.decoder.reorder_depth = 4
+        self.decoder.options["has_b_frames"] = str(4)
         self.matrix = 0
         self.receiving = self.begun = self.ended = False
         self.queue, self.shown, self.hidden = [], [], []

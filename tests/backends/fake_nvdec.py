@@ -90,14 +90,13 @@ class _Context:
 
     def __setattr__(self, name, value):
         self.nvdec.rule(name != "pix_fmt", "pix_fmt names the hardware's format")
-        self.nvdec.rule(
-            name != "reorder_depth" or value <= 4, "more held back than it has surfaces"
-        )
         setattr(self.software, name, value)
 
     def decode(self, packet):
         nvdec = self.nvdec
         nvdec.rule(os.getpid() == nvdec._pid, "CUDA in a forked process")
+        held_back = max(self.reorder_depth, int(self.options.get("has_b_frames", 0)))
+        nvdec.rule(held_back <= 4, "more held back than it has surfaces")
         nvdec.decoders += not self.used
         vars(self)["used"] = True
         nvdec.used_devices.add(self.gpu)

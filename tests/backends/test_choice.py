@@ -22,6 +22,7 @@ def choose(request, video_path):
     }[request.param]
 
 
+@pytest.mark.new_pyav
 def test_the_real_error_of_a_missing_gpu_says_what_to_install(choose, monkeypatch):
     monkeypatch.setattr(cuda, "_state", cuda._CudaState())
 

@@ -12,6 +12,8 @@ from tests.backends.fake_nvdec import ffmpeg_error
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
 from tests.support import CORPUS, CORPUS_DIR, level_errors, read_barcodes
 
+pytestmark = pytest.mark.new_pyav
+
 
 def read(source, indices, backend="CUDA", **options):
     with ff.VideoDecoder(source, backend=backend) as video:

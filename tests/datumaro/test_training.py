@@ -11,6 +11,7 @@ import framefeed as ff
 from framefeed.annotations import Placement
 from tests.datumaro.helpers import annotation, image_media, open_sample, record, write_datum
 from tests.support import read_barcodes, repeatable
+from tests.support.writing import turned
 
 HEIGHT, WIDTH, FRAMES = 96, 128, 12
 
@@ -43,11 +44,10 @@ def write_film(path, rotation=0, mirrored=False):
             "libx264", 25, repeatable("libx264", {"qp": "0", "preset": "ultrafast"})
         )
         stream.height, stream.width = HEIGHT, WIDTH
-        if rotation or mirrored:
-            stream.set_display_rotation(rotation, hflip=mirrored)
         for index in range(FRAMES):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(drawn(index), format="gray")))
         file.mux(stream.encode(None))
+    path.write_bytes(turned(path.read_bytes(), rotation, mirrored))
     return path
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed._support.pyav import VERSION
 from tests.exactness.test_damage import COUNT, GOP, inside, original, readable
 from tests.support import FFMPEG, FFMPEG_OUTPUT, ROOT, barcode_video, read_barcodes
 from tests.support.barcodes import render
@@ -60,6 +61,10 @@ def test_a_damaged_first_keyframe_moves_no_frame(suffix):
     data, frames, spans = original("h264", suffix)
     data = blanked(data, spans[0][0] + 300, inside(spans, 2))  # from within x264's note
 
+    if suffix == ".flv" and VERSION < (16, 0):
+        with pytest.raises(ff.VideoError, match="needs PyAV 16"):
+            ff.VideoDecoder(data)
+        return
     assert readable(data, frames, 0) == set(range(GOP, COUNT))
 
 

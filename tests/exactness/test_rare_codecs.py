@@ -78,6 +78,7 @@ def test_a_tar_of_streams_is_not_played_as_one(tmp_path):
 
 
 @pytest.mark.parametrize("height", [96, 100])
+@pytest.mark.new_pyav
 def test_each_field_of_an_interlaced_picture_keeps_its_own_colours(tmp_path, height):
     planes = np.random.default_rng(0).integers(64, 192, (height * 3 // 2, 128), np.uint8)
     with av.open(tmp_path / "video.mp4", "w") as output:

@@ -165,5 +165,6 @@ def test_leading_pictures_of_the_first_whole_group_are_read(tmp_path):
             output.mux(packet)
 
     with ff.VideoDecoder(tmp_path / "late.mp4") as video:
-        assert read_barcodes(video[:]) == read_barcodes(decode_all(tmp_path / "late.mp4").frames)
+        reference = decode_all(tmp_path / "late.mp4").frames[-26:]  # FFmpeg 7 adds two grey ones
+        assert read_barcodes(video[:]) == read_barcodes(reference) == list(range(10, 36))
         assert video.keyframes[0] == 2

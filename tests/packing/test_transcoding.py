@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import framefeed as ff
+from framefeed._support.pyav import VERSION
 from framefeed.packing.transcode.picture_conversion import packed_size
 from tests.packing.helpers import members
 from tests.support import (
@@ -24,6 +25,7 @@ from tests.support import (
     repeatable,
     write_video,
 )
+from tests.support.writing import turned
 
 
 @pytest.fixture
@@ -117,6 +119,8 @@ def test_irregular_times_are_kept_exactly(transcode, seed):
     assert read_barcodes(after[:]) == list(range(len(steps)))
     assert after.timestamps.tolist() == before.timestamps.tolist()
     assert after.metadata.duration_seconds == before.metadata.duration_seconds
+    if VERSION < (16, 0) and steps.max() * base > 1000:
+        return  # FFmpeg 7 takes the time offsets of frames so far apart for damage
     with av.open(io.BytesIO(data)) as container:
         times = [frame.time for frame in container.decode(video=0)]
     np.testing.assert_allclose(times, (steps.cumsum() - steps[0]) * float(base), atol=1e-9)
@@ -125,7 +129,7 @@ def test_irregular_times_are_kept_exactly(transcode, seed):
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("mirror", [False, True])
 def test_every_orientation_is_stored_upright(transcode, degrees, mirror):
-    source = encode([0], form="mp4", prepare=lambda s: s.set_display_rotation(degrees, mirror))
+    source = turned(encode([0], form="mp4"), degrees, mirror)
 
     video = ff.VideoDecoder(transcode(source, crf=5)[0])
 
@@ -168,8 +172,9 @@ def test_hdr_keeps_its_tags_and_the_loss_is_stated(transcode):
     for messages in ([str(each.message) for each in caught], report.warnings):
         assert "10-bit video is reduced to 8 bits" in messages[0] and "HDR (PQ)" in messages[1]
     with av.open(io.BytesIO(data)) as container:
-        frame = next(container.decode(video=0))
-    assert (frame.color_trc, frame.color_primaries, frame.colorspace) == (16, 9, 9)
+        stated = container.streams.video[0].codec_context
+        next(container.decode(video=0))
+        assert (stated.color_trc, stated.color_primaries, stated.colorspace) == (16, 9, 9)
 
 
 def test_aac_in_an_mp4_is_kept_to_the_sample(transcode, tmp_path):

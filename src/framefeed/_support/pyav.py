@@ -29,8 +29,13 @@ ONE_THREAD: dict[str, Any] = {"threads": 1} if VERSION >= (17, 0) else {}
 TURNS_ALL_IMAGES = av.library_versions["libavcodec"] >= (62, 28, 0)
 """Whether FFmpeg is 8.1 or later. Earlier ones read an EXIF orientation from JPEG only."""
 
-ROUNDS_PALETTES = av.library_versions["libswscale"] < (9, 0, 0)
-"""Whether FFmpeg is older than 8, and takes a palette's colours to planar RGB by way of YUV."""
+_IS_FFMPEG_7 = av.library_versions["libavcodec"] < (62, 0, 0)
+ROUNDS_PALETTES = _IS_FFMPEG_7
+"""Whether swscale takes a palette's colours to planar RGB by way of YUV."""
+INVENTS_HEVC_REFERENCES = _IS_FFMPEG_7
+"""Whether the H.265 decoder puts a grey picture in place of a missing one, and flags nothing."""
+DROPS_DAMAGED_FLV_TAGS = _IS_FFMPEG_7
+"""Whether the FLV demuxer withholds the packet in which damage begins."""
 
 SideDataKind: TypeAlias = Literal["palette", "new_extradata", "quality_stats"]
 _SIDE_DATA_CODES = {"palette": 0, "new_extradata": 1, "quality_stats": 8}
@@ -58,6 +63,7 @@ def _ffmpeg() -> ctypes.PyDLL:
         ("av_frame_get_side_data", POINTER(_FrameSideData), c_void_p, c_int),
         ("avformat_index_get_entries_count", c_int, c_void_p),
         ("avformat_index_get_entry", POINTER(_IndexEntry), c_void_p, c_int),
+        ("av_opt_get_int", c_int, c_void_p, c_char_p, c_int, POINTER(c_int64)),
         ("av_opt_set_int", c_int, c_void_p, c_char_p, c_int64, c_int),
     ):
         function = getattr(library, name)
@@ -65,8 +71,8 @@ def _ffmpeg() -> ctypes.PyDLL:
     return library
 
 
-def _wrapped(wrapper: av.Packet[Any] | av.VideoFrame | Stream) -> c_void_p:
-    """The AVPacket, AVFrame or AVStream: the first field, after Cython's table of methods."""
+def _wrapped(wrapper: av.Packet[Any] | av.VideoFrame | av.CodecContext | Stream) -> c_void_p:
+    """FFmpeg's own structure, which is the first field, after Cython's table of methods."""
     return c_void_p.from_address(id(wrapper) + object.__basicsize__ + ctypes.sizeof(c_void_p))
 
 
@@ -137,6 +143,14 @@ def set_discarded(stream: Stream, discarded: bool) -> None:
         stream.discard = av.stream.Discard(level)
     else:
         _ffmpeg().av_opt_set_int(_wrapped(stream), b"discard", level, 0)
+
+
+def codec_level(context: av.VideoCodecContext) -> int:
+    if VERSION >= (18, 1):
+        return context.level
+    level = c_int64()
+    _ffmpeg().av_opt_get_int(_wrapped(context), b"level", 0, level)
+    return level.value
 
 
 def new_filter_graph() -> av.filter.Graph:

@@ -10,8 +10,10 @@ from typing import Any, cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from framefeed._support.pyav import INVENTS_HEVC_REFERENCES
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
-from framefeed.backends.protocol import Backend, CodecSpec, PacketRejectedError
+from framefeed.backends.protocol import Backend, CodecSpec, Data, PacketRejectedError, SideData
+from framefeed.bitstream.hevc_references import HevcReferences
 
 _DECODER_NAMES = {"av1": "libdav1d"}
 
@@ -38,6 +40,18 @@ class CpuChannel(PyAvChannel):
         self._reusable = spec.interchangeable and threads == 1
         idle = _idle_contexts.take(spec) if self._reusable else None
         self._context = idle or _new_context(spec, threads)
+        is_blind = INVENTS_HEVC_REFERENCES and spec.codec == "hevc"
+        self._references = HevcReferences(spec.extradata) if is_blind else None
+
+    def send(
+        self, data: Data, number: int, *, keep: bool = True, side_data: SideData = None
+    ) -> list[av.VideoFrame]:
+        if self._references is not None:
+            if side_data and "new_extradata" in side_data:
+                self._references.configure(side_data["new_extradata"])
+            if not self._references.admits(bytes(data)):
+                raise PacketRejectedError("a picture that it refers to is missing")
+        return super().send(data, number, side_data=side_data)
 
     def _decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
         try:
@@ -48,6 +62,8 @@ class CpuChannel(PyAvChannel):
 
     def reset(self) -> None:
         self._context.flush_buffers()
+        if self._references is not None:
+            self._references.reset()
 
     def close(self) -> None:
         if self._reusable:

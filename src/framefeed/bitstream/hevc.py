@@ -14,7 +14,7 @@ from framefeed.bitstream.nal import (
     sized_units,
     unit_bits,
 )
-from framefeed.bitstream.syntax import PictureFormat, Trait, without_picture, yuv_format
+from framefeed.bitstream.syntax import Bits, PictureFormat, Trait, without_picture, yuv_format
 
 _FIRST_ENTRY, _FIRST_IDR, _LAST_ENTRY = 16, 19, 21
 _RADL_N, _RADL_R, _IDR_N_LP = 6, 7, 20
@@ -116,14 +116,20 @@ class HevcSyntax(NalSyntax):
         kind, bits = unit[0] >> 1, unit_bits(unit[2:32])
         if _FIRST_IDR <= kind < _LAST_ENTRY:
             return SliceHeader(restarts=True, is_anchor=True, order=(0, 1))
-        bits.take(1 + (kind >= _FIRST_ENTRY))
-        before, after, order_bits = _slice_layouts(headers)[bits.golomb()]
-        bits.take(before)
-        bits.golomb()
-        bits.take(after)
+        _, order = read_slice_start(bits, kind, headers)
         is_anchor = unit[1] & 7 == 1 and (kind >= _FIRST_ENTRY or kind in (1, 3, 5))
-        order = bits.take(order_bits), 1 << order_bits
         return SliceHeader(False, is_anchor, order, is_leading=kind in (8, 9))
+
+
+def read_slice_start(bits: Bits, kind: int, headers: bytes) -> tuple[int, tuple[int, int]]:
+    """A first slice's picture parameter set, and the low bits and modulus of its order count."""
+    bits.take(1 + (kind >= _FIRST_ENTRY))
+    set_id = bits.golomb()
+    before, after, order_bits = _slice_layouts(headers)[set_id]
+    bits.take(before)
+    bits.golomb()
+    bits.take(after)
+    return set_id, (bits.take(order_bits), 1 << order_bits)
 
 
 @lru_cache(maxsize=16)
@@ -145,7 +151,11 @@ def _slice_layouts(headers: bytes) -> dict[int, tuple[int, int, int]]:
 
 @lru_cache(maxsize=256)
 def _parse_sequence(unit: bytes) -> _HevcSequence:
-    bits = unit_bits(unit[2:])
+    return read_sequence(unit_bits(unit[2:]))
+
+
+def read_sequence(bits: Bits) -> _HevcSequence:
+    """A sequence parameter set, up to the reorder depth of its highest sub-layer."""
     sub_layers = (bits.take(8) >> 1 & 7) + 1
     bits.take(96)  # profile, tier and level
     if sub_layers > 1:

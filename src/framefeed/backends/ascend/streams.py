@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from framefeed._support.pyav import codec_level
 from framefeed.backends.contexts import configure
 from framefeed.backends.protocol import CodecSpec, PacketRejectedError, UnsupportedStreamError
 from framefeed.pixels.colour import FULL_RANGE
@@ -78,7 +79,7 @@ def _examine(spec: CodecSpec, keyframe: bytes) -> StreamFormat:
         raise UnsupportedStreamError("it is interlaced")
     if spec.codec == "h264" and context.profile not in _H264_PROFILES:
         raise UnsupportedStreamError(f"its profile is {context.profile}")
-    if context.level > _HIGHEST_LEVEL[spec.codec]:
+    if codec_level(context) > _HIGHEST_LEVEL[spec.codec]:
         raise UnsupportedStreamError("its level is above 5.1")
     if frame.colorspace not in _MATRICES:
         raise UnsupportedStreamError("its colour matrix is not BT.601, BT.709 or BT.2020")

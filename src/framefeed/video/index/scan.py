@@ -15,7 +15,7 @@ import numpy as np
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from framefeed._support.pyav import listed_packets, packet_side_data
+from framefeed._support.pyav import DROPS_DAMAGED_FLV_TAGS, listed_packets, packet_side_data
 from framefeed.backends import CodecSpec
 from framefeed.backends.contexts import configure
 from framefeed.bitstream import syntax_for
@@ -56,6 +56,7 @@ _MAX_PAYLOAD_GAP = 32  # bytes of framing between a packet's position and its pa
 # The element that can turn a picture: its id, its size and the id of a child or a checksum.
 _MATROSKA_PROJECTION = re.compile(rb"\x76\x70.{1,8}(\x76[\x71-\x75]|\xbf\x84)", re.DOTALL)
 _MAX_MATROSKA_HEADER = 1 << 16
+_FLV_HEADER, _FLV_TAG_FRAMING, _FLV_VIDEO_TAG = 13, 15, 9
 
 
 @dataclass
@@ -173,6 +174,8 @@ class _Scanner:
             if (content := packet_side_data(packet, kind)) is not None:
                 self._note_side_data(number, kind, content)
         flags = self._inspect(number, data)
+        if number == 0 and DROPS_DAMAGED_FLV_TAGS and not packet.is_keyframe:
+            self._check_flv_start(position)
         if self._keeps_tail:
             if len(self._stretches[-1]) >= (
                 _SHORTEST_STRETCH if flags & Trait.ENTRY else _LONGEST_STRETCH
@@ -197,6 +200,20 @@ class _Scanner:
             flags,
             zlib.crc32(data),
         )
+
+    def _check_flv_start(self, first_position: int) -> None:
+        """Without its first packets, the video would pass for one that starts later."""
+        at = _FLV_HEADER if self._demuxer.format == "flv" else first_position
+        while at < first_position and len(tag := self._source.read(at, 13)) == 13:
+            is_keyframe = tag[0] == _FLV_VIDEO_TAG and tag[11] >> 4 & 7 == 1
+            size = int.from_bytes(tag[1:4])
+            at += _FLV_TAG_FRAMING + size
+            # Each tag ends with its size, which FFmpeg checks.
+            if is_keyframe and int.from_bytes(self._source.read(at - 4, 4)) != size + 11:
+                raise VideoError(
+                    f"{self._source.name}: its first keyframe is damaged, and numbering the other "
+                    "frames needs PyAV 16 or later. Upgrade PyAV, or fetch the file again."
+                )
 
     def _inspect(self, number: int, data: bytes) -> int:
         syntax = self._syntax
