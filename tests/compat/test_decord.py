@@ -4,6 +4,7 @@ import io
 import pickle
 import threading
 
+import av
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -281,3 +282,18 @@ def test_more_is_accepted():
     assert read_barcode(np.asarray(reader[9])) == 9
     with pytest.raises(ff.OptionError, match="asnumpy"):
         ours.bridge.set_bridge("mxnet")
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv", "flv", "ts", "nut"])
+@pytest.mark.parametrize("delay", [0, 3], ids=["even", "last frame late"])
+def test_the_average_rate_is_decords(suffix, delay, tmp_path):
+    path = str(tmp_path / f"video.{suffix}")
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 30, width=64, height=48)
+        for tick in [*range(31), 31 + delay]:
+            frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), 7 * tick, np.uint8))
+            frame.pts = tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+    assert ours.VideoReader(path).get_avg_fps() == real.VideoReader(path).get_avg_fps()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from framefeed.compat.decord.base import checked_indices, opening, require
 from framefeed.compat.decord.ndarray import DECORDContext, NDArray, cpu, gpu
 from framefeed.video.decoder import VideoDecoder, video_of
 from framefeed.video.indexed_video import IndexedVideo
+from framefeed.video.other_rates import stated_fps
 
 
 class VideoReader:
@@ -96,8 +98,12 @@ class VideoReader:
         return indices
 
     def get_avg_fps(self) -> float:
-        """The average number of frames per second."""
-        return self._video.metadata.average_fps
+        """The average number of frames per second, as the file's header states it."""
+        return self._stated_fps
+
+    @cached_property
+    def _stated_fps(self) -> float:
+        return stated_fps(video_of(self._video))
 
     def _checked(self, indices: Any) -> np.ndarray[Any, Any]:
         return checked_indices(self._video.name, indices, len(self), "frame")
