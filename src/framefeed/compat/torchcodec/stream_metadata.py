@@ -1,0 +1,85 @@
+"""A stream's facts, under TorchCodec's names and by its arithmetic."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any
+
+from framefeed.sources import Source
+from framefeed.video.demuxer import Demuxer
+from framefeed.video.indexed_video import IndexedVideo
+from framefeed.video.other_rates import scanned_timing
+
+# FFmpeg's names for the codes of ITU-T H.273. A dash is a code that says nothing.
+_PRIMARIES = "- bt709 - - bt470m bt470bg smpte170m smpte240m film bt2020 smpte428 smpte431 smpte432"
+_MATRICES = "gbr bt709 - - fcc bt470bg smpte170m smpte240m ycgco bt2020nc bt2020c smpte2085"
+_TRANSFERS = (
+    "- bt709 - - bt470m bt470bg smpte170m smpte240m linear log100 log316 iec61966-2-4 bt1361e "
+    "iec61966-2-1 bt2020-10 bt2020-12 smpte2084 smpte428 arib-std-b67"
+)
+
+
+class VideoStreamMetadata:
+    """The size, length, rate and format of a stream. Times are on the container's clock.
+
+    The header's claims, which are annotated here, are read when one of them is first used.
+    """
+
+    num_frames_from_header: int | None
+    average_fps_from_header: float | None
+    duration_seconds_from_header: float | None
+    begin_stream_seconds_from_header: float | None
+    bit_rate: float | None
+    pixel_aspect_ratio: Fraction
+    pixel_format: str | None
+    color_primaries: str | None
+    color_space: str | None
+    color_transfer_characteristic: str | None
+
+    def __init__(self, video: IndexedVideo) -> None:
+        about, info = video.metadata, video.index.info
+        self._source = video.source.copy()
+        self.media_type, self.stream_index, self.codec = "video", about.stream_index, about.codec
+        self.width, self.height, self.time_base = about.width, about.height, info.time_base
+        self.rotation = float((180 - about.rotation) % 360 - 180) or None  # anticlockwise
+        self.num_frames = self.num_frames_from_content = about.num_frames
+        self.begin_stream_seconds = self.begin_stream_seconds_from_content = about.start_seconds
+        end, self.duration_seconds, self.average_fps = scanned_timing(video)
+        self.end_stream_seconds = self.end_stream_seconds_from_content = end
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in VideoStreamMetadata.__annotations__:
+            raise AttributeError(f"The metadata has no {name!r}.")
+        vars(self).update(_read_header(self._source.copy(), self.stream_index))
+        return vars(self)[name]
+
+    def __repr__(self) -> str:
+        facts = (f"{name}={value}" for name, value in vars(self).items() if name[0] != "_")
+        return f"VideoStreamMetadata({', '.join(facts)})"
+
+
+def _read_header(source: Source, stream_index: int) -> dict[str, Any]:
+    try:
+        with Demuxer(source) as demuxer:
+            stream = demuxer.video_stream(stream_index)
+            codec, base = stream.codec_context, stream.time_base or 0
+            start, duration, rate = stream.start_time, stream.duration, stream.average_rate
+            return {
+                "num_frames_from_header": stream.frames or None,
+                "average_fps_from_header": float(rate) if rate else None,
+                "duration_seconds_from_header": float(duration * base) if duration else None,
+                "begin_stream_seconds_from_header": None if start is None else float(start * base),
+                "bit_rate": float(codec.bit_rate or 0),
+                "pixel_aspect_ratio": stream.sample_aspect_ratio or Fraction(0),
+                "pixel_format": codec.pix_fmt,
+                "color_primaries": _name_of(codec.color_primaries, _PRIMARIES),
+                "color_space": _name_of(codec.colorspace, _MATRICES),
+                "color_transfer_characteristic": _name_of(codec.color_trc, _TRANSFERS),
+            }
+    finally:
+        source.close()
+
+
+def _name_of(code: int, names: str) -> str | None:
+    name = dict(enumerate(names.split())).get(code)
+    return None if name == "-" else name
