@@ -1,0 +1,1 @@
+"""What the integrations with transformers and qwen-vl-utils share."""

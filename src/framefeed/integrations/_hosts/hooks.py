@@ -1,0 +1,112 @@
+"""Hooks into another library's modules, in this process and in those that it starts."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from multiprocessing.process import BaseProcess
+from types import ModuleType
+from typing import Any
+
+from framefeed.errors import FramefeedError
+
+Hook = Callable[[Any], None]  # changes the module that it is given
+
+_hooks: dict[str, Hook] = {}  # by module; some may still wait for its import
+_applied: set[str] = set()
+
+
+class HostError(FramefeedError, ImportError):
+    """The installed release of a library lacks something that framefeed hooks into."""
+
+
+def require_hooks(host: str, tested: str, found: Mapping[str, object]) -> None:
+    """Refuse a release of `host` in which anything of `found` was not found."""
+    if missing := [name for name, is_found in found.items() if not is_found]:
+        raise HostError(
+            f"framefeed cannot decode for this release of {host}, in which these have moved or "
+            f"changed: {', '.join(missing)}. Upgrade framefeed, or install {host}=={tested}."
+        )
+
+
+def uses(function: Any, *names: str) -> bool:
+    """Whether the function's code refers to all these globals or attributes."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and set(names) <= set(code.co_names)
+
+
+def install_hooks(host: str, hooks: Mapping[str, Hook]) -> None:
+    """Import each module and apply its hook, once. Child processes do so when they import it."""
+    for name, hook in hooks.items():
+        try:
+            module = importlib.import_module(name)
+        except ImportError as error:
+            raise HostError(
+                f"{name} cannot be imported ({error}). Install or upgrade {host} and torchvision."
+            ) from error
+        _apply(module, hook)
+    _remember(hooks)
+
+
+def _apply(module: ModuleType, hook: Hook) -> None:
+    if module.__name__ not in _applied:
+        hook(module)
+        _applied.add(module.__name__)
+
+
+def _remember(hooks: Mapping[str, Hook]) -> None:
+    """A spawned process inherits nothing but its pickled `Process`, so that carries the hooks."""
+    if not _hooks:
+        start = BaseProcess.start
+
+        @functools.wraps(start)
+        def start_with_hooks(process: BaseProcess) -> None:
+            vars(process)["framefeed_hooks"] = _Inheritance()
+            start(process)
+
+        BaseProcess.start = start_with_hooks  # type: ignore[method-assign, assignment]
+    _hooks.update(hooks)
+
+
+class _Inheritance:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (_hooks,)
+
+
+def _inherit(hooks: Mapping[str, Hook]) -> None:
+    """The hosts take seconds to import, which a child that never uses them should not pay."""
+    _remember(hooks)
+    for name, hook in hooks.items():
+        if name in sys.modules:
+            _apply(sys.modules[name], hook)
+        else:
+            sys.meta_path.insert(0, _ImportWatcher(name, hook))
+
+
+class _ImportWatcher:
+    """Applies a hook as soon as its module has been imported."""
+
+    def __init__(self, name: str, hook: Hook) -> None:
+        self._name, self._hook, self._is_searching = name, hook, False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != self._name or self._is_searching:
+            return None
+        self._is_searching = True
+        try:
+            spec: Any = find_spec(name)
+        finally:
+            self._is_searching = False
+        execute = spec.loader.exec_module
+
+        def execute_and_hook(module: ModuleType) -> None:
+            execute(module)
+            _apply(module, self._hook)
+
+        spec.loader.exec_module = execute_and_hook
+        return spec  # type: ignore[no-any-return]
