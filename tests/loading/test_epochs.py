@@ -151,6 +151,37 @@ def test_ranks_come_from_the_environment(samples, monkeypatch):
     assert len(load(samples, world_size=1)) == 6
 
 
+def test_the_rank_is_found_when_a_loop_starts(samples, monkeypatch):
+    loader = load(samples, seed=1)
+    loader.load_state_dict(load(samples, shuffle=False).state_dict())
+    assert len(loader) == 6
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert len(loader) == 3
+    monkeypatch.setenv("RANK", "1")
+    assert [batch.sample_indices.item() for batch in loader] == [1, 3, 5]
+    made_in_the_job = load(samples)
+    monkeypatch.delenv("WORLD_SIZE")
+    monkeypatch.delenv("RANK")
+    assert (len(list(loader)), len(list(made_in_the_job))) == (6, 3)
+
+
+@given(st.integers(1, 60), st.integers(1, 7), st.integers(1, 5))
+def test_an_epoch_can_be_dealt_without_repeats_or_with_them_last(length, batch_size, world_size):
+    def steps(dealing):
+        options = OrderOptions(0, False, batch_size, False, 0, world_size, dealing)
+        orders = [UniformOrder(length, options._replace(rank=r)) for r in range(world_size)]
+        starts = orders[0].step_positions(Place(0, 0))
+        return [order.step(Place(0, start)) for start in starts for order in orders]
+
+    gathered = [draw.sample_index for step in steps("blocks") for draw in step.draws]
+    assert gathered[:length] == list(range(length))
+    once = steps("once")
+    assert all(1 <= len(step.draws) <= batch_size for step in once)
+    rows = [row for step in once for row in zip(step.draws, step.is_repeat, strict=True)]
+    assert sorted(draw.sample_index for draw, repeat in rows if not repeat) == list(range(length))
+    assert len(rows) == length or batch_size == 1 or length < world_size
+
+
 TRAINING = """
     import json, os, sys
     import torch, torch.distributed as dist

@@ -76,6 +76,7 @@ class Loader:
     """
 
     _gives_annotations = True
+    prefetch_factor = None  # so that skip_first_batches gets as far as our own error
 
     def __init__(
         self,

@@ -91,7 +91,8 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         self._on_error = one_of("on_error", on_error, ("raise", "replace"))
         self._refusals: set[str] = set()
         # In shared memory, so that persistent workers see them change.
-        self._shared = torch.tensor([0, _NO_SEED], dtype=torch.int64, device="cpu")
+        with torch.inference_mode(False):  # Lightning's hooks may run in it
+            self._shared = torch.tensor([0, _NO_SEED], dtype=torch.int64, device="cpu")
         self._shared.share_memory_()  # type: ignore[no-untyped-call]
 
     def set_epoch(self, epoch: int) -> None:

@@ -51,6 +51,7 @@ class Feed(Loader):
         super().__init__(dataset, sampler, **options)
         self._keys = keys
         self._is_epoch_named = False  # since a state was loaded
+        self._last_batch_ends_epoch = False
 
     @property
     def options(self) -> OrderOptions:
@@ -71,9 +72,11 @@ class Feed(Loader):
             self._place, self._just_loaded = Place(int(epoch), 0), False
         self._is_epoch_named = True
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(
+        self, state: Mapping[str, Any], last_batch_ends_epoch: bool = False
+    ) -> None:
         super().load_state_dict(state)
-        self._is_epoch_named = False
+        self._is_epoch_named, self._last_batch_ends_epoch = False, last_batch_ends_epoch
 
     def tickets(self, *, resume: bool) -> Iterator[Ticket]:
         """One loop. Without `resume` it lists the whole epoch, for a caller that skips by count."""
@@ -81,7 +84,7 @@ class Feed(Loader):
         # Accelerate gathers batches of one size and cuts the repeats off their end.
         self._find_rank("blocks" if accelerate else "cards" if torch.is_grad_enabled() else "once")
         order, options = self._job.order, self._options
-        place = self._first_place(resume, last_batch_ends_epoch=bool(accelerate))
+        place = self._first_place(resume)
         self._place, self._just_loaded = place, False
         with _announced(accelerate) as progress:
             while order.step_positions(place):
@@ -96,12 +99,11 @@ class Feed(Loader):
                 place = step.after
         self._place = Place(place.epoch + 1, 0)
 
-    def _first_place(self, resume: bool, last_batch_ends_epoch: bool) -> Place:
+    def _first_place(self, resume: bool) -> Place:
         epoch, position = self._place
-        is_over = not self._just_loaded or (
-            last_batch_ends_epoch and not self._is_epoch_named and not self._steps_left(position)
-        )
-        if position and is_over:
+        # A state from an epoch's last batch leaves an empty loop, but not by Accelerate's count.
+        may_go_on = (self._last_batch_ends_epoch or not resume) and not self._is_epoch_named
+        if position and (not self._just_loaded or (may_go_on and not self._steps_left(position))):
             return Place(epoch + 1, 0)
         return Place(epoch, position if resume else 0)
 

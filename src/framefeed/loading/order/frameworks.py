@@ -33,8 +33,8 @@ class EpochSetter:
     __len__ = __iter__
 
 
-def epoch_setter(start_epoch: Callable[[int], None]) -> EpochSetter:
-    kind = EpochSetter
+def epoch_setter(start_epoch: Callable[[int], None]) -> Any:
+    kind: Any = EpochSetter
     if data := sys.modules.get("torch.utils.data"):
         # With any other sampler, Lightning's overfit_batches would try to rebuild the loader.
         kind = type(kind.__name__, (kind, data.SequentialSampler), {})

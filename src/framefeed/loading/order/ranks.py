@@ -15,14 +15,16 @@ _MAX_DEFAULT_WORKERS = 16
 class Ranks:
     """Looks for the rank whenever it is asked, as frameworks start ranks after loaders are made.
 
-    What is None comes from `torch.distributed`, or else from RANK and WORLD_SIZE. A job that was
-    found once is remembered after its process group has ended.
+    What is None comes from `torch.distributed`, or else from RANK and WORLD_SIZE. Where they name
+    no job, the one that was there at the start still holds.
     """
 
     def __init__(self, rank: int | None, world_size: int | None) -> None:
         self._rank = None if rank is None else whole("rank", rank, 0)
         self._world_size = None if world_size is None else whole("world_size", world_size)
-        self._job: tuple[int | None, int] = None, 1
+        self._first_job: tuple[int | None, int] = None, 1
+        if (job := self._look())[1] > 1:
+            self._first_job = job
         if rank is not None and world_size is not None:
             self.find()
 
@@ -47,10 +49,10 @@ class Ranks:
         rank, world_size = self._rank, self._world_size
         if world_size is None or (rank is None and world_size > 1):
             found_rank, found_size = _from_torch() or _from_environment()
-            if found_rank is not None or found_size > 1:
-                self._job = found_rank, found_size
-            rank = self._job[0] if rank is None else rank
-            world_size = whole("world_size", world_size or self._job[1])
+            if found_size == 1 and (found_rank is None or world_size is None):
+                found_rank, found_size = self._first_job
+            rank = found_rank if rank is None else rank
+            world_size = whole("world_size", world_size or found_size)
         return 0 if world_size == 1 and self._rank is None else rank, world_size
 
 
