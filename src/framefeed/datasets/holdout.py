@@ -6,6 +6,7 @@ The choice must stay the same in every release, so it draws from a hash and not 
 from __future__ import annotations
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -43,9 +44,11 @@ def groups_and_strata(samples: Iterable[Sample], stratify: bool) -> tuple[list[i
 def _identities(sample: Sample) -> list[Hashable]:
     try:
         videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
-        return [identity_of(each) for each in videos if each is not None]
+        identities = [identity_of(each) for each in videos if each is not None]
     except FramefeedError:  # its video cannot be named, and so is never read
         return []
+    # Links are not followed, as another machine may have copies in their place.
+    return [os.path.normpath(each) if isinstance(each, str) else each for each in identities]
 
 
 def _stratum(label: Any) -> Hashable:

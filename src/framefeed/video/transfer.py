@@ -29,7 +29,7 @@ def is_hdr(source: Source, info: StreamInfo) -> bool:
         stream = demuxer.video_stream(info.stream_index)
         context = stream.codec_context
         stated = int(context.color_trc)
-        if stated not in _UNDECIDED or spec.codec not in _STATED_IN_PICTURES or not demuxer.light:
+        if stated not in _UNDECIDED or spec.codec not in _STATED_IN_PICTURES:
             return stated in _HDR
         headers_decide = spec.codec == "h264" and spec.interchangeable and stated == 2
         found = _by_h264_headers.get(spec.extradata) if headers_decide else None
