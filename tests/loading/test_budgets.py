@@ -119,3 +119,11 @@ def test_cameras_have_metadata_by_name(video, damaged_path):
     batch = one(ff.Sample({"a": video, "b": damaged_path}), lambda times, rng: [0])
     heights = {name: [each.height for each in own] for name, own in batch.metadata.items()}
     assert heights == {"a": [144], "b": [72]}
+
+
+def test_metadata_survives_the_ways_that_a_batch_is_moved(video):
+    torch = pytest.importorskip("torch")
+    lightning = pytest.importorskip("lightning_utilities")
+    batch = one(video, ff.EvenClips(1)).to_torch()
+    moved = lightning.apply_to_collection(batch, torch.Tensor, torch.clone)
+    assert [each.num_frames for each in moved.metadata] == [50]
