@@ -84,15 +84,15 @@ class Batch:
     """Which samples were added so that every rank takes the same steps."""
     fields: list[dict[str, Any]]
     annotations: list[Any]
+    _legend: Legend | None = None
     if TYPE_CHECKING:
         metadata: Any = field(default=None, kw_only=True)
         """A list of each sample's `VideoMetadata`, or a dict of such lists by the videos' names."""
     else:  # no field, since Lightning assigns to all that fields hold, and these are frozen
         metadata: InitVar[Any] = field(default=None, kw_only=True)
-    _legend: Legend | None = None
 
-    def __post_init__(self, metadata: Any = None) -> None:
-        self.metadata = [] if metadata is None else metadata
+        def __post_init__(self, metadata: Any) -> None:
+            self.metadata = [] if metadata is None else metadata
 
     def __len__(self) -> int:
         return len(self.keys)
