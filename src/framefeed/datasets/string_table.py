@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 
 class Texts(Sequence[str]):
@@ -18,6 +19,13 @@ class Texts(Sequence[str]):
     def append(self, text: str) -> None:
         self._data += text.encode("utf-8", "surrogatepass")
         self._bounds.append(len(self._data))
+
+    def extend(self, texts: Sequence[str]) -> None:
+        """Many times as fast as `append` for each."""
+        joined = "".join(texts)
+        sized = texts if joined.isascii() else [t.encode("utf-8", "surrogatepass") for t in texts]
+        self._bounds.fromlist([*accumulate(map(len, sized), initial=self._bounds.pop())])
+        self._data += joined.encode("utf-8", "surrogatepass")
 
     def __len__(self) -> int:
         return len(self._bounds) - 1

@@ -1,3 +1,3 @@
-"""List files: text tables and JSON that name videos and their labels."""
+"""Lists and tables that name videos: text tables, JSON, Parquet and tables in memory."""
 
-from framefeed.datasets.formats.lists.list_dataset import ListDataset
+from framefeed.datasets.formats.lists.list_formats import HMDB_SPLITS, LISTS, open_lists

@@ -1,226 +1,212 @@
-"""Works out a text table's separator, header and columns from its first lines.
+"""A text table's separator, header and columns, from its first lines.
 
-Every way to read them is tried. The one that names the most files that exist wins.
+A header is a line of known names above the first video. Without one, the separator is whatever
+stands next to the videos' names.
 """
 
-from __future__ import annotations
-
-import itertools
+import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
-from framefeed.datasets.formats.lists import splitting
-from framefeed.datasets.formats.lists.columns import (
-    Roles,
-    count_headings,
-    find_roles,
-    is_known,
-    is_video_path,
-)
-from framefeed.datasets.formats.lists.finding import VideoFinder
+from framefeed.datasets.formats.foreign import conversion_advice
+from framefeed.datasets.formats.rows import roles
+from framefeed.datasets.formats.rows.finding import VideoFinder
+from framefeed.datasets.formats.rows.roles import MEDIA_ENDING
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
-_HEAD_LINES = 200
-_REMOTE_PROBES = 5
+BLANKS = " "
+_SEPARATORS = ("\t", ",", ";", "|", "::")
+_ENDING = rf"(?<=\S){MEDIA_ENDING}"
+_PATH_END = re.compile(rf"{_ENDING}(?:\?\S*)?(?=\s|$)", re.IGNORECASE)
+_AFTER = r"""(?:\?[^\s,;|"']*)?["']?(?:\s*?([\t,;|]|::(?!\w+://))|\s|$)"""
+_MENTION = re.compile(_ENDING + _AFTER, re.IGNORECASE)
+_WORD = re.compile(r""""([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|(\S+)""")
+_FILE_NAME = re.compile(r".*[^\s.]\.[A-Za-z]\w{1,3}")
 _PROSE = re.compile(r"[,;|:]|\s(and|for|list|of|per|the|with)(\s|$)", re.IGNORECASE)
+_MOT = re.compile(r"(-?[\d.]+, ?){8,9}-?[\d.]+\s*")
 _KINETICS = ["label", "youtube_id", "time_start", "time_end", "split"]
 
 
 class TableLayout(NamedTuple):
     separator: str
-    start: int
-    """How many lines come before the first sample."""
     names: list[str]
-    """Of each column; empty for one that holds nothing."""
-    roles: Roles
-    has_header: bool
+    """Of each column; empty for one that must hold nothing."""
+    video: int = 0
+    start: int = 0
+    """How many lines come before the first sample."""
+    has_header: bool = False
+    has_ids: bool = False
+    """Whether it names its videos without extensions."""
+
+    def split(self, line: str) -> list[str]:
+        """One line's cells. Between blanks, only the video and the last cell may hold blanks."""
+        if self.separator != BLANKS:
+            line = line.replace("::", "\x1f") if self.separator == "::" else line
+            cells = next(csv.reader([line], **self.dialect), [])
+            return [cell.strip() for cell in cells]
+        cells, text = [], line.strip()
+        while text and (word := _WORD.match(text)):
+            is_quoted, stop = word[3] is None, word.end()
+            if len(cells) == len(self.names) - 1 and stop < len(text):
+                is_quoted, stop = False, len(text)
+            elif len(cells) == self.video and not is_quoted and (end := _PATH_END.search(text)):
+                stop = end.end()
+            cells.append(text[1 : stop - 1] if is_quoted else text[:stop])
+            text = text[stop:].lstrip()
+        return cells + [""] * line.endswith("\t\n")
 
     @property
-    def path(self) -> int:
-        return self.names.index(self.roles.path)
-
-    def rows(self, lines: Sequence[str], name: str) -> Iterator[splitting.TextRow]:
-        if self.separator == splitting.BLANKS:
-            return splitting.split_words(lines, self.start, self.path, len(self.names))
-        return splitting.split_rows(lines, self.start, self.separator, name)
+    def dialect(self) -> dict[str, Any]:
+        """For `csv`, which takes no separator of two characters."""
+        return {"delimiter": self.separator.replace("::", "\x1f"), "skipinitialspace": True}
 
 
-class _Candidate(NamedTuple):
-    """A way to read the first lines."""
-
-    layout: TableLayout | DatasetError  # an error counts only if this reading wins
-    paths: list[str]  # of the rows that make sense in it
-    has_known_columns: bool = False
-
-
-def find_layout(lines: Sequence[str], name: str, finder: VideoFinder) -> TableLayout:
-    filled = (at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#"))
-    head = lines[: next(itertools.islice(filled, _HEAD_LINES, None), None)]
-    if (first := next((at for at, line in enumerate(head) if line.strip()), None)) is None:
+def find_layout(head: list[str], name: str, finder: VideoFinder, given: roles.Roles) -> TableLayout:
+    lines = {at: each for at, each in enumerate(head) if re.search(r"[^-=+|:,;\s]", each)}
+    data = {at: line for at, line in lines.items() if not line.lstrip().startswith("#")}
+    samples = {at: line for at, line in data.items() if _MENTION.search(line)}
+    if not lines:
         raise DatasetError(f"{name}: no video, as the list is empty. Check the path.")
-    # Names without an extension are known only by listing the folder, so that comes last.
-    readings = [*_readings(head, name, is_video_path)] or [*_readings(head, name, finder.knows)]
-    if not readings:
+    if header := _header(lines, data, min(samples, default=len(head)), given):
+        return _with_header(header, head[header.start :], name, given)
+    is_path: Callable[[str], Any] = roles.is_media if samples else finder.matches
+    layout = _separated([*(samples or data).values()], finder, given)
+    rows = {at: [each.strip("'") for each in layout.split(line)] for at, line in lines.items()}
+    if not samples and (kinetics := [at for at in data if _is_kinetics(rows[at])]):
+        return layout._replace(names=_KINETICS, video=1, start=kinetics[0])
+    if not given and all(_MOT.fullmatch(line) for line in lines.values()):
+        raise DatasetError(f"{name}: {conversion_advice('MOT')}")
+    found = [at for at in samples or data if any(map(is_path, rows[at]))]
+    first = (found or [*lines])[0]
+    place = f"{name}, line {first + 1}: {lines[first].strip()!r:.120}"
+    if not found:
         raise DatasetError(
-            f"{name}, line {first + 1}: neither {head[first]!r:.80} nor the lines after it name a "
-            f"video in {finder.folder}. Write a path with its extension on each line, add a header "
-            "such as path,label, or pass the videos' folder as root."
+            f"{place} names no video in {finder.folder}, nor do the lines after it. Write paths "
+            "with extensions, add a header such as path,label, or pass the videos' folder as root."
         )
-    agreed = set.intersection(*(set(reading.paths) for reading in readings))
-
-    def merit(reading: _Candidate) -> tuple[int, bool, int]:
-        disputed = [path for path in reading.paths if path not in agreed and is_video_path(path)]
-        probes = disputed[:_REMOTE_PROBES] if is_url(finder.folder) else disputed
-        found = sum(is_url(path) or finder.exists(path) for path in probes)
-        return found, reading.has_known_columns, len(reading.paths)
-
-    if isinstance(layout := max(readings, key=merit).layout, DatasetError):
-        raise layout
+    columns = [*zip_longest(*(rows[at] for at in found), fillvalue="")]
+    counts = [len(set(filter(is_path, cells))) for cells in columns]
+    video = counts.index(max(counts))
+    video = (
+        int(given["video"]) if str(given.get("video")) in map(str, range(len(columns))) else video
+    )
+    others = [at for at, cells in enumerate(columns) if at != video and any(cells)]
+    label = max(others, key=lambda at: sum(map(bool, columns[at])), default=None)
+    labels = () if label is None else columns[label]
+    names = [{video: "path", label: "label"}.get(at, "") for at in range(len(columns))]
+    if _is_by_position(given):
+        names = [str(at) if at != video else "path" for at in range(len(columns))]
+        if len(others) == 1 and not {"label"} & given.keys() and len(given) == 1:
+            names[others[0]] = "label"
+    elif given.get("label") == "labels":
+        names = [each.replace("label", "labels") for each in names]
+    elif (is_twice := not samples and any(counts[:video])) or (
+        sum(map(bool, rows[first])) > 2
+        or any(map(_MENTION.search, labels[:1]))
+        or (layout.separator == BLANKS and not {*'"\t'} & {*lines[first]} and _are_two(labels))
+    ):
+        cause = "more than one column that names videos" if is_twice else "more than a path"
+        raise DatasetError(
+            f"{place} has {cause} and a label, and no header says which is which. Add one, such "
+            "as path,label,frames, or pass positions, as in columns={'video': 0, 'label': 2}."
+        )
+    layout = TableLayout(layout.separator, names, video, first, has_ids=not samples)
+    for at in (at for at in lines if at < first):  # an odd first sample must not pass for a title
+        path, text = ("".join(rows[at][each : each + 1]) for each in (video, label or 0))
+        is_file = _FILE_NAME.fullmatch(path) and (rows[at][1:] or finder.exists(path))
+        is_id = not samples and (not labels or text.isdigit() or text in labels)
+        is_alike = at in samples or (len(rows[at]) == len(columns) and (is_file or is_id))
+        if is_alike if at in data else "." in path and finder.exists(path):
+            return layout._replace(start=at)
     return layout
 
 
-def _readings(
-    head: Sequence[str], name: str, is_path: Callable[[str], bool]
-) -> Iterator[_Candidate]:
-    """In order of preference."""
-    for separator in splitting.SEPARATORS:
-        if any(separator in line for line in head):
-            rows = list(splitting.split_rows(head, 0, separator, name))
-            if (at := _header_position(rows)) is not None:
-                yield from _with_header(rows[at], rows[at + 1 :], separator, name)
-            yield from _without_header(rows, separator, name, is_path)
-    yield from _with_header_of_words(head, name)
-    for path, width in (0, 2), (0, 1), (1, 2):
-        yield from _without_header(
-            list(splitting.split_words(head, 0, path, width)), splitting.BLANKS, name, is_path
-        )
+def _header(
+    lines: dict[int, str], data: dict[int, str], stop: int, given: roles.Roles
+) -> TableLayout | None:
+    """The line above `stop` that names the most columns, with a separator that the next has."""
+    names = [e for each in given.values() for e in (each if isinstance(each, list) else [each])]
+    wanted = {roles.plain(each) for each in names if isinstance(each, str) and not each.isdigit()}
+    best, most = None, (0, False)
+    for at in (at for at in lines if at < stop):
+        line, after = lines[at].lstrip("# "), min((n for n in data if n > at), default=stop)
+        below = "".join(lines[n] for n in lines if n > at) or line
+        for separator in (*(each for each in _SEPARATORS if each in line), BLANKS):
+            layout = TableLayout(separator, [], -1, at + 1, has_header=True)
+            cells, row = layout.split(line), data.get(after, line)
+            known = [e for e in cells if roles.is_known(e) or roles.plain(e) in wanted]
+            # In `fps,30` no cell names a column: that is a note above the table.
+            count = len({*known, *filter(roles.is_no_label, cells if known else cells[1:])})
+            fits = any(cells[1:]) and separator in (below if count > 1 else row)
+            if separator == BLANKS:  # a title is words too, so more is asked of this header
+                is_alone = not re.search(r"[\s,;|]|::", row.strip())
+                fits = len(known) > 1 and len(row.split()) > 1 if cells[1:] else is_alone
+                fits = fits and not _PROSE.search(line)
+            has_video = roles.named(cells, "video") or ("video" in given and known)
+            is_next = after == stop and stop in data
+            if fits and count and (is_next or has_video) and (count, is_next) > most:
+                best, most = layout._replace(names=cells), (count, is_next)
+                break
+        if best and most[0] > 1 and at in data and roles.named(best.names, "video"):
+            break
+    return best
 
 
-def _is_sample(row: splitting.TextRow, is_path: Callable[[str], bool]) -> bool:
-    return not row.is_commented and any(map(is_path, row.cells))
+def _with_header(layout: TableLayout, lines: list[str], name: str, given: Any) -> TableLayout:
+    names = [re.sub(r"\W+", "_", cell).strip("_").lower() for cell in layout.names]
+    place = f"{name}, line {layout.start}"
+    if twice := [each for each in names if each and names.count(each) > 1]:
+        raise DatasetError(f"{place}: two columns are named {twice[0]!r}. Rename one.")
+    asked = [roles.column_of(names, given.get("video")), *roles.named(names, "video")]
+    layout = layout._replace(
+        names=names, video=next((names.index(e) for e in asked if e in names), 0)
+    )
+    is_csv = layout.separator not in (BLANKS, "::")
+    rows = csv.reader(lines, **layout.dialect) if is_csv else map(layout.split, lines)
+    columns = dict(zip(names, zip_longest(*rows), strict=False))
+    video = roles.find_video(columns, given, place)
+    video = (video[0] if isinstance(video, list) else video) or names[layout.video]
+    has_ids = not any(map(roles.is_media, columns.get(video, ())))
+    return layout._replace(video=names.index(video), has_ids=has_ids)
 
 
-def _header_position(rows: list[splitting.TextRow]) -> int | None:
-    """The row above the samples that has the most known names. One word alone is a title."""
-    above = itertools.takewhile(lambda row: not _is_sample(row, is_video_path), rows)
-    known = [count_headings(row.cells) if any(row.cells[1:]) else 0 for row in above]
-    if not any(known):
-        return None
-    best = [at for at, count in enumerate(known) if count == max(known)]
-    return best[-1] if len(known) < len(rows) else best[0]
+def _separated(lines: list[str], finder: VideoFinder, given: roles.Roles) -> TableLayout:
+    """How lines without a header divide. The names only say how many cells there may be."""
+    ends = [found for line in lines if (found := _MENTION.search(line.strip(" \n")))]
+    votes = Counter(each[1] or BLANKS for each in ends if each[1] or each.end() < len(each.string))
+    few = [line.strip() for line in lines[:5]]
+    exists = finder.exists if ends else finder.matches
+    if votes:
+        separator = votes.most_common(1)[0][0]
+        is_aligned = BLANKS in votes or any(re.fullmatch(r"[^\t]+\t\t+[^\t]+\n", e) for e in lines)
+        separator = BLANKS if separator == "\t" and is_aligned else separator
+    elif any(exists(line) for line in few if re.search(r"[\s,;|:]", line)):
+        return TableLayout(BLANKS, [""])
+    else:
+        common = (each for each in _SEPARATORS if 2 * sum(each in e for e in lines) > len(lines))
+        separator = next(common, BLANKS)
+    is_last = bool(ends) and not votes
+    tails = [line[at.end() :].strip("\"'") for line in few for at in re.finditer(r"\s+", line)]
+    if separator == BLANKS and is_last and not any(is_url(e) or finder.exists(e) for e in tails):
+        return TableLayout(BLANKS, [""])
+    layout = TableLayout(separator, [], int(is_last))
+    return layout._replace(names=[] if _is_by_position(given) else ["", ""])
 
 
-def _with_header_of_words(head: Sequence[str], name: str) -> Iterator[_Candidate]:
-    """A title is splitting.words too, so more is asked of this header than of others."""
-    for at, line in enumerate(
-        itertools.takewhile(lambda line: not splitting.mentions_video(line), head)
-    ):
-        names = splitting.words(line.lstrip("# "))
-        if sum(map(is_known, names)) < min(len(names), 2) or _PROSE.search(line):
-            continue
-        for path in range(len(names)):
-            rows = list(splitting.split_words(head, at + 1, path, len(names)))
-            cells = [len(row.cells) for row in rows if not row.is_commented]
-            is_whole = len(names) > 1 or not any(" " in row.text for row in rows)
-            is_separated = any(
-                cell in splitting.SEPARATORS for row in rows[:1] for cell in row.cells
-            )
-            if is_whole and not is_separated and 2 * cells.count(len(names)) >= len(cells):
-                for reading in _with_header(
-                    splitting.TextRow(at + 1, names, line), rows, splitting.BLANKS, name
-                ):
-                    if not isinstance(reading.layout, TableLayout) or reading.layout.path == path:
-                        yield reading
+def _is_by_position(given: roles.Roles) -> bool:
+    return any(re.fullmatch(r"[][\d, ]+", str(each)) for each in given.values())
 
 
-def _with_header(
-    header: splitting.TextRow, rows: list[splitting.TextRow], separator: str, name: str
-) -> Iterator[_Candidate]:
-    names = [re.sub(r"\W+", "_", cell).strip("_").lower() for cell in header.cells]
-    place = f"{name}, line {header.line}"
-    is_certain = sum(map(is_known, names)) > 1
-    columns = {column: _column(rows, at) for at, column in enumerate(names) if column}
-    videos = {column: [*filter(is_video_path, cells)] for column, cells in columns.items()}
-    with_videos = [
-        column
-        for column, cells in columns.items()
-        if videos[column] and 2 * len(videos[column]) >= sum(map(bool, cells))
-    ]
-    try:
-        if twice := [each for each in names if each and names.count(each) > 1]:
-            raise DatasetError(f"{place}: two columns are named {twice[0]!r}. Rename one.")
-        roles = find_roles(columns, with_videos, place)
-    except DatasetError as error:
-        yield _Candidate(error, max(videos.values(), key=len), is_certain)
-        return
-    if roles is not None:
-        layout = TableLayout(separator, header.line, names, roles, has_header=True)
-        if with_videos:
-            yield _Candidate(layout, videos[roles.path], is_certain)
-        elif is_certain or not any(splitting.mentions_video(row.text) for row in rows):
-            yield _Candidate(layout, columns[roles.path], is_certain)
-
-
-def _without_header(
-    rows: list[splitting.TextRow], separator: str, name: str, is_path: Callable[[str], bool]
-) -> Iterator[_Candidate]:
-    if kinetics := [row for row in rows if _is_kinetics(row.cells)]:
-        roles = Roles("youtube_id", "label", "split", ("time_start", "time_end"))
-        layout = TableLayout(separator, kinetics[0].line - 1, _KINETICS, roles, has_header=False)
-        yield _Candidate(layout, _column(kinetics, 1), has_known_columns=True)
-    if not (samples := [row for row in rows if _is_sample(row, is_path)]):
-        return
-    columns = [_column(samples, at) for at in range(max(len(row.cells) for row in samples))]
-    path = max(range(len(columns)), key=lambda at: len(set(filter(is_path, columns[at]))))
-    paths = list(filter(is_path, columns[path]))
-    others = [at for at, cells in enumerate(columns) if at != path and any(cells)]
-    label = max(others, key=lambda at: sum(map(bool, columns[at])), default=None)
-    labels = [] if label is None else columns[label]
-    first = samples[0]
-    if separator == "\t" and len(others) > 1 and all(_filled(row) <= 2 for row in samples):
-        return  # aligned with runs of tabs, which are blanks
-    if is_path is not is_video_path and any(any(map(is_path, each)) for each in columns[:path]):
-        error = DatasetError(
-            f"{name}, line {first.line}: in {first.text!r:.120}, more than one column names "
-            "videos. Add a header, such as id,label."
-        )
-        yield _Candidate(error, paths)
-        return
-    if (
-        _filled(first) > 2
-        or any(map(splitting.mentions_video, labels[:1]))
-        or (separator == splitting.BLANKS and '"' not in first.text and _hold_a_column(labels))
-    ):
-        error = DatasetError(
-            f"{name}, line {first.line}: {first.text!r:.120} has more than a path and a label, "
-            "and no header says which is which. Add one, such as path,label,frames, or quote a "
-            "value that holds the separator."
-        )
-        yield _Candidate(error, paths)
-        return
-    names = [{path: "path", label: "label"}.get(at, "") for at in range(len(columns))]
-    roles = Roles("path", None if label is None else "label")
-    yield _Candidate(TableLayout(separator, first.line - 1, names, roles, has_header=False), paths)
-
-
-def _filled(row: splitting.TextRow) -> int:
-    return sum(map(bool, row.cells))
-
-
-def _column(rows: list[splitting.TextRow], at: int) -> list[str]:
-    return [row.cells[at] for row in rows if at < len(row.cells)]
-
-
-def _hold_a_column(labels: list[str]) -> bool:
+def _are_two(labels: tuple[str, ...]) -> bool:
     """`0 train` and `cat 0` are two columns, but `class 0` beside `class 1` is a name."""
-    parts = [label.split() for label in labels]
-    if not parts or min(map(len, parts)) < 2:
+    if not all(" " in each for each in labels) or not labels:
         return False
-    if all(each[0].isdigit() for each in parts):
-        return True
-    return all(each[-1].isdigit() for each in parts) and len({each[0] for each in parts}) > 1
+    firsts, lasts = ({each.split()[at] for each in labels} for at in (0, -1))
+    return all(map(str.isdigit, firsts)) or (all(map(str.isdigit, lasts)) and len(firsts) > 1)
 
 
 def _is_kinetics(cells: list[str]) -> bool:

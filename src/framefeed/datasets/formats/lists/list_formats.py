@@ -1,0 +1,104 @@
+"""Gives each list to its reader, and all their rows to one dataset."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from framefeed.datasets.formats.interface import Format, SourcePath
+from framefeed.datasets.formats.lists import arrow_tables
+from framefeed.datasets.formats.lists.json_lists import STARTS_AS_JSON, read_objects
+from framefeed.datasets.formats.lists.text_tables import read_table
+from framefeed.datasets.formats.rows.chunks import Row, chunks_of
+from framefeed.datasets.formats.rows.finding import VideoFinder
+from framefeed.datasets.formats.rows.lines import read_text
+from framefeed.datasets.formats.rows.row_dataset import RowDataset, RowSource, checked_columns
+from framefeed.errors import DatasetError
+from framefeed.sources import is_url, locations
+
+_HMDB_NAME = re.compile(r"(.+)_test_split\d\.txt")
+_HMDB_SPLITS = {"0": "unused", "1": "train", "2": "test"}
+
+
+def open_lists(
+    lists: Sequence[str] | Any,
+    name: str,
+    *,
+    root: str | None = None,
+    subset: str | None = None,
+    columns: Any = None,
+    images: bool = False,
+    folder: str = "",
+    subsets: Mapping[str, str] | None = None,
+) -> RowDataset:
+    """The samples of some lists or of one table. A row may name a still, whatever `images` is.
+
+    Keys start from `folder`, if it is given. `subsets` has the subset of a list's every row.
+    """
+    finders: dict[tuple[str, bool, bool], VideoFinder] = {}
+
+    def opened(table: Any) -> RowSource:
+        location = table if isinstance(table, str) else name
+        base = locations.parent(location) if root is None else locations.absolute(root)
+        key = base, root is not None, is_url(location)
+        finder = finders.setdefault(key, VideoFinder(*key))
+        kind, chunks = _read(table, location, finder, columns)
+        return RowSource(location, kind, chunks, finder, (subsets or {}).get(location))
+
+    tables = lists if isinstance(lists, list | tuple) else [lists]
+    return RowDataset(map(opened, tables), name, subset, columns, folder)
+
+
+def _read(table: Any, name: str, finder: VideoFinder, columns: Any) -> tuple[str, Any]:
+    if arrow_tables.is_table(table):
+        return "a table", arrow_tables.read_table_in_memory(table, name)
+    if arrow_tables.is_parquet(name):
+        return "a Parquet file", arrow_tables.read_parquet(name)
+    text = read_text(name)
+    start = next(text, "") + next(text, "")
+    if STARTS_AS_JSON.match(start):
+        return "a JSON list", read_objects("".join([start, *text]), name)
+    if (hmdb := _HMDB_NAME.fullmatch(locations.base_name(name))) and columns is None:
+        rows = read_table(chain([start], text), name, finder, {})
+        return "HMDB51's splits", chunks_of(_hmdb(rows, hmdb[1], finder), f"{name}, line")
+    return "a text list", read_table(chain([start], text), name, finder, checked_columns(columns))
+
+
+def _hmdb(chunks: Any, label: str, finder: VideoFinder) -> Iterator[tuple[int, Row]]:
+    """The class is in the list's name, and the number on each line is the split."""
+    for chunk in chunks:
+        for number, row in zip(chunk.numbers, map(chunk.unpack, chunk.texts), strict=True):
+            if (split := _HMDB_SPLITS.get(row.get("label", ""))) is None:
+                raise DatasetError(
+                    f"{chunk.prefix} {number}: HMDB51's splits are 0, 1 or 2. If this is another "
+                    "kind of list, pass columns={}."
+                )
+            is_nested = os.path.isdir(f"{finder.folder}/{label}") or is_url(finder.folder)
+            path = f"{label}/" * is_nested + row["path"]
+            yield number, {"path": path, "class_name": label, "split": split}
+
+
+def _is_hmdb_folder(path: SourcePath) -> bool:
+    if not (path.is_folder and path.is_alone and os.access(path.location, os.R_OK)):
+        return False
+    with os.scandir(path.location) as entries:
+        names = (each.name for each in entries if not each.name.startswith((".", "framefeed-")))
+        return all(map(_HMDB_NAME.fullmatch, chain([next(names, "")], names)))
+
+
+def _open_hmdb_folder(folders: list[str], name: str, **options: Any) -> RowDataset:
+    lists = locations.files_below(base := locations.absolute(folders[0]))
+    if len({each[-5] for each in lists if each.endswith(".txt")}) > 1:
+        raise DatasetError(f"{name}: it holds several splits. Open one, as {name}/*_split1.txt.")
+    return open_lists([f"{base}/{e}" for e in lists if e.endswith(".txt")], name, **options)
+
+
+def _is_list(file: SourcePath) -> bool:
+    is_named = locations.is_list_name(file.name) or file.name.lower().endswith(".parquet")
+    return is_named or file.start is not None
+
+
+_OPTIONS = ("root", "subset", "columns", "images")
+LISTS = Format("list", _is_list, open_lists, _OPTIONS, False, True, arrow_tables.is_table)
+HMDB_SPLITS = Format("folder", _is_hmdb_folder, _open_hmdb_folder, _OPTIONS, records_listing=True)

@@ -1,0 +1,1 @@
+"""The one path from the rows of any list or table to samples."""
