@@ -15,9 +15,11 @@ from typing import Any, Literal, TypeAlias, cast
 
 import av
 import av.filter
+import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
 from av.stream import Stream
+from numpy.typing import NDArray
 
 VERSION = tuple(map(int, av.__version__.split(".")[:2]))
 CUDA_VERSION = (18, 1)
@@ -37,6 +39,7 @@ INVENTS_HEVC_REFERENCES = _IS_FFMPEG_7
 DROPS_DAMAGED_FLV_TAGS = _IS_FFMPEG_7
 """Whether the FLV demuxer withholds the packet in which damage begins."""
 
+Plane: TypeAlias = NDArray[np.uint8]
 SideDataKind: TypeAlias = Literal["palette", "new_extradata", "quality_stats"]
 _SIDE_DATA_CODES = {"palette": 0, "new_extradata": 1, "quality_stats": 8}
 _DISCARD_DEFAULT, _DISCARD_ALL = 0, 48
@@ -159,6 +162,13 @@ def new_filter_graph() -> av.filter.Graph:
     if VERSION >= (17, 1):
         graph.threads = 1
     return graph
+
+
+def planar_rgb_frame(red: Plane, green: Plane, blue: Plane) -> av.VideoFrame:
+    """A frame of these planes; on their own memory, where PyAV can do that."""
+    if VERSION >= (18, 1):
+        return av.VideoFrame.from_dlpack((green, blue, red), format="gbrp")
+    return av.VideoFrame.from_ndarray(np.dstack((red, green, blue)), format="gbrp")
 
 
 def colour_tags(frame: av.VideoFrame, stream: av.VideoStream) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from typing import cast
 
 from av import VideoFrame
 
+from framefeed._support.pyav import planar_rgb_frame
 from framefeed.backends.ascend import runtime, streams
 from framefeed.backends.ascend.session import RgbPicture, Session
 from framefeed.backends.pictures import is_on_device
@@ -148,7 +149,7 @@ class AscendBackend(Backend):
     def download(self, picture: RgbPicture) -> VideoFrame:
         planes = picture.planes
         red, green, blue = planes.cpu().numpy() if is_on_device(planes) else planes
-        frame = VideoFrame.from_dlpack((green, blue, red), format="gbrp")
+        frame = planar_rgb_frame(red, green, blue)
         frame.colorspace = picture.colorspace  # by which gray is weighted
         return frame
 
