@@ -1,57 +1,132 @@
-"""Folders that no other format claims: they hold either videos or shards."""
+"""Folders that no other format claims: they hold videos, images or shards."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.formats.folder import FolderDataset, is_video_name
+from framefeed.datasets.formats.folder import IMAGES_ADVICE, FolderDataset, FrameFolderDataset
+from framefeed.datasets.formats.folder_listing import FolderListing
+from framefeed.datasets.formats.foreign import foreign_annotations
+from framefeed.datasets.formats.frame_folders import clip_folders
 from framefeed.datasets.formats.interface import Format, name_of
+from framefeed.datasets.formats.metadata_folder import METADATA_NAMES, MetadataFolder
 from framefeed.datasets.formats.pack.unfinished import check_finished
-from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.formats.shards.shard_dataset import open_shards
-from framefeed.errors import DatasetError, SourceNotFoundError
+from framefeed.errors import DatasetError, OptionError, SourceNotFoundError
 from framefeed.sources import is_url, locations
 
 
-def _open_folders(folders: list[str], _: str, *, subset: str | None, workers: int) -> Dataset:
+def _open_folders(
+    folders: list[str],
+    _: str,
+    *,
+    subset: str | None,
+    workers: int,
+    columns: Mapping[str, Any] | None,
+    images: bool,
+) -> Dataset:
     name = name_of(folders)
     shards: list[str] = []
     for folder in folders:
         check_finished(folder)
-        folder = folder if subset is None else _subfolder(folder, subset)
-        base = locations.absolute(folder)
-        files = locations.files_below(base)
-        if not files and is_url(base):
+        listing = _listing(folder, subset)
+        if not listing.files and is_url(folder):
             raise SourceNotFoundError(
-                f"{folder}: no such file or folder, or the server lists nothing there. Check the "
-                "URL, or name the files, as in shard-{000..099}.tar."
+                f"{listing.name}: no such file or folder, or the server lists nothing there. Check "
+                "the URL, or name the files, as in shard-{000..099}.tar."
             )
-        if datums := [path for path in files if path.endswith(".datum")]:
+        if datums := [path for path in listing.others if path.endswith(".datum")]:
             raise DatasetError(
-                f"{folder}: it holds the Datumaro file {datums[0]}. Pass that dataset's own "
+                f"{listing.name}: it holds the Datumaro file {datums[0]}. Pass that dataset's own "
                 "folder, which must be on this machine."
             )
-        tars = [locations.join(base, path) for path in files if is_shard_name(path)]
-        if any(map(is_video_name, files)):
-            if len(folders) > 1:
-                raise DatasetError(
-                    f"{name}: several folders of videos cannot be one dataset. Pass the folder "
-                    "above them, or a pattern of the videos such as 'train/*/*.mp4'."
-                )
-            if tars:
-                warn(
-                    f"{folder}: its videos are read, and tar files such as {tars[0]} are not. To "
-                    "read those instead, pass a pattern such as '*.tar'."
-                )
-            return FolderDataset(folder, files)
-        if not tars:
-            held = f"it holds {', '.join(files[:3])}" if files else "it is empty"
-            raise DatasetError(
-                f"{folder}: no video in this folder or below; {held}. Check the path."
+        if columns is not None and not listing.tables:
+            raise OptionError(
+                f"{listing.name}: it has no metadata.csv with a file_name column. Leave columns "
+                "out, or open the list file itself."
             )
-        shards += tars
+        if listing.shards and not (listing.videos or (images and listing.stills)):
+            shards += listing.shards
+            continue
+        if len(folders) > 1 and (listing.videos or listing.stills):
+            raise DatasetError(
+                f"{name}: several folders of videos cannot be one dataset. Pass the folder "
+                "above them, or a pattern of the videos such as 'train/*/*.mp4'."
+            )
+        if listing.shards:
+            warn(
+                f"{listing.name}: its videos are read, and tar files such as {listing.shards[0]} "
+                "are not. To read those instead, pass a pattern such as '*.tar'."
+            )
+        if listing.tables:
+            media = listing.videos + listing.stills * (images or not listing.videos)
+            return MetadataFolder(folder, listing.tables, media, listing.files, subset, columns)
+        return _open_plain(listing, images=images)
     return open_shards(shards, name, workers=workers)
+
+
+def _listing(folder: str, subset: str | None) -> FolderListing:
+    """The subset's subfolder; but the whole folder if it has metadata, whose classes are shared."""
+    if subset is None:
+        return FolderListing(folder)
+    if not is_url(folder):
+        tables = [os.path.join(folder, name) for name in METADATA_NAMES]
+        may_be_in_table = any(map(os.path.isfile, tables))
+        may_be_deeper = not os.path.isdir(os.path.join(folder, subset))
+        if (may_be_in_table or may_be_deeper) and (whole := FolderListing(folder)).tables:
+            return whole
+        for table in tables:
+            locations.consulted(table)
+    part = FolderListing(_subfolder(folder, subset))
+    if (part.tables or not part.files) and (whole := FolderListing(folder)).tables:
+        return whole
+    return part
+
+
+def _open_plain(listing: FolderListing, *, images: bool) -> Dataset:
+    name = listing.name
+    foreign = foreign_annotations(listing.root, listing.others)
+    if not (listing.videos or (images and listing.stills)):
+        if foreign:
+            raise DatasetError(f"{name}/{foreign}")
+        return _open_frame_folders(listing)
+    if foreign:
+        warn(f"{name}/{foreign}")
+    if info := next((path for path in listing.others if _is_lerobot_info(path)), None):
+        warn(
+            f"{name}: {info} shows that this is a LeRobot dataset, whose rows, episodes and "
+            "actions are not read. Each sample is a whole file, and the classes mean nothing. To "
+            "read only the videos, open the `videos` folder."
+        )
+    if images:
+        paths = sorted(listing.videos + listing.stills)
+        dataset = FolderDataset(name, paths, listing.others, images=True)
+    else:
+        dataset = FolderDataset(name, listing.videos, listing.others + listing.stills)
+        dataset.recognised += listing.report_stills()
+    dataset.recognised += listing.report_previews()
+    return dataset
+
+
+def _is_lerobot_info(path: str) -> bool:
+    return f"/{path}".endswith("/meta/info.json")
+
+
+def _open_frame_folders(listing: FolderListing) -> Dataset:
+    name, files = listing.name, listing.files
+    if any(map(_is_lerobot_info, listing.others)):
+        raise DatasetError(
+            f"{name}: this is a LeRobot dataset, whose rows are not read, and it holds no video. "
+            "Download its `videos` folder, and open that."
+        )
+    if clips := clip_folders(name, listing.stills):
+        return FrameFolderDataset(name, clips, files)
+    held = f"it holds {', '.join(files[:3])}" if files else "it is empty"
+    advice = IMAGES_ADVICE if listing.stills else "Check the path."
+    raise DatasetError(f"{name}: no video in this folder or below; {held}. {advice}")
 
 
 def _subfolder(folder: str, subset: str) -> str:
@@ -65,5 +140,9 @@ def _subfolder(folder: str, subset: str) -> str:
 
 
 FOLDERS = Format(
-    "folder", lambda it: it.is_folder, _open_folders, ("subset", "workers"), records_listing=True
+    "folder",
+    lambda it: it.is_folder,
+    _open_folders,
+    options=("subset", "workers", "columns", "images"),
+    records_listing=True,
 )

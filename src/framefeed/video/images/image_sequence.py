@@ -24,6 +24,7 @@ from framefeed.video.images.still import first_still
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | Source"
 
+DEFAULT_FPS = 30
 IMAGE_EXTENSIONS = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "bmp", "tif", "tiff", "webp"}
     | {"ppm", "pgm", "pbm", "pnm", "pam", "jp2", "j2k"}
@@ -75,7 +76,9 @@ class ImageSequence(Source):
     """The absolute path or the URL of the folder, if the sequence is all the images in one."""
 
     def __init__(
-        self, folder_or_images: str | os.PathLike[str] | Iterable[ImageLike], fps: float = 30
+        self,
+        folder_or_images: str | os.PathLike[str] | Iterable[ImageLike],
+        fps: float = DEFAULT_FPS,
     ) -> None:
         given = folder_or_images
         if isinstance(given, str | os.PathLike):
@@ -102,7 +105,7 @@ class ImageSequence(Source):
         self.identity = self._identity()
 
     @classmethod
-    def unlisted(cls, folder: str, fps: float = 30) -> Self:
+    def unlisted(cls, folder: str, fps: float = DEFAULT_FPS) -> Self:
         """The images of an absolute folder, which is listed only when they are first needed."""
         sequence = cls.__new__(cls)
         sequence._start(_name_of_folder(folder), fps)
