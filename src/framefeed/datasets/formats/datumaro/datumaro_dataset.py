@@ -17,6 +17,7 @@ from framefeed.annotations import Annotation, Placement, Timeline
 from framefeed.annotations.kinds import only_label
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.formats.datumaro import model
+from framefeed.datasets.formats.datumaro.frame_images import ImageRun, frame_of, image_runs
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.formats.datumaro.model import Item, SubsetFile
 from framefeed.datasets.sample import Sample
@@ -55,6 +56,10 @@ class DatumaroDataset(Dataset):
         self.media_type = model.MEDIA_NAMES[media_type]
         self.shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})
         self._videos = VideoCache()
+        self.recognised = f"a Datumaro dataset with the subsets {', '.join(self.subsets)}"
+        if model.IMAGE in kinds and any(part.starts_with_frame() for part in self._parts):
+            self.shares_videos = True
+            self.recognised += "; images of consecutive frames are read as one video"
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -74,7 +79,8 @@ class DatumaroSample(Sample):
     """An item. `key` is its id, and `fields` are its attributes.
 
     A video frame has the whole video as `video`, its index as `anchor`, and that one frame as
-    `frame_range`. `label` is that of the item's only `Label` annotation, or else None.
+    `frame_range`. So does an image that CVAT exported from a video, whose `video` is the
+    `ImageSequence` of it and its neighbours. `label` is that of the item's only `Label` annotation, or else None.
     `media` is what the file says, and does not follow a change to the sample.
     """
 
@@ -87,8 +93,9 @@ class DatumaroSample(Sample):
         self.label = only_label(item.annotations)
         self.frame_range = self.anchor = None
         media = item.media
+        self._run, frame = part.runs.get(position, (None, 0)) if frame_of(item) else (None, 0)
         if isinstance(media, VideoFrame | Image):
-            frame = media.index if isinstance(media, VideoFrame) else 0
+            frame = media.index if isinstance(media, VideoFrame) else frame
             self.frame_range, self.anchor, self.annotated_frame = (frame, frame + 1), frame, frame
             self.stated_size = media.size if isinstance(media, Image) else None
         elif isinstance(media, Video):
@@ -121,11 +128,14 @@ class DatumaroSample(Sample):
         """Whether the caller has named other pictures than `media` does."""
         found = vars(self)
         other_video = found.get("video") is not found.get("_own_video")
-        return other_video or (self.frame_range, self.anchor, self.frame_step) != self._place
+        other_place = (self.frame_range, self.anchor, self.frame_step) != self._place
+        return other_video or other_place or self.time_range is not None
 
     @cached_property
     def _own_video(self) -> Any:
         media = self.media
+        if self._run is not None:
+            return self._run.sequence
         if isinstance(media, PointCloud):
             images = enumerate(media.extra_images)
             return {f"extra_image_{n}": each.source() for n, each in images if each.path} or None
@@ -144,6 +154,8 @@ class DatumaroSample(Sample):
     def timeline(self) -> Timeline | None:  # type: ignore[override]
         if isinstance(self.media, VideoFrame):
             return _SubsetTimeline(self._part, self._part.file.table.videos[self._position])
+        if self._run is not None:
+            return _RunTimeline(self._part, self._run)
         return {} if isinstance(self.media, Image) else None
 
     def open_source(self, name: str | None) -> Source:
@@ -170,6 +182,14 @@ class _OpenSubset:
         keys = np.array(table.videos, np.int64) << 32 | np.array(table.frames, np.int64)
         order = keys.argsort(kind="stable")
         return keys[order], order
+
+    def starts_with_frame(self) -> bool:
+        """Whether the first item is an image of a video's frame."""
+        return len(self.file) > 0 and frame_of(self.file.item(0)) is not None
+
+    @cached_property
+    def runs(self) -> dict[int, tuple[ImageRun, int]]:
+        return image_runs(self.file.items())
 
     def upright(self, item: Item) -> Item:
         """The item with its annotations on the upright picture."""
@@ -207,3 +227,16 @@ class _SubsetTimeline:
         first, stop = keys.searchsorted([key, key + 1])
         items = [part.upright(part.file.item(at)) for at in order[first:stop].tolist()]
         return [each for item in items for each in item.annotations] if items else None
+
+
+@dataclass(frozen=True)
+class _RunTimeline:
+    """The annotations of the images that are the frames of one video."""
+
+    part: _OpenSubset
+    run: ImageRun
+
+    def get(self, frame: int) -> list[Annotation] | None:
+        if not 0 <= frame < len(self.run.positions):
+            return None
+        return list(self.part.upright(self.part.file.item(self.run.positions[frame])).annotations)

@@ -18,6 +18,7 @@ from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, 
 from framefeed.datasets.sample import Sample
 from framefeed.errors import OptionError, VideoError
 from framefeed.sources import Source, as_source, identity_of
+from framefeed.video.images.image_sequence import ImageSequence
 
 _CHUNK_BYTES = 4 << 20
 _FOLDERS = {"image": "images", "point_cloud": "point_clouds"}  # and otherwise videos
@@ -137,6 +138,8 @@ def _safe(name: str) -> str:
 
 
 def _file_name(source: Source, item_id: str) -> str:
+    if isinstance(source, ImageSequence):
+        return f"{_safe(item_id)}.mov"
     path = source.name.partition("?")[0] if "://" in source.name else source.name
     name = re.split(r"[/\\:]", path)[-1]
     if re.search(r".\.\w{1,5}$", name):
@@ -156,4 +159,8 @@ def _media_of(sample: Any, extension: str) -> Media:
             raise OptionError(f"anchor={sample.anchor} must count from the start of the video")
         return VideoFrame(None, operator.index(sample.anchor))
     start, stop = sample.frame_range or (0, None)
+    if sample.time_range is not None:
+        with sample.open(backend="CPU") as video:
+            frames = sample.frames_in(None, video.timestamps, video.metadata.duration_seconds)
+        start, stop = frames.start, frames.stop
     return Video(None, sample.frame_step, start, None if stop is None else stop - 1)
