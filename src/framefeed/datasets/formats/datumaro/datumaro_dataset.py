@@ -80,8 +80,9 @@ class DatumaroSample(Sample):
 
     A video frame has the whole video as `video`, its index as `anchor`, and that one frame as
     `frame_range`. So does an image that CVAT exported from a video, whose `video` is the
-    `ImageSequence` of it and its neighbours. `label` is that of the item's only `Label` annotation, or else None.
-    `media` is what the file says, and does not follow a change to the sample.
+    `ImageSequence` of it and its neighbours. `label` is that of the item's only `Label`
+    annotation, or else None. `media` is what the file says, and does not follow a change to the
+    sample.
     """
 
     def __init__(
@@ -185,11 +186,17 @@ class _OpenSubset:
 
     def starts_with_frame(self) -> bool:
         """Whether the first item is an image of a video's frame."""
-        return len(self.file) > 0 and frame_of(self.file.item(0)) is not None
+        return any(frame_of(item) for _, item in self._sound_items(min(len(self.file), 1)))
+
+    def _sound_items(self, count: int) -> Iterator[tuple[int, Item]]:
+        """A damaged item raises only when it is itself asked for."""
+        for position in range(count):
+            with contextlib.suppress(DatasetError):
+                yield position, self.file.item(position)
 
     @cached_property
     def runs(self) -> dict[int, tuple[ImageRun, int]]:
-        return image_runs(self.file.items())
+        return image_runs(self._sound_items(len(self.file)))
 
     def upright(self, item: Item) -> Item:
         """The item with its annotations on the upright picture."""

@@ -20,7 +20,11 @@ def frame_of(item: Item) -> tuple[str, int] | None:
     if not (isinstance(item.media, Image) and item.media.path):
         return None
     match = _FRAME_ID.fullmatch(item.id)
-    return (match[1], int(match[2])) if match and item.attributes.get("frame") == int(match[2]) else None
+    return (
+        (match[1], int(match[2]))
+        if match and item.attributes.get("frame") == int(match[2])
+        else None
+    )
 
 
 class ImageRun:
@@ -36,13 +40,13 @@ class ImageRun:
         return ImageSequence([image.source() for image in self.images])
 
 
-def image_runs(items: Iterable[Item]) -> dict[int, tuple[ImageRun, int]]:
+def image_runs(items: Iterable[tuple[int, Item]]) -> dict[int, tuple[ImageRun, int]]:
     """By position, the run and the frame in it of each item that has a neighbour.
 
     A gap ends a run, unless all gaps are alike, as in a task that takes every so many frames.
     """
     tasks = defaultdict(list)
-    for position, item in enumerate(items):
+    for position, item in items:
         if (found := frame_of(item)) and isinstance(item.media, Image):
             tasks[found[0]].append((found[1], position, item.media))
     runs: list[ImageRun] = []
