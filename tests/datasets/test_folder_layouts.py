@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
+from framefeed.datasets.saved.lookup import SavedDataset
 from tests.datasets.test_folder import folder_of, keys_and_labels
 from tests.support import read_barcode
 
@@ -65,7 +66,13 @@ def test_a_saved_index_serves_no_stale_caption(captions):
     ff.index(captions, workers=0)
     (captions / "a.txt").write_text("another")
 
-    assert ff.open_dataset(captions)[0].fields["txt"] == "another"
+    dataset = ff.open_dataset(captions)
+    assert isinstance(dataset, SavedDataset)
+    assert dataset[0].fields == {"txt": "another", "json": {"n": 1}}
+
+    (captions / "c.txt").write_text("new")
+    with pytest.warns(UserWarning, match="changed since it was indexed"):
+        assert ff.open_dataset(captions)[1].fields == {"txt": "new"}
 
 
 def test_a_pack_keeps_the_fields(captions, tmp_path):
@@ -128,6 +135,8 @@ def test_each_frame_folder_is_a_sample(frame_folders):
 
 def test_frame_folders_can_be_indexed_and_packed(frame_folders, tmp_path):
     assert ff.index(frame_folders, workers=0).num_samples == 2
+    assert isinstance(ff.open_dataset(frame_folders), SavedDataset)
+    assert ff.open_dataset(frame_folders).metadata()["num_frames"].tolist() == [4, 4]
     ff.pack(frame_folders, tmp_path / "pack", workers=0)
 
     for source in (frame_folders, tmp_path / "pack"):

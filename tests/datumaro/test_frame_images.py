@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
-from framefeed.video.images.image_sequence import ImageSequence
+from framefeed import ImageSequence
 
 
 def task(root, numbers, name="frame_{:06}"):

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import framefeed as ff
+from framefeed import ImageSequence
 from framefeed.sources import FileSource
-from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.indexed_video import IndexedVideo
 
 HEIGHT, WIDTH = 32, 48

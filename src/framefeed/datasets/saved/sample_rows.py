@@ -3,7 +3,8 @@
 ["file", key, label, video, fields, frame_range, anchor] or [..., anchor, more]
 ["tar", key, label, shard, compression, in_pack, [[field, offset, size, name], ...], checksum]
 
-`more` holds `time_range` and `subset`, if the sample has them.
+`more` holds `time_range` and `subset`, if the sample has them. Its `sidecars` are the paths of the
+files that fields come from, and its `fps` says that `video` is a folder of frames.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Any
 
 from framefeed.datasets.dataset import ArchiveEntry, Dataset
 from framefeed.datasets.formats.shards.shard_dataset import shard_sample
+from framefeed.datasets.formats.sidecars import SidecarFields
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.saved.checksums import members_checksum
 from framefeed.datasets.saved.dependencies import Dependency, ShardState
@@ -27,6 +29,7 @@ from framefeed.errors import DatasetError
 from framefeed.sources import Source, as_source, redact
 from framefeed.sources.compressed import CompressedSource
 from framefeed.sources.member import MemberSource
+from framefeed.video.images.image_sequence import ImageSequence
 
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -77,10 +80,15 @@ class RowEncoder:
     def _file_row(self, sample: Sample) -> list[Any]:
         if not sample.is_plain:
             raise UnlistableError("they hold more than a label and fields")
-        video = _by_name(self._path, sample.video)
-        span = sample.frame_range and _by_name(list, sample.frame_range)
-        row = ["file", sample.key, sample.label, video, dict(sample.fields), span, sample.anchor]
         more: dict[str, Any] = {}
+        video, fields = sample.video, sample.fields
+        if isinstance(video, ImageSequence):
+            video, more["fps"] = video.folder, video.fps
+        if isinstance(fields, SidecarFields):  # their content may change, so it is never saved
+            fields, more["sidecars"] = fields.known, _by_name(self._path, fields.files)
+        video = _by_name(self._path, video)
+        span = sample.frame_range and _by_name(list, sample.frame_range)
+        row = ["file", sample.key, sample.label, video, dict(fields), span, sample.anchor]
         if sample.time_range is not None:
             more["time_range"] = _by_name(list, sample.time_range)
         if sample.subset is not None:
@@ -132,6 +140,10 @@ class RowDecoder:
         key, label, video, fields, span, anchor = values[:6]
         video = _by_name(self._location, video)
         more = values[6] if len(values) > 6 else {}
+        if "fps" in more:
+            video = ImageSequence.unlisted(video, more["fps"])
+        if "sidecars" in more:
+            fields = SidecarFields(_by_name(self._location, more["sidecars"]), fields)
         sample = Sample(
             video,
             key=key,
