@@ -120,17 +120,20 @@ class FolderDataset(Dataset):
         path = self._paths[position]
         key = self._key(path)
         top, nested, _ = path.partition("/")
+        return Sample(
+            self._video(position),
+            key=key,
+            label=self._labels[top] if nested else None,
+            fields=self._fields(position, key) if self._sidecars else None,
+        )
+
+    def _fields(self, position: int, key: str) -> SidecarFields | None:
         files = {
             field: locations.join(self._root, f"{key}.{extension}")
             for field, extensions in self._sidecars.items()
             if (extension := extensions[position])
         }
-        return Sample(
-            self._video(position),
-            key=key,
-            label=self._labels[top] if nested else None,
-            fields=SidecarFields(files) if files else None,
-        )
+        return SidecarFields(files) if files else None
 
 
 class FrameFolderDataset(FolderDataset):

@@ -81,7 +81,8 @@ class RowEncoder:
         if not sample.is_plain:
             raise UnlistableError("they hold more than a label and fields")
         more: dict[str, Any] = {}
-        video, fields = sample.video, sample.fields
+        video: Any = sample.video
+        fields: Any = sample.fields
         if isinstance(video, ImageSequence):
             video, more["fps"] = video.folder, video.fps
         if isinstance(fields, SidecarFields):  # their content may change, so it is never saved

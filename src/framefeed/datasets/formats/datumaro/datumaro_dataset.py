@@ -94,9 +94,10 @@ class DatumaroSample(Sample):
         self.label = only_label(item.annotations)
         self.frame_range = self.anchor = None
         media = item.media
-        self._run, frame = part.runs.get(position, (None, 0)) if frame_of(item) else (None, 0)
+        place = part.runs.get(position) if frame_of(item) else None
+        self._run: ImageRun | None = None if place is None else place[0]
         if isinstance(media, VideoFrame | Image):
-            frame = media.index if isinstance(media, VideoFrame) else frame
+            frame = media.index if isinstance(media, VideoFrame) else place[1] if place else 0
             self.frame_range, self.anchor, self.annotated_frame = (frame, frame + 1), frame, frame
             self.stated_size = media.size if isinstance(media, Image) else None
         elif isinstance(media, Video):
