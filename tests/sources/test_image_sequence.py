@@ -94,13 +94,15 @@ def test_another_size_is_stretched(frames):
 
 
 @pytest.mark.parametrize("bad", [0, 4])
-@pytest.mark.parametrize("damage", ["missing", "empty", "text", "cut png", "cut jpeg"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "text", "cut png", "cut jpeg", "bare jpeg"])
 def test_a_bad_image_spoils_only_its_frame(frames, bad, damage):
     sequence, path = ImageSequence(frames), frames / f"{bad}.png"
     file = io.BytesIO()
     noise = np.random.default_rng(0).integers(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
     Image.fromarray(noise).save(file, "jpeg" if "jpeg" in damage else "png")
-    path.write_bytes({"empty": b"", "text": b"<html>"}.get(damage, file.getvalue()[:-500]))
+    data = file.getvalue()
+    others = {"empty": b"", "text": b"<html>", "bare jpeg": data.replace(b"\xff\xda", bytes(2))}
+    path.write_bytes(others.get(damage, data[:-500]))
     if damage == "missing":
         path.unlink()
 

@@ -55,7 +55,7 @@ def first_still(name: str, image: Callable[[int], Source], count: int) -> Still:
 def _without_demuxer(name: str, data: bytes) -> Still | None:
     """A sound JPEG or PNG in one decode, where opening it as a video would take three."""
     is_png = data.startswith(b"\x89PNG") and data.find(b"acTL", 0, data.find(b"IDAT")) < 0
-    if not (is_png or data.startswith(b"\xff\xd8\xff")):
+    if not (is_png or _is_jpeg_with_scan(data)):
         return None
     codec = "png" if is_png else "mjpeg"
     if syntax_for(codec, b"").inspect(data, 0, len(data)) & Trait.MALFORMED:
@@ -67,6 +67,16 @@ def _without_demuxer(name: str, data: bytes) -> Still | None:
                 geometry = upright_geometry(name, format_of(picture), display_matrix(picture))
                 return Still(picture, geometry, codec, len(data))
     return None
+
+
+def _is_jpeg_with_scan(data: bytes) -> bool:
+    """Whether a JPEG's segments lead to its pixels. If not, the decoder makes up a picture."""
+    if not data.startswith(b"\xff\xd8"):
+        return False
+    at = 2
+    while data.startswith(b"\xff", at) and not data.startswith(b"\xff\xda", at):
+        at += 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+    return data.startswith(b"\xff\xda", at)
 
 
 def _as_video(image: Source) -> Still:
