@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.formats import lists
 from framefeed.datasets.formats.foreign import peek
+from framefeed.datasets.formats.lists import open_lists
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError
 from framefeed.sources import locations
@@ -63,7 +63,7 @@ class MetadataFolder(Dataset):
         is_folder = subset is not None and any(
             path.startswith(f"{subset}/") or self._split(path)[0] == subset for path in files
         )
-        self._rows = lists.open_lists(
+        self._rows = open_lists(
             [locations.join(self._root, path) for path in tables],
             folder,
             subset=None if is_folder else subset,
