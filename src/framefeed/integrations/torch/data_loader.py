@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -81,10 +80,7 @@ class _FeedLoader(torch.utils.data.DataLoader[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop give exactly the samples that were left of the saved epoch."""
-        # `Accelerator.load_state` comes here unasked, and its users never get an empty loop.
-        caller = getattr(inspect.currentframe(), "f_back", None)
-        module = caller.f_globals.get("__name__", "") if caller else ""
-        self._feed.load_state_dict(state, last_batch_ends_epoch=module.startswith("accelerate."))
+        self._feed.load_state_dict(state)
 
     def close(self) -> None:
         """End the workers. Batches stay valid, and another loop would start new workers."""

@@ -13,6 +13,7 @@ import torch
 from framefeed._support.arguments import whole
 from framefeed._support.warning import warn
 from framefeed.datasets import Sample
+from framefeed.integrations.torch.callers import is_accelerate_loading, lightning_goes_on
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import Batch
 from framefeed.loading.loader import Loader
@@ -52,6 +53,7 @@ class Feed(Loader):
         self._keys = keys
         self._is_epoch_named = False  # since a state was loaded
         self._last_batch_ends_epoch = False
+        self._ahead_by = self._ahead_since = 0
 
     @property
     def options(self) -> OrderOptions:
@@ -72,11 +74,26 @@ class Feed(Loader):
             self._place, self._just_loaded = Place(int(epoch), 0), False
         self._is_epoch_named = True
 
-    def load_state_dict(
-        self, state: Mapping[str, Any], last_batch_ends_epoch: bool = False
-    ) -> None:
+    def set_sampler_epoch(self, epoch: int) -> None:
+        """`set_epoch` by a framework's count.
+
+        With `max_steps`, Lightning may go on with a restored epoch under the next one's number, and
+        it is one ahead from then on.
+        """
+        if epoch < self._ahead_since:  # another run
+            self._ahead_by = self._ahead_since = 0
+        is_restored = self._just_loaded and not self._is_epoch_named
+        if is_restored and (goes_on := lightning_goes_on()) is not None:
+            own = self.epoch + (self._place.position > 0 and not goes_on)
+            self._ahead_by, self._ahead_since = max(epoch - own, 0), epoch
+            if goes_on:
+                self.set_epoch(own)
+                return
+        self.set_epoch(epoch - self._ahead_by)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._is_epoch_named, self._last_batch_ends_epoch = False, last_batch_ends_epoch
+        self._is_epoch_named, self._last_batch_ends_epoch = False, is_accelerate_loading()
 
     def tickets(self, *, resume: bool) -> Iterator[Ticket]:
         """One loop. Without `resume` it lists the whole epoch, for a caller that skips by count."""

@@ -44,7 +44,7 @@ class FeedSampler(DistributedSampler[int]):
         self.data_source = FeedDataset(feed)
 
     def set_epoch(self, epoch: int) -> None:
-        self.data_source.feed.set_epoch(epoch)
+        self.data_source.feed.set_sampler_epoch(epoch)
 
     def __iter__(self) -> Iterator[int]:
         for ticket in self.data_source.feed.tickets(resume=False):
