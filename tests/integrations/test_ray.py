@@ -215,3 +215,10 @@ def test_without_ray_the_error_names_the_extra(monkeypatch):
 
     with pytest.raises(ff.BackendError, match=r"framefeed\[ray\]"):
         start_ray()
+
+
+@pytest.mark.slow
+def test_clips_keep_to_a_span_in_seconds(executor, video_path):
+    rows = read_clips([ff.Sample(video_path, time_range=(0.2, 0.4))]).take_all()
+
+    assert [read_barcodes(row["frames"]) for row in rows] == [[5, 6, 7, 8, 9]]
