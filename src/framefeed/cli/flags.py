@@ -18,8 +18,8 @@ _WAY_OUT = rf"(?:\b(?:[Pp]ass|with|or) (?=\w+{_PLAIN_ENDING}))"
 _REFUSAL = rf"(?:(?:^|: )(?=\w+=(?:{_QUOTED}|[\w.+-]+) (?:must be|is not) [^:/]*\.\Z))"
 # Quoted text is matched too, so that the search passes over it.
 _ARGUMENT = re.compile(rf"(?<!\w){_QUOTED}|({_WAY_OUT}|{_REFUSAL})(\w+)=(?:True\b|(?=[ ,;.])|())")
-_ROLE = re.compile(rf"""['"](\w+)['"]: ({_QUOTED}|[\w.<>]+)""")
-_ROLES = rf"(\{{(?:{_ROLE.pattern}(?:, )?)+\}})"
+_ROLE = re.compile(rf"""['"](\w+)['"]: ({_QUOTED}|[\w.<>]+|\[(?:{_QUOTED}(?:, )?)+\])""")
+_ROLES = rf"(\{{(?:{_ROLE.pattern}(?:, )?)*\}})"
 _COLUMNS = re.compile(rf"(?<!\w){_QUOTED}|(?<![^ (])(columns=)(?:{_ROLES}|(?=[ ,;]|\.(?: |\Z)))")
 
 FLAGS: dict[str, str] = {}
@@ -45,7 +45,6 @@ def _column_flags(match: re.Match[str]) -> str:
         return match[0]
     flags = []
     for role, value in _ROLE.findall(match[2] or ""):
-        if value[0] in "'\"":
-            value = shlex.quote(ast.literal_eval(value))
-        flags.append(f"--column {role}={'none' if value == 'None' else value}")
-    return " ".join(flags) or "--column ROLE=NAME"
+        names = [shlex.quote(ast.literal_eval(each)) for each in re.findall(_QUOTED, value)]
+        flags += (f"--column {role}={name}" for name in names or [value.replace("None", "none")])
+    return " ".join(flags) or ("--column none" if match[2] else "--column ROLE=NAME")

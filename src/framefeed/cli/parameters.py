@@ -26,6 +26,7 @@ _COLUMN = (
     "The column that has a role: video, label, subset, start, end, start_frame or end_frame. An "
     "empty NAME or none says that there is none. May be repeated."
 )
+_NONE = ("", "none", "None")
 _PICTURES = "upright, or stored if shapes were drawn before any rotation."
 
 DatasetPath = Annotated[str, typer.Argument(metavar="SOURCE", help=_KINDS)]
@@ -80,14 +81,14 @@ def run_tool(
         return tool(**arguments, progress=stack.enter_context(progress_bar()))
 
 
-def _roles(pairs: list[str]) -> dict[str, str | None]:
-    roles: dict[str, str | None] = {}
-    for pair in pairs:
+def _roles(pairs: list[str]) -> dict[str, Any]:
+    """`columns=`. Several videos are cameras, and a bare `none` leaves all roles to be found."""
+    roles: dict[str, Any] = {}
+    for pair in (each for each in pairs if each not in _NONE):
         role, equals, name = pair.partition("=")
-        if not (role and equals) or role in roles:
-            cause = (
-                f"names {role} again" if role in roles else "is not ROLE=NAME, as label=action is"
-            )
-            raise typer.BadParameter(f"{pair!r} {cause}.", param_hint="--column")
-        roles[role] = None if name in ("", "none", "None") else name
-    return roles
+        if not (role and equals):
+            raise typer.BadParameter(f"{pair!r} is not ROLE=NAME.", param_hint="--column")
+        if role in roles and role != "video":
+            raise typer.BadParameter(f"{pair!r} names {role} again.", param_hint="--column")
+        roles.setdefault(role, []).append(None if name in _NONE else name)
+    return {role: names[0] if len(names) == 1 else names for role, names in roles.items()}

@@ -77,20 +77,20 @@ class DatasetArguments(NamedTuple):
             raise OptionTypeError(
                 f"columns={columns!r} must be a dict by role, such as {{'video': 'id'}}."
             )
-        roles = tuple(sorted(columns.items(), key=str)) if columns else None
+        roles = None if columns is None else tuple(sorted(columns.items(), key=str))
         folder = _folder_of(sources[0])
         return cls(tuple(map(_absolute, sources)), root, subset, folder, roles, bool(images))
 
     @property
     def options(self) -> dict[str, Any]:
         """Those of `open_dataset` that give this dataset."""
-        columns = self.columns and dict(self.columns)
+        columns = None if self.columns is None else dict(self.columns)
         return {"root": self.root, "subset": self.subset, "columns": columns, "images": self.images}
 
     @property
     def _reading(self) -> tuple[Any, ...]:
         """Empty at the defaults, whose indexes keep the names that they always had."""
-        return (self.columns, self.images) if self.columns or self.images else ()
+        return () if self.columns is None and not self.images else (self.columns, self.images)
 
     @property
     def name(self) -> str:
