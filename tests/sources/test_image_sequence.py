@@ -44,7 +44,8 @@ def mixed(tmp_path):
         exif = Image.Exif()
         exif[274] = orientation
         stored = picture(100, (WIDTH, HEIGHT) if orientation > 4 else (HEIGHT, WIDTH))
-        stored.save(folder / f"{orientation % 6}{orientation}.jpg", exif=exif, quality=95)
+        ending = "png" if orientation in (3, 8) else "jpg"
+        stored.save(folder / f"{orientation % 6}{orientation}.{ending}", exif=exif, quality=95)
     kinds = ["L.jpg", "L.png", "RGBA.png", "LA.png", "P.png", "RGB.bmp", "RGB.tiff", "RGB.webp"]
     for number, kind in enumerate([*kinds, "RGB.ppm", "RGB.jp2", "CMYK.jpg"], 100):
         picture(number).convert(kind.split(".")[0]).save(folder / f"{number}{kind}")

@@ -91,10 +91,10 @@ def _open_plain(listing: FolderListing, *, images: bool) -> Dataset:
     foreign = foreign_annotations(listing.root, listing.others)
     if not (listing.videos or (images and listing.stills)):
         if foreign:
-            raise DatasetError(f"{name}/{foreign}")
+            raise DatasetError(f"{name.rstrip('/')}/{foreign}")
         return _open_frame_folders(listing)
     if foreign:
-        warn(f"{name}/{foreign}")
+        warn(f"{name.rstrip('/')}/{foreign}")
     if info := next((path for path in listing.others if _is_lerobot_info(path)), None):
         warn(
             f"{name}: {info} shows that this is a LeRobot dataset, whose rows, episodes and "

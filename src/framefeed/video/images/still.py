@@ -19,7 +19,12 @@ from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource, Source
 from framefeed.video.decoding.cursor import Cursor
 from framefeed.video.decoding.planner import plan
-from framefeed.video.index.first_picture import display_matrix, format_of, upright_geometry
+from framefeed.video.index.first_picture import (
+    display_matrix,
+    exif_matrix,
+    format_of,
+    upright_geometry,
+)
 from framefeed.video.index.from_packets import index_from_packets
 
 _TRIED_FOR_A_DESCRIPTION = 32  # images
@@ -64,7 +69,8 @@ def _without_demuxer(name: str, data: bytes) -> Still | None:
     with closing(CpuChannel(CodecSpec(codec))) as channel, suppress(PacketRejectedError):
         for picture in channel.send(data, 0, side_data=KEYFRAME_MARK):
             if not picture.is_corrupt:
-                geometry = upright_geometry(name, format_of(picture), display_matrix(picture))
+                matrix = display_matrix(picture) or exif_matrix(codec, data)
+                geometry = upright_geometry(name, format_of(picture), matrix)
                 return Still(picture, geometry, codec, len(data))
     return None
 
