@@ -60,7 +60,7 @@ def _hook_loading(host: Any) -> None:
 
 def _hook_processors(host: Any) -> None:
     base = getattr(host, "BaseVideoProcessor", object)
-    owners = {name: owner for owner in reversed(base.__mro__) for name in vars(owner)}
+    owners: dict[str, Any] = {name: cls for cls in reversed(base.__mro__) for name in vars(cls)}
     methods = [vars(owner)[name] for name, owner in owners.items() if name != "fetch_videos"]
     is_called = any(uses(each, "fetch_videos") for each in methods if inspect.isfunction(each))
     found = {
@@ -68,7 +68,7 @@ def _hook_processors(host: Any) -> None:
         "BaseVideoProcessor.fetch_videos": "fetch_videos" in owners and is_called,
     }
     require_hooks(_HOST, _TESTED, found)
-    owner: Any = owners["preprocess"]
+    owner = owners["preprocess"]
     preprocess = owner.preprocess
 
     @functools.wraps(preprocess)
@@ -80,7 +80,7 @@ def _hook_processors(host: Any) -> None:
             _is_preprocessing.reset(token)
 
     owner.preprocess = preprocess_pending
-    owners["fetch_videos"].fetch_videos = fetch_videos  # type: ignore[attr-defined]
+    owners["fetch_videos"].fetch_videos = fetch_videos
 
 
 def fetch_videos(self: Any, video_url_or_urls: Any, sample_indices_fn: Any = None) -> Any:

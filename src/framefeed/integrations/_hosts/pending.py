@@ -62,7 +62,7 @@ class PendingFrames(torch.Tensor):
         dtype: torch.dtype,
         pixels: list[torch.Tensor],
     ) -> Self:
-        self: Self = cls._make_wrapper_subclass(cls, shape, dtype=dtype, device="cpu")  # type: ignore[assignment]
+        self = cls._make_wrapper_subclass(cls, shape, dtype=dtype, device=torch.device("cpu"))
         self._parts, self._pixels = parts, pixels
         return self
 
@@ -76,7 +76,8 @@ class PendingFrames(torch.Tensor):
         result = torch.empty((*self.shape[:-2], *size), dtype=dtype, device="cpu")
         counts = [len(part.indices) for part in self._parts]
         scale = {"std": 1 / 255} if dtype.is_floating_point else {}
-        for part, out in zip(self._parts, result.view(-1, 3, *size).split(counts), strict=True):
+        outs = torch.split(result.view(-1, 3, *size), counts)
+        for part, out in zip(self._parts, outs, strict=True):
             part.read(out=out, size=size, interpolation=interpolation, layout="TCHW", **scale)
         return result.round_() if scale else result
 
@@ -90,7 +91,7 @@ class PendingFrames(torch.Tensor):
         return self.decoded().numpy()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.decoded().__reduce_ex__(protocol)
+        return self.decoded().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
