@@ -43,7 +43,7 @@ def with_flags(message: str) -> str:
 def _column_flags(match: re.Match[str]) -> str:
     if not match[1]:
         return match[0]
-    flags = []
+    flags: list[str] = []
     for role, value in _ROLE.findall(match[2] or ""):
         names = [shlex.quote(ast.literal_eval(each)) for each in re.findall(_QUOTED, value)]
         flags += (f"--column {role}={name}" for name in names or [value.replace("None", "none")])

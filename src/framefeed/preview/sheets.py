@@ -119,7 +119,7 @@ def _wrapped(text: str, width: int) -> list[str]:
     rest, lines = legible(text[: _CAPTION_LINES * width]), list[str]()
     while rest and len(lines) < _CAPTION_LINES - 1:
         lengths = range(1, min(len(rest), width) + 1)
-        fits = bisect_right(lengths, width, key=lambda length: font().getlength(rest[:length]))
+        fits = bisect_right(lengths, float(width), key=lambda n: font().getlength(rest[:n]))
         space = rest.rfind(" ", 0, fits + 1)
         end = space if fits < len(rest) and space > 0 else fits
         lines.append(rest[:end])
