@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
+from framefeed.datasets.formats.folder import RARER_VIDEO_EXTENSIONS, VIDEO_EXTENSIONS
 from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SAMPLE_NOTE, SHARD_NOTE, parse_note
 from framefeed.datasets.formats.shards.fields import decode_field
 from framefeed.datasets.formats.shards.tar import BLOCK, Member, ReadAhead, decompressed, members
@@ -56,9 +56,15 @@ def video_fields(fields: Collection[str]) -> list[str]:
     return certain or [name for name in fields if name.rpartition(".")[2] in _DOUBTFUL]
 
 
+def _sample_videos(fields: Collection[str]) -> list[str]:
+    """A rarer extension, such as `rm`, counts only where a whole sample has no other video."""
+    rarer = (name for name in fields if name.rpartition(".")[2] in RARER_VIDEO_EXTENSIONS)
+    return video_fields(fields) or list(rarer)
+
+
 def camera_names(fields: Collection[str]) -> dict[str, str | None]:
     """For each video field its name: `left` for `left.mp4`, and None if there is only one."""
-    videos = video_fields(fields)
+    videos = _sample_videos(fields)
     if len(videos) == 1:
         return {videos[0]: None}
     stems = [name.rpartition(".")[0] or name for name in videos]
@@ -99,7 +105,7 @@ def _add_samples(archive: ReadAhead, shard: Shard) -> None:
             if kind in ("cls", "cls.gz") and member.size <= _MAX_LABEL_BYTES:
                 data = archive.read(member.offset, member.size)
                 label = _label(decode_field(kind, data, f"{name}:{member.path}"))
-        if SAMPLE_NOTE in found or video_fields(found):
+        if SAMPLE_NOTE in found or _sample_videos(found):
             shard.groups.append((key, found, label))
         else:
             shard.keys_without_video.append(key)
