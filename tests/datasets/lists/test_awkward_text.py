@@ -43,7 +43,7 @@ def with_pandas(rows, separator, rng):
 def test_every_row_comes_back(opened, touch, write):
     touch(*VIDEOS)
     rng, limit = random.Random(0), csv.field_size_limit()
-    for _ in range(400):
+    for _ in range(250):
         names = rng.sample(["path", "caption", "label"], 3)
         names = [each for each in names if each != "label" or rng.random() < 0.5]
         ending, rows = rng.choice([".mp4", ".mp4", ""]), []

@@ -38,7 +38,7 @@ class TableLayout(NamedTuple):
     video: int = 0
     start: int = 0
     """How many lines come before the first sample."""
-    has_header: bool = False
+    header: str = ""
     has_ids: bool = False
     """Whether it names its videos without extensions."""
 
@@ -136,7 +136,7 @@ def _header(
         line, after = lines[at].lstrip("# "), min((n for n in data if n > at), default=stop)
         below = "".join(lines[n] for n in lines if n > at) or line
         for separator in (*(each for each in _SEPARATORS if each in line), BLANKS):
-            layout = TableLayout(separator, [], -1, at + 1, has_header=True)
+            layout = TableLayout(separator, [], -1, at + 1, header=line.strip())
             cells, row = layout.split(line), data.get(after, line)
             known = [e for e in cells if roles.is_known(e) or roles.plain(e) in wanted]
             # In `fps,30` no cell names a column: that is a note above the table.

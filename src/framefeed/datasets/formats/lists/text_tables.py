@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 
 from framefeed.datasets.formats.lists.layout import BLANKS, TableLayout, find_layout
 from framefeed.datasets.formats.rows.chunks import CHUNK_ROWS, Chunk, Row
@@ -36,8 +36,8 @@ def read_table(
             rows, numbers = reader.read()
         if not rows:
             return
-        columns = dict(zip_longest(layout.names, zip_longest(*rows, fillvalue=""), fillvalue=""))
-        columns = {key: cells or [""] * len(rows) for key, cells in columns.items() if key}
+        cells = chain(zip_longest(*rows, fillvalue=""), repeat(("",) * len(rows)))
+        columns = {key: each for key, each in zip(layout.names, cells, strict=False) if key}
         yield Chunk(columns, [*map("\0".join, rows)], reader.unpack, f"{name}, line", numbers)
 
 
@@ -81,7 +81,7 @@ class _TableReader:
         self._roles = {layout.video, self._label} - {-1}
         self._header = [plain(each) for each in names if each]
         # A first column without a name is a row number, as pandas writes it.
-        self._empty = [at for at, e in enumerate(names) if not e and (at or not layout.has_header)]
+        self._empty = [at for at, e in enumerate(names) if not e and (at or not layout.header)]
 
     def read(self) -> tuple[list[list[str]], Sequence[int]]:
         """The next rows and their lines; none only at the end."""
@@ -105,6 +105,8 @@ class _TableReader:
         layout, text, rows = self._layout, "".join(["\n", *lines]), []
         if _IS_ODD(text) or '="' in text or re.search(r"\.\w+'", lines[0]):
             return []
+        if layout.header and layout.header.lower() in text.lower():
+            return []
         if layout.separator == BLANKS:
             rows = [] if '"' in text or "'" in text else [*map(str.split, lines)]
         elif layout.separator != "::":
@@ -112,10 +114,7 @@ class _TableReader:
                 rows = [*csv.reader(lines, strict=True, **layout.dialect)]
         if len(rows) != len(lines) or set(map(len, rows)) != {len(layout.names)}:
             return []
-        is_header = layout.has_header and layout.names[layout.video] in (
-            [row[layout.video].lower() for row in rows]
-        )
-        return [] if is_header or any(row[at] for at in self._empty for row in rows) else rows
+        return [] if any(row[at] for at in self._empty for row in rows) else rows
 
     def _next_row(self, place: str) -> list[str]:
         """Quotes count as in CSV where they are well formed and swallow no row."""
@@ -159,7 +158,9 @@ class _TableReader:
         """The cells of a sample. Blank rows, comments and repeated headers have none."""
         layout, names, at = self._layout, self._layout.names, self._layout.video
         # Spreadsheets are made to keep a cell as text with `="007"`, and Python prints `'a'`.
-        wrapped = r"""="(.*)"|'([^']*)'""" if "".join(cells[at:][:1])[:1] == "'" else '="(.*)"()'
+        wrapped = (
+            r"""="([^"]+)"|'([^']*)'""" if "".join(cells[at:][:1])[:1] == "'" else '="([^"]+)"()'
+        )
         found = [cell in line and re.fullmatch(wrapped, cell) for cell in cells]
         cells = [m[1] or m[2] or "" if m else cell for m, cell in zip(found, cells, strict=True)]
         path, line = "".join(cells[at:][:1]), line.strip()

@@ -44,11 +44,21 @@ class VideoFinder:
 
     def are_plain(self, paths: Sequence[str]) -> bool:
         """Whether it shows at a glance that all are paths of videos that `refusal` allows."""
-        text = "\0".join(["", *paths, ""])
+        try:
+            text = "\0".join(["", *paths, ""])
+        except TypeError:
+            return False
         urls = sum(text.count(f"\0{each}://") for each in ("http", "https", "s3") if ":" in text)
-        is_doubtful = self._is_list_remote and re.search(r"\0\s*[/\\~]|%", text)
-        is_doubtful = is_doubtful or ".." in text or text.count(":") != urls
-        return not is_doubtful and len(_ENDINGS.findall(text)) == len(paths) == text.count("\0") - 1
+        is_doubtful = self._is_list_remote and bool(re.search(r"\0\s*[/\\~]|%", text))
+        is_doubtful = (
+            is_doubtful
+            or "../" in text
+            or "..\\" in text
+            or (":" in text and text.count(":") != urls)
+        )
+        if is_doubtful or text.count("\0") != len(paths) + 1:
+            return False
+        return text.count(".mp4\0") == len(paths) or len(_ENDINGS.findall(text)) == len(paths)
 
     def refusal(self, path: str) -> str | None:
         """Why a path is not followed. A list is data: it may name only what the user implies."""

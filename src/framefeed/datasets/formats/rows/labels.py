@@ -3,7 +3,6 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -29,21 +28,23 @@ class Labels:
         self._columns: set[str] = set()
         self._declared: list[str] = []
 
-    def add(self, chunk: Chunk, column: str | None) -> Iterator[int]:
+    def add(self, chunk: Chunk, column: str | None) -> list[int]:
         """For each row, which of the values that `resolve` returns is its label."""
-        cells = keys = chunk.columns[column] if column else [""] * len(chunk.texts)
+        cells = chunk.columns[column] if column else [""] * len(chunk.texts)
         self._columns.add(kind := plain(column or ""))
         self._declared = self._declared or (chunk.classes or {}).get(column or "", [])
-        if set(map(type, cells)) != {str}:  # lists are no keys, and True would equal 1
-            keys = [cell if isinstance(cell, str) else (repr(cell),) for cell in cells]
-        for at, key in enumerate(keys if set(keys).difference(self._codes) else ()):
+        with suppress(KeyError, TypeError):
+            return [*map(self._codes.__getitem__, cells)]
+        # Lists are no keys, and True would equal 1.
+        keys = [cell if isinstance(cell, str) else (repr(cell),) for cell in cells]
+        for at, key in enumerate(keys):
             if self._codes.setdefault(key, len(self._written)) == len(self._written):
                 if isinstance(label := cells[at], str) and not self._declared:
                     label = re.sub(r"[][]", "", label) if kind == "template" else label
                     label = unicodedata.normalize("NFC", " ".join(label.split()))
                 self._written.append(None if label in ("", None) else label)
                 self._places.append(chunk.place(at))
-        return map(self._codes.__getitem__, keys)
+        return [*map(self._codes.__getitem__, keys)]
 
     def resolve(self, folder: str) -> tuple[list[Any], list[str]]:
         """The distinct labels, and the classes. `folder` is the list's."""

@@ -2,13 +2,14 @@
 
 import json
 import math
+import operator
 import os
 import re
 from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 from framefeed.datasets.dataset import Dataset, warn
@@ -89,14 +90,14 @@ class RowDataset(Dataset):
                 key = redact(key.partition("?")[0]) if "://" in key else key
                 keys.append(key.rpartition(".")[0] if is_media(key) else key)
         used = {*column, None if roles["label"] == "template" else roles["label"]}
-        times, frames = (_span(*map(row.get, map(roles.get, SPANS[at:][:2])), at) for at in (0, 2))
+        cells = [row.get(roles.get(role, "")) for role in SPANS]
         sample = Sample(
             videos if len(videos) > 1 else videos.popitem()[1],
             key=keys[0],
             label=self._labels[self._codes[position]],
             fields={name: _loaded(value) for name, value in row.items() if name not in used},
-            time_range=times,
-            frame_range=frames,
+            time_range=_span(cells[0], cells[1], False),
+            frame_range=_span(cells[2], cells[3], True),
         )
         return sample if subset is None else sample.replace(subset=subset)
 
@@ -148,7 +149,7 @@ class _Opening:
     def _checked(self, chunk: Chunk, roles: Roles, is_known: bool) -> tuple[Any, list[int], bool]:
         """The texts and labels of the rows that are kept, and whether names were looked up."""
         count, source = len(chunk.texts), self._source
-        codes = list(self.labels.add(chunk, roles["label"]))  # every subset has the same classes
+        codes = self.labels.add(chunk, roles["label"])  # every subset has the same classes
         splits = [source.subset] * count if source.subset else chunk.columns.get(roles["subset"])
         kept = [True] * count
         if self._subset is not None:
@@ -157,18 +158,22 @@ class _Opening:
             kept = [each == self._subset.lower() for each in names]
         for unit in 0, 2:
             starts, ends = (chunk.columns.get(roles.get(role, "")) for role in SPANS[unit:][:2])
-            for at in compress(range(count), kept) if starts or ends else ():
+            is_doubtful = (starts or ends) and not _are_spans(starts, ends, int if unit else float)
+            for at in compress(range(count), kept) if is_doubtful else ():
                 try:
                     _span(starts and starts[at], ends and ends[at], unit)
                 except ValueError as error:
                     if not is_known:  # a published list is not for its user to correct
                         raise DatasetError(f"{chunk.place(at)}: {error}. Correct it.") from None
-                    kept[at] = self._note("rows have no valid span and are left out", chunk, at)
+                    self._note("rows have no valid span and are left out", chunk, at)
+                    kept[at] = False
         cells = chunk.columns.get(roles["video"], ()) if type(roles["video"]) is str else ()
         is_by_id = source.finder.is_root and roles.get("id")
-        if set(map(type, cells)) == {str} and not is_by_id and source.finder.are_plain(cells):
-            rows = [*compress(range(count), kept)][: 1 if self._paths else 3]
+        if cells and not is_by_id and source.finder.are_plain(cells):
+            rows = [*islice(compress(range(count), kept), 1 if self._paths else 3)]
             self._paths += [(chunk.place(at), cells[at].strip()) for at in rows]
+            if all(kept):
+                return chunk.texts, codes, False
             return [*compress(chunk.texts, kept)], [*compress(codes, kept)], False
         found = {at: self._looked_up(chunk, roles, at) for at in compress(range(count), kept)}
         rows = [at for at in found if found[at] is not None]
@@ -180,7 +185,8 @@ class _Opening:
         row = {name: cells[at] for name, cells in chunk.columns.items()}
         columns, videos = _videos(row, roles)
         if not videos and row.keys() & {"conversations", "messages"}:
-            return self._note("rows have only text and are left out", chunk, at) or None
+            self._note("rows have only text and are left out", chunk, at)
+            return None
         list_name = locations.base_name(self._source.name).partition(".")[0]
         hints = [str(row.get(roles["subset"])), str(row.get(roles["label"])), list_name]
         for camera, name in (videos or {"": None}).items():
@@ -204,13 +210,13 @@ class _Opening:
             else:
                 self._missing = self._missing or [(place, name)]
                 note = f"videos are not in {finder.folder} and are left out"
-                return self._note(note, chunk, at, f"{name!r} ") or None
+                self._note(note, chunk, at, f"{name!r} ")
+                return None
         return json.dumps(found) if found else ""
 
-    def _note(self, what: str, chunk: Chunk, at: int, example: str = "") -> bool:
+    def _note(self, what: str, chunk: Chunk, at: int, example: str = "") -> None:
         self._notes[what] += 1
         self._examples.setdefault(what, f"{example}({chunk.place(at)})")
-        return False
 
     def _not_found(self, place: str, path: str, cause: str) -> DatasetError:
         folder, advice = self._source.finder.folder, "The paths' folder can be passed as root"
@@ -267,10 +273,20 @@ def _videos(row: Row, roles: Roles) -> tuple[list[str], dict[str, Any]]:
         videos = {name.removesuffix("_file_name"): row.get(name) for name in columns}
     else:
         is_still = row.get(columns) in (None, "", []) and roles["image"]
-        value = row.get((columns := [roles["image"] if is_still else columns])[0])
+        name = roles["image"] if is_still else columns
+        columns, value = [name], row.get(name)
         many = value if isinstance(value, list) else [] if value is None else [value]
         videos = {str(at): each for at, each in enumerate(many)}
     return columns, {k: str(v).strip() if type(v) in (str, int) else v for k, v in videos.items()}
+
+
+def _are_spans(starts: Any, ends: Any, kind: Callable[[str], float]) -> bool:
+    """Whether it shows at a glance that `_span` would take every pair."""
+    try:
+        firsts, lasts = [*map(kind, map(str, starts))], map(kind, map(str, ends))
+        return all(map(operator.lt, firsts, lasts)) and min(firsts) >= 0
+    except (ValueError, TypeError):
+        return False
 
 
 def _span(start: Any, end: Any, in_frames: int) -> Any:
