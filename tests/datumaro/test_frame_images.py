@@ -62,9 +62,33 @@ def test_unrelated_stills_stay_apart(tmp_path):
     assert (dataset[1].video, dataset[1].anchor) == (dataset[1].media.path, 0)
 
 
+def test_an_item_is_still_its_own_image(tmp_path):
+    dataset = ff.open_dataset(task(tmp_path / "task", range(3)))
+    ff.pack(dataset, tmp_path / "pack", workers=0)
+
+    assert Image.open(dataset[2].video).getpixel((0, 0)) == (2, 0, 0)
+    for each in (dataset, ff.open_dataset(tmp_path / "pack")):
+        for sample in each:
+            assert sample.open()[:][:, 0, 0, 0].tolist() == [sample.fields["frame"]]
+            assert sample.anchor == 0
+    with ff.Loader(dataset, batch_size=3, shuffle=False, workers=0) as loader:
+        batch = next(iter(loader))
+    assert batch.frames[:, 0, 0, 0, 0].tolist() == [0, 1, 2]
+    assert batch.frame_indices.tolist() == [[0]] * 3
+
+
+def test_a_changed_item_keeps_its_neighbours_unless_it_has_another_picture(tmp_path):
+    first, second = ff.open_dataset(task(tmp_path, range(2)))
+
+    assert clips([second.replace(label=5)], ff.EvenClips(2)) == [[0, 1]]
+    moved = first.replace(video=second.video, annotations=second.annotations)
+    assert clips([moved], ff.EvenClips(2)) == [[1]]
+    assert second.with_neighbours().replace(anchor=0).annotations == first.annotations
+
+
 def test_packs_and_copies_keep_the_video(tmp_path):
     dataset, key = ff.open_dataset(task(tmp_path / "task", range(4))), ff.generate_key()
-    ff.pack(dataset, tmp_path / "pack", workers=0)
+    ff.pack([each.with_neighbours() for each in dataset], tmp_path / "pack", workers=0)
     ff.write_datumaro(dataset, tmp_path / "copy", encryption_key=key)
     copy = ff.open_dataset(tmp_path / "copy", encryption_key=key)
 

@@ -173,6 +173,17 @@ class Sample:
             if is_class and old.label == only_label(old.annotations):
                 self.label = only_label(self.annotations)
 
+    def with_neighbours(self) -> Self:
+        """An image of a video's frame as that frame of an `ImageSequence`; else the sample itself.
+
+        Such images come from a CVAT video task. Samplers of clips and windows call this for you.
+
+        Example:
+            >>> frame = dataset[7].with_neighbours()
+            >>> before = frame.replace(anchor=frame.anchor - 1)
+        """
+        return self
+
     @property
     def own_frame(self) -> Any:
         """The frame of the timeline that `annotations` are of."""

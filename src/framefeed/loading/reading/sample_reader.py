@@ -32,7 +32,7 @@ from framefeed.loading.reading.result import (
     dtype_name,
     frames_dtype,
 )
-from framefeed.loading.samplers import SamplerLike, Span, as_sampler
+from framefeed.loading.samplers import ClipSampler, SamplerLike, Span, Window, as_sampler
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
@@ -172,6 +172,8 @@ class SampleReader:
                 f"Item {draw.sample_index} of the dataset is {sample!r:.200}, not a Sample. Wrap "
                 "each video in framefeed.Sample, or use open_dataset()."
             )
+        if isinstance(self._sampler, Window | ClipSampler):
+            sample = sample.with_neighbours()
         result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
         parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
         for name in sample.video_names:

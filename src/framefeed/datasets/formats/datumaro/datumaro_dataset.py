@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,8 +59,7 @@ class DatumaroDataset(Dataset):
         self._videos = VideoCache()
         self.recognised = f"a Datumaro dataset with the subsets {', '.join(self.subsets)}"
         if model.IMAGE in kinds and any(part.starts_with_frame() for part in self._parts):
-            self.shares_videos = True
-            self.recognised += "; images of consecutive frames are read as one video"
+            self.recognised += "; clips run over the images of consecutive frames"
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -79,10 +79,8 @@ class DatumaroSample(Sample):
     """An item. `key` is its id, and `fields` are its attributes.
 
     A video frame has the whole video as `video`, its index as `anchor`, and that one frame as
-    `frame_range`. So does an image that CVAT exported from a video, whose `video` is the
-    `ImageSequence` of it and its neighbours. `label` is that of the item's only `Label`
-    annotation, or else None. `media` is what the file says, and does not follow a change to the
-    sample.
+    `frame_range`. `label` is that of the item's only `Label` annotation, or else None.
+    `media` is what the file says, and does not follow a change to the sample.
     """
 
     def __init__(
@@ -94,10 +92,9 @@ class DatumaroSample(Sample):
         self.label = only_label(item.annotations)
         self.frame_range = self.anchor = None
         media = item.media
-        place = part.runs.get(position) if frame_of(item) else None
-        self._run: ImageRun | None = None if place is None else place[0]
+        self._has_run = frame_of(item) is not None
         if isinstance(media, VideoFrame | Image):
-            frame = media.index if isinstance(media, VideoFrame) else place[1] if place else 0
+            frame = media.index if isinstance(media, VideoFrame) else 0
             self.frame_range, self.anchor, self.annotated_frame = (frame, frame + 1), frame, frame
             self.stated_size = media.size if isinstance(media, Image) else None
         elif isinstance(media, Video):
@@ -136,8 +133,6 @@ class DatumaroSample(Sample):
     @cached_property
     def _own_video(self) -> Any:
         media = self.media
-        if self._run is not None:
-            return self._run.sequence
         if isinstance(media, PointCloud):
             images = enumerate(media.extra_images)
             return {f"extra_image_{n}": each.source() for n, each in images if each.path} or None
@@ -156,9 +151,18 @@ class DatumaroSample(Sample):
     def timeline(self) -> Timeline | None:  # type: ignore[override]
         if isinstance(self.media, VideoFrame):
             return _SubsetTimeline(self._part, self._part.file.table.videos[self._position])
-        if self._run is not None:
-            return _RunTimeline(self._part, self._run)
         return {} if isinstance(self.media, Image) else None
+
+    def with_neighbours(self) -> Self:
+        if not self._has_run or self.is_redirected or self._position not in self._part.runs:
+            return self
+        run, frame = self._part.runs[self._position]
+        new = copy.copy(self)
+        new.video = new._own_video = run.sequence
+        new.timeline, new._has_run = _RunTimeline(self._part, run), False
+        new.frame_range, new.anchor, new.annotated_frame = (frame, frame + 1), frame, frame
+        new._place = new.frame_range, new.anchor, new.frame_step
+        return new
 
     def open_source(self, name: str | None) -> Source:
         if self.video is None:
