@@ -51,6 +51,12 @@ def test_files_of_the_same_name_are_fields(captions):
     assert batch.fields[0]["txt"] == "a film\n"
 
 
+def test_named_videos_have_their_fields_too(captions):
+    for source in (captions / "*.mp4", [captions / "a.mp4", captions / "c.mp4"]):
+        fields = [sample.fields for sample in ff.open_dataset(source)]
+        assert fields == [{"txt": "a film\n", "json": {"n": 1}}, {}]
+
+
 def test_a_field_is_read_only_when_asked_for_and_can_be_changed(captions):
     (captions / "a.JSON").write_text("{")
     sample = ff.open_dataset(captions)[0]
@@ -58,8 +64,30 @@ def test_a_field_is_read_only_when_asked_for_and_can_be_changed(captions):
     sample.fields["own"] = 1
 
     assert (sample.fields["txt"], list(sample.fields)) == ("café", ["txt", "json", "own"])
-    with pytest.raises(ff.DatasetError, match=r"a\.JSON: not valid JSON"):
-        sample.fields["json"]
+    with pytest.warns(UserWarning, match=r"a\.JSON: not valid JSON"):
+        assert sample.fields["json"] == "{"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "value"),
+    [
+        ("c.json", b"", ""),
+        ("c.json", b"{}\n{}", "{}\n{}"),
+        ("c.txt", b"\x81\x8d\0\xff", b"\x81\x8d\0\xff"),
+        ("c.txt", None, None),
+    ],
+)
+def test_a_bad_field_loses_no_sample(captions, tmp_path, name, data, value):
+    (captions / name).write_bytes(data or b"")
+    dataset = ff.open_dataset(captions)
+    if data is None:
+        (captions / name).unlink()
+
+    with pytest.warns(UserWarning, match=name):
+        batch = next(iter(ff.Loader(dataset[1:], ff.EvenClips(1), workers=0)))
+        ff.pack(dataset[1:], tmp_path / "pack", workers=0)
+    assert batch.fields[0] == dict(ff.open_dataset(tmp_path / "pack")[0].fields)
+    assert batch.fields[0] == {name[2:]: value}
 
 
 def test_a_saved_index_serves_no_stale_caption(captions):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from framefeed.datasets.dataset import Dataset, warn
 from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.formats.sidecars import SIDECAR_FIELDS, SidecarFields
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
-from framefeed.errors import DatasetError
-from framefeed.sources import Source, locations
+from framefeed.errors import DatasetError, SourceError
+from framefeed.sources import Source, is_url, locations
 from framefeed.video.images.image_sequence import DEFAULT_FPS, ImageSequence
 from framefeed.video.images.image_sequence import is_image_name as is_image_name
 
@@ -69,7 +71,7 @@ class FolderDataset(Dataset):
         self._sidecars = self._find_sidecars(paths, others)
         self.recognised = f"a folder of {self._contents(paths)}"
 
-    def _find_sidecars(self, paths: list[str], others: list[str]) -> dict[str, Texts]:
+    def _find_sidecars(self, paths: Collection[str], others: Iterable[str]) -> dict[str, Texts]:
         """By field, the extension of each sample's file as it is spelt, or "" if it has none."""
         spellings: dict[str, dict[str, str]] = {field: {} for field in SIDECAR_FIELDS}
         for stem, _, extension in (path.rpartition(".") for path in others):
@@ -124,12 +126,16 @@ class FolderDataset(Dataset):
             self._video(position),
             key=key,
             label=self._labels[top] if nested else None,
-            fields=self._fields(position, key) if self._sidecars else None,
+            fields=self._fields(position) if self._sidecars else None,
         )
 
-    def _fields(self, position: int, key: str) -> SidecarFields | None:
+    def _stem(self, position: int) -> str:
+        """The location of a sample's field files, less their extensions."""
+        return locations.join(self._root, self._key(self._paths[position]))
+
+    def _fields(self, position: int) -> SidecarFields | None:
         files = {
-            field: locations.join(self._root, f"{key}.{extension}")
+            field: f"{self._stem(position)}.{extension}"
             for field, extensions in self._sidecars.items()
             if (extension := extensions[position])
         }
@@ -153,7 +159,7 @@ class VideosDataset(FolderDataset):
     """Videos named one by one, as if they were alone in the folder that they have in common."""
 
     def __init__(self, videos: list[str], name: str, *, images: bool = False) -> None:
-        self.name, self._has_stills, self._sidecars = name, images, {}
+        self.name, self._has_stills = name, images
         self._videos = Texts(map(locations.absolute, videos))
         self._root = locations.common_folder(self._videos)
         is_place = self._root.strip("/")[-1:] not in ("", ":")  # not a mix of hosts or of protocols
@@ -166,10 +172,14 @@ class VideosDataset(FolderDataset):
         self._labels = {name: label for label, name in enumerate(self.classes)}
         if not images and (still := next(filter(is_image_name, paths), None)):
             raise DatasetError(f"{name}: {still} is an image, not a video. {IMAGES_ADVICE}")
+        self._sidecars = self._find_sidecars(self._videos, _files_beside(self._videos))
         self.recognised = self._contents(paths)
 
     def _video(self, position: int) -> str:
         return self._videos[position]  # with any query, which a signed URL needs
+
+    def _stem(self, position: int) -> str:
+        return self._key(self._videos[position])
 
 
 VIDEOS = Format(
@@ -179,6 +189,16 @@ VIDEOS = Format(
     options=("images",),
     records_listing=True,
 )
+
+
+def _files_beside(videos: Iterable[str]) -> Iterator[str]:
+    """The files in the folders of the local videos. A server may not allow a listing."""
+    for folder in {os.path.dirname(video) for video in videos if not is_url(video)}:
+        names = []
+        # Unrecorded, or any new file there would outdate the saved index of a few named videos.
+        with locations.recording(), suppress(SourceError):
+            names = locations.files_in(folder)
+        yield from (os.path.join(folder, name) for name in names)
 
 
 def _top_folders(paths: list[str]) -> set[str]:

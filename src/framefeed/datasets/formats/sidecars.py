@@ -8,12 +8,12 @@ from contextlib import closing
 from typing import Any
 
 from framefeed._support.text import decode_text
-from framefeed.errors import DatasetError
-from framefeed.limits import Limit
-from framefeed.sources import as_source
+from framefeed.datasets.dataset import warn
+from framefeed.datasets.formats.shards.fields import FIELD_BYTES
+from framefeed.errors import DatasetError, SourceError
+from framefeed.sources import as_source, is_url
 
 SIDECAR_FIELDS = ("txt", "json")
-_SIDECAR_BYTES = Limit("FRAMEFEED_MAX_FIELD_BYTES", 1 << 30, "bytes")
 
 
 class SidecarFields(MutableMapping[str, Any]):
@@ -61,17 +61,30 @@ class SidecarFields(MutableMapping[str, Any]):
 
 
 def _read_field(field: str, location: str) -> Any:
-    with closing(as_source(location)) as source:
-        _SIDECAR_BYTES.check(source.size, source.name, "the field")
-        data = source.read(0, source.size)
+    """A bad file costs a warning and not the sample, since the field may not be wanted at all."""
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = decode_text(data, source.name)
+        with closing(as_source(location)) as source:
+            FIELD_BYTES.check(source.size, source.name, "the field")
+            data = source.read(0, source.size)
+    except SourceError as error:
+        if is_url(location):  # a server's bad moment is for the loader's on_error
+            raise
+        warn(f"fields[{field!r}] is None. {error}")
+        return None
+    try:
+        text = _text(data, source.name)
+    except DatasetError as error:
+        warn(f"{error} Until then, fields[{field!r}] is its bytes.")
+        return data
     try:
         return json.loads(text) if field == "json" else text
     except (ValueError, RecursionError) as error:
-        raise DatasetError(
-            f"{source.name}: not valid JSON: {error}. Repair it, or rename it so that it is not "
-            "taken for a field of the video."
-        ) from None
+        warn(f"{source.name}: not valid JSON: {error}. Until it is, fields['json'] is its text.")
+        return text
+
+
+def _text(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return decode_text(data, name)
