@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from framefeed.datasets import Sample
+from framefeed.datasets.formats.folder import RARER_VIDEO_EXTENSIONS
 from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, parse_note
 from framefeed.datasets.formats.shards.grouping import camera_names, video_fields
 from framefeed.errors import DatasetError
@@ -103,9 +104,6 @@ class ClipDecoder:
 
 
 def _is_doubtful_text(field: str, data: bytes) -> bool:
-    """A `ts` or `video` member is often a timestamp or a name."""
-    return (
-        field.lower().endswith((".ts", ".video"))
-        and data[:256].isascii()
-        and b"\0" not in data[:256]
-    )
+    """A member such as `ts`, `video` or `rm` is often a timestamp, a name or a score."""
+    is_doubtful = field.lower().rpartition(".")[2] in {"ts", "video", *RARER_VIDEO_EXTENSIONS}
+    return is_doubtful and data[:256].isascii() and b"\0" not in data[:256]

@@ -52,8 +52,10 @@ def is_shard_name(location: str) -> bool:
 
 def video_fields(fields: Collection[str]) -> list[str]:
     """Those of a sample's fields that hold videos."""
-    certain = [name for name in fields if name.rpartition(".")[2] in _CERTAIN]
-    return certain or [name for name in fields if name.rpartition(".")[2] in _DOUBTFUL]
+    for extensions in (_CERTAIN, _DOUBTFUL, RARER_VIDEO_EXTENSIONS):
+        if videos := [name for name in fields if name.rpartition(".")[2] in extensions]:
+            return videos
+    return []
 
 
 def _sample_videos(fields: Collection[str]) -> list[str]:
