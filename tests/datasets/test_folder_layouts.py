@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import tarfile
 import zipfile
 
 import av
@@ -260,6 +261,47 @@ def test_another_kind_of_metadata_file_changes_nothing(tmp_path):
     assert keys_and_labels(ff.open_dataset(tmp_path)) == [("cat/a", 0)]
     with pytest.raises(ff.OptionError, match="Leave columns out"):
         ff.open_dataset(tmp_path, columns={"label": "lens"})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "doubt"),
+    [
+        ("labels.json", '{"categories": {"cat": 0, "dog": 1}}', None),
+        ("metadata.csv", "id,original_file_name\n1,IMG_1.MOV", None),
+        ("metadata.csv", "file_name,fps\ncat/a.mp4,25\ndog/b.mp4,25", None),
+        ("metadata.csv", "file_name,fps\na.mp4,25\nb.mp4,25", "no such file"),
+        ("metadata.csv", "file_name,fps\nmetadata.csv,25", "as if it had no"),
+        ("metadata.csv", "file_name,fps\n", "as if it had no metadata.csv"),
+        ("metadata.jsonl", '{"file_name": "cat/a.mp4"}\n{"', "as if it had no metadata.jsonl"),
+        ("cat/metadata.csv", "file_name,fps\na.mp4,25", "'dog/b.mp4' lies outside"),
+    ],
+)
+def test_another_tool_s_table_costs_no_video_or_class(tmp_path, recwarn, name, text, doubt):
+    with_texts(folder_of(tmp_path, "cat/a.mp4", "dog/b.mp4"), {name: text})
+    (tmp_path / "cow").mkdir()
+
+    assert keys_and_labels(ff.open_dataset(tmp_path)) == [("cat/a", 0), ("dog/b", 2)]
+    assert [doubt in str(each.message) for each in recwarn] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize("folder", ["", "fold1/"])
+def test_a_subset_of_any_name_keeps_its_classes(tmp_path, recwarn, folder):
+    names = ["cat/a.mp4", "dog/b.mp4"]
+    table = "\n".join(["file_name", *(folder + name for name in names)])
+    folder_of(tmp_path, "fold2/x/c.mp4", *(f"fold1/{name}" for name in names))
+    dataset = ff.open_dataset(with_texts(tmp_path, {"metadata.csv": table}), subset="fold1")
+
+    assert (dataset.classes, [each.label for each in dataset]) == (["cat", "dog"], [0, 1])
+
+
+def test_a_shard_may_hold_a_rarer_container(tmp_path, video_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as shard:
+        for name in ("a.insv", "b.mp4", "b.rm"):
+            shard.add(video_path, name)
+    first, second = ff.open_dataset(tmp_path / "a.tar")
+
+    assert read_barcode(first.open()[3]) == 3
+    assert (second.video_names, list(second.fields)) == ([None], ["rm"])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from framefeed.datasets.formats.folder_listing import FolderListing
 from framefeed.datasets.formats.foreign import foreign_annotations
 from framefeed.datasets.formats.frame_folders import clip_folders
 from framefeed.datasets.formats.interface import Format, name_of
-from framefeed.datasets.formats.metadata_folder import METADATA_NAMES, MetadataFolder
+from framefeed.datasets.formats.metadata_folder import METADATA_NAMES, MetadataFolder, has_file_name
 from framefeed.datasets.formats.pack.unfinished import check_finished
 from framefeed.datasets.formats.shards.shard_dataset import open_shards
 from framefeed.errors import DatasetError, OptionError, SourceNotFoundError
@@ -63,7 +63,13 @@ def _open_folders(
             )
         if listing.tables:
             media = listing.videos + listing.stills * (images or not listing.videos)
-            return MetadataFolder(folder, listing.tables, media, listing.files, subset, columns)
+            try:
+                return MetadataFolder(folder, listing.tables, media, listing.files, subset, columns)
+            except DatasetError as error:
+                if columns is not None or not listing.videos:
+                    raise
+                # Other tools write files of that name too, which must not lock the videos away.
+                listing = _without_tables(listing, subset, error)
         return _open_plain(listing, images=images)
     return open_shards(shards, name, workers=workers)
 
@@ -84,6 +90,14 @@ def _listing(folder: str, subset: str | None) -> FolderListing:
     if (part.tables or not part.files) and (whole := FolderListing(folder)).tables:
         return whole
     return part
+
+
+def _without_tables(listing: FolderListing, subset: str | None, error: Exception) -> FolderListing:
+    if subset is not None and not any(path.startswith(f"{subset}/") for path in listing.files):
+        raise error
+    if any(has_file_name(locations.join(listing.root, path)) for path in listing.tables):
+        warn(f"{error} Meanwhile, the folder is read as if it had no {listing.tables[0]}.")
+    return listing if subset is None else FolderListing(_subfolder(listing.name, subset))
 
 
 def _open_plain(listing: FolderListing, *, images: bool) -> Dataset:

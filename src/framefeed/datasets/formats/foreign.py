@@ -27,7 +27,9 @@ _TELLING_NAME = re.compile(r"(annotation|coco|instances|labels).*\.(json|xml)$|\
 _MARKS = {
     "zip": re.compile(rb"annotations(\.xml|/[^/]+\.json)|gt/gt\.txt|obj\.names"),
     "CVAT XML": re.compile(rb"<annotations>\s*<(version|meta|image|track)\b"),
-    "Datumaro": re.compile(rb'"dm_format_version"|"categories"\s*:\s*\{'),
+    "Datumaro": re.compile(
+        rb'"dm_format_version"|"categories"\s*:\s*\{\s*(\}|"(label|mask|points)")'
+    ),
     "COCO": re.compile(
         rb'"(licenses|iscrowd|supercategory|category_id)"\s*:|"images"\s*:\s*\[\s*\{'
     ),

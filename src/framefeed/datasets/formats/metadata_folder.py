@@ -20,21 +20,26 @@ _SUBSET = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_SUBSET = re.compile(r"train(ing)?|val(id(ate|ation)?)?|dev|test(ing)?|eval(uation)?", re.I)
-_FILE_COLUMN = re.compile(rb"file_names?\b")
+_FILE_COLUMN = re.compile(rb"file_names?\b")  # also as the end of a camera's column
+_MAIN_FILE_COLUMN = re.compile(rb"\bfile_name\b")
 
 
 def metadata_files(folder: str, files: Iterable[str]) -> list[str]:
     """Those of a folder's files that are such tables, which have a `file_name` column."""
     named = [path for path in files if path.rpartition("/")[2] in METADATA_NAMES]
-    return [path for path in named if _names_files(locations.join(folder, path))]
+    return [path for path in named if _FILE_COLUMN.search(_header(locations.join(folder, path)))]
 
 
-def _names_files(location: str) -> bool:
+def has_file_name(location: str) -> bool:
+    """Whether a table has that very column, and so was probably meant for this layout."""
+    return bool(_MAIN_FILE_COLUMN.search(_header(location)))
+
+
+def _header(location: str) -> bytes:
     locations.consulted(location)
     if location.endswith(".parquet"):
-        return bool(_FILE_COLUMN.search(peek(location, end=True)))
-    header = peek(location).replace(b"\0", b"").lstrip().partition(b"\n")[0]
-    return bool(_FILE_COLUMN.search(header))
+        return peek(location, end=True)
+    return peek(location).replace(b"\0", b"").lstrip().partition(b"\n")[0]
 
 
 class MetadataFolder(Dataset):
@@ -63,6 +68,11 @@ class MetadataFolder(Dataset):
         is_folder = subset is not None and any(
             path.startswith(f"{subset}/") or self._split(path)[0] == subset for path in files
         )
+        if columns is None and (stray := next(filter(self._is_stray, media), None)):
+            raise DatasetError(
+                f"{folder}: {tables[0]} describes only its own folder, and {stray!r} lies outside. "
+                "Open that folder, or put one table above all the files."
+            )
         self._rows = open_lists(
             [locations.join(self._root, path) for path in tables],
             folder,
@@ -73,12 +83,11 @@ class MetadataFolder(Dataset):
         self.classes, self.shares_videos = self._rows.classes, self._rows.shares_videos
         self._positions = array("q")
         listed: dict[str, None] = {}
-        has_labels, classes = "label" in (columns or {}), set()
+        has_labels = "label" in (columns or {})
         for position, row in enumerate(self._rows):
             paths = self._paths_of(row)
             listed |= dict.fromkeys(paths)
             has_labels = has_labels or row.label is not None
-            classes.add(self._split(paths[0])[1])
             if not is_folder or self._is_chosen(paths[0]):
                 self._positions.append(position)
         if not self._positions:
@@ -86,14 +95,33 @@ class MetadataFolder(Dataset):
                 f"{folder}: no row of {tables[0]} or its like is in the subset {subset!r}. Add a "
                 f"{METADATA_NAMES[0]} to that subfolder, or open the subfolder itself."
             )
+        if listed.keys().isdisjoint(media):
+            raise DatasetError(
+                f"{folder}: {tables[0]} names none of the files that are there, such as "
+                f"{media[0]!r}. Give each file's path from the table's folder."
+            )
         self._labels: dict[str | None, int] = {}
-        if not has_labels and len(classes) > 1:
+        if not has_labels and len(classes := self._class_folders([*listed, *media], files)) > 1:
             self.classes = sorted(filter(None, classes))
             self._labels = {name: label for label, name in enumerate(self.classes)}
         self.recognised = f"a Hugging Face folder, described by {self._rows.recognised}"
         self.recognised += "; classes from its subfolders" * bool(self._labels)
         if is_folder or subset is None:  # or the rows of the other subsets are not at hand
             self._report(filter(self._is_chosen, media), filter(self._is_chosen, files), listed)
+
+    def _is_stray(self, path: str) -> bool:
+        """Whether a file is neither below a table nor in a subset, which may lack a table."""
+        folders = path.split("/")[:-1]
+        above = ("/".join(folders[:depth]) for depth in range(len(folders) + 1))
+        return self._with_tables_in.isdisjoint(above) and not any(map(_SUBSET.fullmatch, folders))
+
+    def _class_folders(self, media: list[str], files: list[str]) -> set[str | None]:
+        """As without tables, an empty folder or one without rows keeps its place among them."""
+        places = set(map(self._split, media))
+        if classes := {name for subset, name in places if subset is not None}:
+            return classes
+        empty = locations.subfolders(self._root) - {path.partition("/")[0] for path in files}
+        return {name for _, name in places} | empty
 
     def _report(self, media: Iterable[str], files: Iterable[str], listed: dict[str, None]) -> None:
         if unlisted := [path for path in media if path not in listed]:
@@ -126,7 +154,8 @@ class MetadataFolder(Dataset):
         for depth, name in enumerate(folders, 1):
             # A class may be called "driving test", but such a folder has no table of its own.
             has_table = "/".join(folders[:depth]) in self._with_tables_in
-            if (_SUBSET if has_table else _PLAIN_SUBSET).fullmatch(name):
+            is_chosen = "/".join(folders[:depth]) == self._chosen
+            if is_chosen or (_SUBSET if has_table else _PLAIN_SUBSET).fullmatch(name):
                 return name, next(iter(folders[depth:]), None)
         return None, next(iter(folders), None)
 
