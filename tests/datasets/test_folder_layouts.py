@@ -74,7 +74,7 @@ def test_a_field_is_read_only_when_asked_for_and_can_be_changed(captions):
     [
         ("c.json", b"", ""),
         ("c.json", b"{}\n{}", "{}\n{}"),
-        ("c.txt", b"\x81\x8d\0\xff", b"\x81\x8d\0\xff"),
+        ("c.txt", b"\x81\x8d\0\xff", "\\x81\\x8d\0\\xff"),
         ("c.txt", None, None),
     ],
 )

@@ -74,8 +74,8 @@ def _read_field(field: str, location: str) -> Any:
     try:
         text = _text(data, source.name)
     except DatasetError as error:
-        warn(f"{error} Until then, fields[{field!r}] is its bytes.")
-        return data
+        warn(f"{error} Until then, fields[{field!r}] has escapes such as \\xff for those bytes.")
+        return data.decode("utf-8", "backslashreplace")
     try:
         return json.loads(text) if field == "json" else text
     except (ValueError, RecursionError) as error:
