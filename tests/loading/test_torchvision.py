@@ -70,6 +70,51 @@ def test_it_may_be_wrapped_and_stand_alone(samples, wrap):
     assert np.array_equal(frames, 255 - one(samples[0], CLIP).frames)
 
 
+@pytest.mark.parametrize("layout", ["THWC", "TCHW"])
+def test_a_chain_passes_on_just_what_each_transform_returned(samples, layout):
+    from torchvision import tv_tensors
+
+    for steps in (
+        [v2.ToImage(), v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)],
+        [v2.FiveCrop(8), v2.Lambda(lambda crop: crop // 5), lambda crops: sum(crops)],
+        [v2.Lambda(lambda clip: clip.transpose(0, 1)), lambda clip: clip.flip(1).transpose(0, 1)],
+        [v2.ToDtype(torch.bfloat16, scale=True), v2.Normalize(MEAN, STD)],
+    ):
+        chain = v2.Compose(steps)
+        batch = one(samples[0], CLIP, transform=[SMALL, chain], layout=layout, device="cpu")
+        expected = chain(plain(samples[0]))
+        assert batch.frames.dtype == expected.dtype
+        assert torch.equal(as_tchw(batch.frames[0], layout), expected)
+
+
+def test_bfloat16_from_a_transform_is_float32_in_arrays(samples):
+    step = v2.ToDtype(torch.bfloat16, scale=True)
+    frames = one(samples[0], CLIP, transform=[SMALL, step], layout="TCHW").frames[0]
+    assert np.array_equal(frames, step(plain(samples[0])).float().numpy())
+
+
+def test_a_single_frame_may_have_been_played_backwards(samples):
+    steps = [lambda clip, rng: clip[::-1], v2.RandomInvert(p=1)]
+    before, after = (
+        one(samples[0], ff.EvenClips(1), transform=each, layout="TCHW") for each in ([], steps)
+    )
+    assert np.array_equal(after.frames, 255 - before.frames)
+
+
+def test_chains_and_lists_may_hold_steps_of_clip_and_rng(samples):
+    class Invert(torch.nn.Module):
+        def forward(self, clip, rng):
+            return 255 - clip
+
+    for transform in (
+        torch.nn.Sequential(Invert()),
+        torch.nn.ModuleList([Invert(), v2.Identity()]),
+        v2.Compose([lambda clip, rng: 255 - clip]),
+    ):
+        frames = one(samples[0], CLIP, transform=transform).frames
+        assert np.array_equal(frames, 255 - one(samples[0], CLIP).frames)
+
+
 def test_a_module_of_clip_and_rng_is_still_a_function(samples):
     class Invert(torch.nn.Module):
         def forward(self, clip, rng=None):

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed._support.warning import warn
+from framefeed.loading.order.randomness import hash_numbers
 from framefeed.pixels import Pixels
 
 _V2 = "torchvision.transforms.v2"
@@ -59,65 +60,78 @@ os.register_at_fork(
 
 
 class TorchStep(NamedTuple):
-    """A callable that takes one TCHW tensor in RGB, and draws from the global generators."""
+    """Callables that take a TCHW tensor in RGB in turn, and draw from the global generators.
 
-    function: Any
+    Each gets just what the one before it returned, as in a `Compose`.
+    """
+
+    functions: tuple[Any, ...]
 
     def __repr__(self) -> str:
-        return " ".join(repr(self.function).split())[:200]
+        return " ".join(repr(self.functions[-1]).split())[:200]
 
-    def apply(self, clip: NDArray[Any], pixels: Pixels, seed: int) -> NDArray[Any]:
-        """Transform a clip that has the layout and colours of `pixels`, as the result will."""
+    def apply(self, clip: NDArray[Any], pixels: Pixels, seed: int) -> tuple[NDArray[Any], bool]:
+        """Transform a clip that has the layout and colours of `pixels`, as the result will.
+
+        The flag says that the result was bfloat16, which NumPy lacks, and is now float32.
+        """
         import torch
 
         layout, is_bgr = pixels.layout, pixels.color == "bgr"
         if clip.ndim != 4:
             raise TypeError(f"{self!r} needs a {layout} clip, not {clip.shape}. Put it earlier.")
         turned = clip.transpose([layout.index(axis) for axis in "TCHW"])
-        given = torch.from_numpy(np.ascontiguousarray(turned[:, ::-1] if is_bgr else turned))
-        with _repeatable(torch, seed), torch.no_grad():
-            result = self.function(given)
+        result = torch.from_numpy((turned[:, ::-1] if is_bgr else turned).copy())
+        with _own_generators(torch), torch.no_grad():
+            for number, function in enumerate(self.functions):
+                # With a seed each, cameras draw alike even after noise for pictures of two sizes.
+                _seed(torch, hash_numbers(seed, number))
+                result = function(result)
         is_tensor = isinstance(result, torch.Tensor)
-        is_clip = is_tensor and result.ndim == 4 and len(result) == len(given)
+        is_clip = is_tensor and result.ndim == 4 and len(result) == len(turned)
         if not (is_clip or (is_tensor and layout == "TCHW" and not is_bgr)):
             found = f"the shape {tuple(result.shape)}" if is_tensor else type(result).__name__
             raise TypeError(
-                f"{self!r} returned {found}. It must return one TCHW tensor of {len(given)} "
+                f"{self!r} returned {found}. It must return one TCHW tensor of {len(turned)} "
                 'frames. Choose frames with a sampler, or pass layout="TCHW" to keep any shape.'
             )
-        if result.dtype == torch.bfloat16:  # which NumPy lacks
-            result = result.float()
-        array: NDArray[Any] = result.numpy(force=True)
-        if not is_clip:
-            return array
-        array = array[:, ::-1] if is_bgr else array
-        return array.transpose(["TCHW".index(axis) for axis in layout])
+        was_bfloat16 = result.dtype == torch.bfloat16
+        array: NDArray[Any] = (result.float() if was_bfloat16 else result).numpy(force=True)
+        if is_clip:
+            array = array[:, ::-1] if is_bgr else array
+            array = array.transpose(["TCHW".index(axis) for axis in layout])
+        return array, was_bfloat16
 
     def moving_part(self) -> Any:
         """The first of torchvision's transforms in it that may move pixels, if there is one."""
-        known = (part for part in _parts(self.function) if not _is_custom(part))
+        known = (part for each in self.functions for part in _parts(each) if not _is_custom(part))
         return next((part for part in known if _name(part) not in _STILL | _CONTAINERS), None)
 
-    def has_custom_code(self) -> bool:
-        """Whether it runs code of which nobody can tell whether it moves pixels."""
-        return any(map(_is_custom, _parts(self.function)))
+    def custom_function(self) -> Any:
+        """The first with code of which nobody can tell whether it moves pixels, if there is one."""
+        return next((each for each in self.functions if any(map(_is_custom, _parts(each)))), None)
 
 
-def takes_tensor(step: Any) -> bool:
-    """Whether a step is called with one tensor. A module may also be a function of (clip, rng)."""
+def takes_tensor(step: Any, *, in_chain: bool = False) -> bool:
+    """Whether a step is called with one tensor, and not with (clip, rng).
+
+    A module may be either, and so may any callable that stands in a chain.
+    """
     if _is_torchvision(step):
         return True
-    if not _is_module(step):
+    is_module = _is_module(step)
+    if not (is_module or (in_chain and callable(step))) or _name(step) == "ModuleList":
         return False
     try:
-        parameters = inspect.signature(step.forward).parameters.values()
-    except ValueError:  # TorchScript
+        parameters = inspect.signature(step.forward if is_module else step).parameters.values()
+    except ValueError:  # TorchScript, or a built-in function
         return True
     named = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     if len(named) > 1:
         return named[1].default is not named[1].empty and named[1].name != "rng"
-    takes_any = any(each.kind == each.VAR_POSITIONAL for each in parameters)
-    return not takes_any or any(map(_is_torchvision, _parts(step))) or _inherits_v2(step)
+    if in_chain or not any(each.kind == each.VAR_POSITIONAL for each in parameters):
+        return True
+    return any(map(_is_torchvision, _parts(step))) or _inherits_v2(step)
 
 
 def chain_of(step: Any) -> list[Any] | None:
@@ -149,16 +163,13 @@ def noticing_idle_transforms() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _repeatable(torch: Any, seed: int) -> Iterator[None]:
-    """Seed the global generators and keep to one thread, as sums depend on their number."""
+def _own_generators(torch: Any) -> Iterator[None]:
+    """Borrow the global generators and keep to one thread, as sums depend on their number."""
     generator = torch.default_generator
     with _GENERATORS:
         states = generator.get_state(), random.getstate(), np.random.get_state()
         threads = torch.get_num_threads()
         try:
-            generator.manual_seed(seed)
-            random.seed(seed)
-            np.random.seed(seed >> 32)
             if threads > 1:
                 torch.set_num_threads(1)
             yield
@@ -168,6 +179,12 @@ def _repeatable(torch: Any, seed: int) -> Iterator[None]:
             np.random.set_state(states[2])
             if threads > 1:
                 torch.set_num_threads(threads)
+
+
+def _seed(torch: Any, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed >> 32)
 
 
 def _name(step: Any) -> str:

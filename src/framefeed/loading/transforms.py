@@ -298,6 +298,8 @@ class Pipeline(NamedTuple):
                 pipeline.geometric.append(step)
             elif isinstance(step, Normalize):
                 pipeline.normalizations.append(step)
+            elif isinstance(step, TorchStep) and late and isinstance(late[-1], TorchStep):
+                late[-1] = TorchStep(late[-1].functions + step.functions)
             elif isinstance(step, TorchStep) or (callable(step) and not isinstance(step, type)):
                 late.append(step)
             else:
@@ -317,12 +319,12 @@ class Pipeline(NamedTuple):
 
 
 def _unchained(steps: Iterable[Any], *, in_chain: bool = False) -> Iterator[Any]:
-    """Each step of a `Compose` gets a seed of its own, so cameras of any size draw alike."""
+    """The steps, with those of each `Compose` in its place."""
     for step in steps:
         if (chain := chain_of(step)) is not None:
             yield from _unchained(chain, in_chain=True)
-        elif takes_tensor(step) or (in_chain and callable(step)):
-            yield TorchStep(step)
+        elif takes_tensor(step, in_chain=in_chain):
+            yield TorchStep((step,))
         else:
             yield step
 

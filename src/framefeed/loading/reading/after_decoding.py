@@ -27,10 +27,12 @@ _HALVES = ("float16", "bfloat16")
 class AfterDecoding:
     """A pipeline's late steps, and the pixel options that they lead to.
 
-    `options` are the loader's `layout`, `color` and `dtype`, which are checked here.
+    `options` are the loader's `layout`, `color` and `dtype`, which are checked here. `tensors`
+    says that the clips will become tensors, and so may be bfloat16.
     """
 
-    def __init__(self, pipeline: Pipeline, **options: Any) -> None:
+    def __init__(self, pipeline: Pipeline, *, tensors: bool, **options: Any) -> None:
+        self._tensors = tensors
         self._steps = pipeline.functions
         self._torch_steps = [step for step in self._steps if isinstance(step, TorchStep)]
         late = [step for step in self._steps if isinstance(step, Normalize)]
@@ -66,18 +68,21 @@ class AfterDecoding:
                     "would leave in the wrong place. Crop, resize and flip with framefeed's own "
                     "transforms, which move them along, or use samples without annotations."
                 )
-            if step.has_custom_code():
+            if (part := step.custom_function()) is not None:
                 warn(
-                    f"If {type(step.function).__name__} moves or resizes pixels, the samples' "
+                    f"If {type(part).__name__} moves or resizes pixels, the samples' "
                     "shapes and masks will not follow. They follow only framefeed's own transforms."
                 )
 
     def apply(self, name: str, clip: NDArray[Any], rng: Generator, *seeds: int) -> NDArray[Any]:
         """One view of the video called `name`. torchvision's draws depend on `seeds` alone."""
         frames: Any = clip
+        was_bfloat16 = False
         for number, step in enumerate(self._steps):
+            was_bfloat16 = False
             if isinstance(step, TorchStep):
-                frames = step.apply(np.asarray(frames), self.decoded, hash_numbers(*seeds, number))
+                seed = hash_numbers(*seeds, number)
+                frames, was_bfloat16 = step.apply(np.asarray(frames), self.decoded, seed)
             elif isinstance(step, Normalize):
                 frames = _normalize(frames, step, self.decoded.layout)
             else:
@@ -95,9 +100,10 @@ class AfterDecoding:
                 f"{name}: the transform returned {frames!r:.200}. It must return an array of "
                 "numbers."
             )
-        if self._rounded_to is None or array.dtype.kind != "f":
+        rounded_to = self._rounded_to or ("bfloat16" if was_bfloat16 and self._tensors else None)
+        if rounded_to is None or array.dtype.kind != "f":
             return array
-        return array.astype(np.float16) if self._rounded_to == "float16" else _bfloat16(array)
+        return array.astype(np.float16) if rounded_to == "float16" else _bfloat16(array)
 
 
 def _normalized(steps: list[Normalize], options: Mapping[str, Any]) -> Pixels:

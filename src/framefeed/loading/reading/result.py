@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ PER_VIDEO = ("frames", "frame_indices", "timestamps", "is_padding", "audio", "au
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
+@cache
 def frames_dtype(name: str) -> np.dtype[Any]:
     """The type of the arrays that hold frames of this type until they become tensors."""
     return BFLOAT16 if name == "bfloat16" else np.dtype(name)

@@ -90,7 +90,9 @@ class SampleReader:
     ) -> None:
         self._sampler = as_sampler(sampler)
         self.pipeline = Pipeline.of(transform)
-        self._after = AfterDecoding(self.pipeline, layout=layout, color=color, dtype=dtype)
+        self._after = AfterDecoding(
+            self.pipeline, tensors=tensors, layout=layout, color=color, dtype=dtype
+        )
         self.pixels = self._after.result
         if self.pixels.dtype == "bfloat16" and not tensors:
             raise OptionError(
@@ -189,7 +191,10 @@ class SampleReader:
             parts.append(_VideoClips(name, video, rng, []))
             self._lap("sample")
         if self._annotations:
-            self._annotate(sample, views, result)
+            chosen = result.frame_indices
+            result.annotations = output_annotations(sample, chosen, views, self._sampler)
+            if self.pipeline.functions:
+                self._check_annotations(sample, result)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
         result.identities = tuple(stored) if len(stored) == len(parts) else ()
         if self.pipeline.functions:
@@ -206,10 +211,7 @@ class SampleReader:
         self._lap("sample")
         return parts
 
-    def _annotate(
-        self, sample: Sample, views: dict[Name, list[View]], result: SampleResult
-    ) -> None:
-        result.annotations = output_annotations(sample, result.frame_indices, views, self._sampler)
+    def _check_annotations(self, sample: Sample, result: SampleResult) -> None:
         try:
             self._after.check_annotations(sample, result.annotations)
         except OptionError:
