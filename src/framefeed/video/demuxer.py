@@ -111,7 +111,7 @@ class Demuxer:
         """The stream's packets from the current position, going on past unreadable spots."""
         for other in self.container.streams:
             set_discarded(other, other is not stream)
-        failures = 0
+        failures, unreadable = 0, av.FFmpegError  # `av` may be gone when this is closed at exit
         while failures < _MAX_FAILED_READS:
             try:
                 for packet in self.container.demux(stream):
@@ -122,7 +122,7 @@ class Demuxer:
                 return
             except IndexError:  # PyAV, at the end of a file in which streams appeared late
                 return
-            except av.FFmpegError:
+            except unreadable:
                 failures += 1
             finally:
                 self._stream.check()

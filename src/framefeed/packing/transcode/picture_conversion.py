@@ -75,7 +75,7 @@ class PictureConverter:
         """A new picture that carries nothing of the old one but its pixels."""
         frame, turns = _planar(frame), self._geometry.rotation // 90
         height, width = self.size[::-1] if turns % 2 else self.size
-        source, target = scaler_matrices(
+        source_matrix, target_matrix = scaler_matrices(
             _SCALER_MATRICES.get(frame.colorspace, _BT601),
             _SCALER_MATRICES.get(self.matrix, _BT601),
         )
@@ -84,8 +84,8 @@ class PictureConverter:
             width,
             height,
             self.format,
-            src_colorspace=source,
-            dst_colorspace=target,
+            src_colorspace=source_matrix,
+            dst_colorspace=target_matrix,
             src_color_range=_range(frame),
             dst_color_range=self.range,
             interpolation=Interpolation.BICUBIC,

@@ -290,7 +290,7 @@ def _codec_spec(stream: VideoStream) -> CodecSpec:
         extradata=context.extradata or b"",
         width=context.width,
         height=context.height,
-        pixel_format=context.format and context.format.name,  # `pix_fmt` crashes PyAV 17.1
+        pixel_format=context.format.name if context.format else None,  # `pix_fmt` crashes PyAV 17.1
         colorspace=context.colorspace,
         color_range=context.color_range,
         codec_tag=tag if tag.strip("\0") else "",
