@@ -13,7 +13,8 @@ from framefeed.datasets.formats.lists.text_tables import read_table
 from framefeed.datasets.formats.rows.chunks import Row, chunks_of
 from framefeed.datasets.formats.rows.finding import VideoFinder
 from framefeed.datasets.formats.rows.lines import read_text
-from framefeed.datasets.formats.rows.row_dataset import RowDataset, RowSource, checked_columns
+from framefeed.datasets.formats.rows.row_checking import RowSource, checked_columns
+from framefeed.datasets.formats.rows.row_dataset import RowDataset
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url, locations
 
