@@ -133,6 +133,7 @@ def test_thumbnails_and_a_cover_bring_no_warning(tmp_path):
     [
         ["cat/tom.jpg", "cat/felix.jpg", "dog/rex.jpg"],
         ["cat/n_3.jpg", "cat/n_48.jpg", "cat/n_50.jpg"],
+        ["train/cat/3.jpg", "train/cat/48.jpg", "train/cat/50.jpg"],
         ["1.jpg", "2.jpg"],
     ],
 )
@@ -188,6 +189,22 @@ def test_doubts_about_frames_are_reported(frame_folders, extra, message):
 def test_clips_without_classes_might_be_classes_of_stills(frame_folders):
     with pytest.warns(UserWarning, match="frames of one clip.*images=True"):
         assert keys_and_labels(ff.open_dataset(frame_folders, subset="walk")) == [("b", None)]
+
+
+def test_so_might_those_in_subsets(tmp_path):
+    folder_of(tmp_path, "train/cat/1.jpg", "train/cat/2.jpg", "val/cat/1.jpg", "val/cat/2.jpg")
+
+    with pytest.warns(UserWarning, match="frames of one clip.*images=True"):
+        ff.open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("stems", ["0 0.05 0.1 0.15 0.2 1.0", "1.1 1.2 1.10 2.1"])
+def test_frames_named_by_their_time_are_in_order(tmp_path, stems):
+    with_stills(tmp_path, *(f"{stem}.png" for stem in stems.split()))
+
+    for source in (tmp_path, tmp_path / "*.png"):
+        with ff.VideoDecoder(ff.ImageSequence(source)) as video:
+            assert reds(video[:]) == list(range(len(video)))
 
 
 def test_rarer_extensions_are_taken(tmp_path, video_path):

@@ -32,7 +32,7 @@ IMAGES_ADVICE = (
     "To take each image as a sample, pass images=True. To read images as the frames of one video, "
     "use ImageSequence."
 )
-_SPLITS = frozenset(
+SPLIT_NAMES = frozenset(
     {"train", "training", "val", "valid", "validate", "validation", "test", "testing"}
 )
 _ALL_VIDEO_EXTENSIONS = VIDEO_EXTENSIONS | RARER_VIDEO_EXTENSIONS
@@ -94,7 +94,7 @@ class FolderDataset(Dataset):
         return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
 
     def _report_doubts(self, others: list[str]) -> None:
-        are_splits = len(self.classes) > 1 and _SPLITS.issuperset(map(str.lower, self.classes))
+        are_splits = len(self.classes) > 1 and SPLIT_NAMES.issuperset(map(str.lower, self.classes))
         if are_splits and any(path.count("/") > 1 for path in self._paths):
             warn(
                 f"{self.name}: its classes are {self.classes}, which look like subsets. To label "

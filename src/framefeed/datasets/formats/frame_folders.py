@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from framefeed.datasets.dataset import warn
+from framefeed.datasets.formats.folder import SPLIT_NAMES
 
 _NUMBER = re.compile(r"[0-9]+")
 STILLS_ADVICE = "To take each image as a sample, pass images=True."
@@ -28,7 +29,7 @@ def clip_folders(name: str, images: list[str]) -> list[str]:
     uneven = [folder for folder, stems in clips.items() if not _are_evenly_spaced(stems)]
     count = sum(map(len, clips.values()))
     # A folder for each class of numbered photographs looks the same as one for each clip.
-    is_flat = not any("/" in folder for folder in clips)
+    is_flat = not any(map(_has_class, clips))
     if count == len(clips) or 2 * count < len(images) or (is_flat and 2 * len(uneven) > len(clips)):
         return []
     if is_flat:
@@ -50,6 +51,12 @@ def clip_folders(name: str, images: list[str]) -> list[str]:
             "of them to ImageSequence."
         )
     return sorted(clips)
+
+
+def _has_class(clip: str) -> bool:
+    """Whether a folder lies in another, and that is not just a subset such as `train`."""
+    above = clip.rpartition("/")[0]
+    return bool(above) and above.lower() not in SPLIT_NAMES
 
 
 def _are_numbered(stems: Iterable[str]) -> bool:

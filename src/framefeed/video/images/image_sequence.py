@@ -30,6 +30,8 @@ IMAGE_EXTENSIONS = frozenset(
     | {"ppm", "pgm", "pbm", "pnm", "pam", "jp2", "j2k"}
 )
 _DIGITS = re.compile(r"([0-9]+)")
+# A name that is a float as programs print it, which `1.10` (a scene and a frame) is not.
+_SECONDS = re.compile(r"(^|/)[0-9]+(\.0|\.[0-9]*[1-9])?\.[A-Za-z]\w*$")
 
 
 def is_image_name(name: str) -> bool:
@@ -127,6 +129,8 @@ class ImageSequence(Source):
 
     def _sorted(self, paths: Iterable[str]) -> list[str]:
         if images := sorted(filter(is_image_name, paths), key=_by_number):
+            if all(map(_SECONDS.search, images)) and len(set(map(os.path.dirname, images))) == 1:
+                images.sort(key=lambda image: float(os.path.basename(image).rpartition(".")[0]))
             return images
         raise SourceNotFoundError(
             f"{self.name}: no image such as a .jpg or .png lies directly there. Check the path. "
