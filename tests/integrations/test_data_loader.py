@@ -1,4 +1,4 @@
-"""`DataLoader`'s habits without any framework, and what it shares with `ClipDataset`."""
+"""`DataLoader`'s habits in one process, and what it shares with `ClipDataset`."""
 
 import copy
 import itertools
@@ -117,3 +117,30 @@ def test_a_copied_loader_takes_its_own_epoch(dataset):
     other = copy.deepcopy(loader)
     other.sampler.set_epoch(5)
     assert (loader.epoch, other.epoch) == (2, 5)
+
+
+@pytest.mark.parametrize(("name", "way"), [("num_workers", "workers="), ("pin_memory", "device=")])
+def test_an_argument_of_pytorch_s_loader_is_refused_with_its_counterpart(dataset, name, way):
+    with pytest.raises(TypeError, match=f"has no {name}.* {way}"):
+        load(dataset, **{name: 1})
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("options", "expected"), [({}, [0, 1, 2, 3, 4, 5]), ({"rank": 1, "world_size": 2}, [1, 3, 5])]
+)
+def test_a_one_device_trainer_ignores_the_ranks_of_an_earlier_fit(
+    dataset, monkeypatch, options, expected
+):
+    lightning = pytest.importorskip("lightning")
+    for name, value in {"WORLD_SIZE": "2", "NODE_RANK": "0", "LOCAL_RANK": "0"}.items():
+        monkeypatch.setenv(name, value)  # as its launcher leaves them
+
+    class Model(lightning.LightningModule):
+        def predict_step(self, batch):
+            return batch["sample_index"]
+
+    trainer = lightning.Trainer(accelerator="cpu", devices=1, barebones=True)
+    seen = trainer.predict(Model(), load(dataset, shuffle=False, **options))
+    assert torch.cat(seen).tolist() == expected

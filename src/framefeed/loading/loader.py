@@ -76,6 +76,7 @@ class Loader:
     """
 
     _gives_annotations = True
+    _host_ranks: Callable[[], tuple[int, int] | None] | None = None
     prefetch_factor = None  # so that skip_first_batches gets as far as our own error
 
     def __init__(
@@ -126,7 +127,7 @@ class Loader:
             annotations=self._gives_annotations,
         )
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
-        self._ranks = Ranks(rank, world_size)
+        self._ranks = Ranks(rank, world_size, self._host_ranks)
         self._options = options = OrderOptions(
             whole("seed", seed, None),
             bool(shuffle),

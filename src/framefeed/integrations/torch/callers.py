@@ -1,4 +1,4 @@
-"""Two things that frameworks tell no loader as they resume, read from the calls in progress."""
+"""What frameworks tell no loader, read from the calls in progress."""
 
 from __future__ import annotations
 
@@ -21,6 +21,18 @@ def lightning_goes_on() -> bool | None:
     progress = fit_loop.epoch_loop.batch_progress
     is_in_a_batch = progress.current.processed > progress.current.completed
     return not (progress.is_last_batch and is_in_a_batch)
+
+
+def lightning_ranks() -> tuple[int, int] | None:
+    """The rank and world size by which the running Trainer shares out data; None outside one.
+
+    A Trainer with one device may run in what is left of a larger job, as when testing after `fit`.
+    """
+    frame = _frame_in("pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
+    if frame is None:
+        return None
+    shares = frame.f_locals["self"].distributed_sampler_kwargs
+    return (shares["rank"], shares["num_replicas"]) if shares else (0, 1)
 
 
 def _frame_in(*modules: str) -> FrameType | None:

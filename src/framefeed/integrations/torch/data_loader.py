@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from framefeed.datasets import Sample
+from framefeed.errors import OptionTypeError
 from framefeed.integrations.torch.feed import Feed
 from framefeed.integrations.torch.parts import (
     FeedBatchSampler,
@@ -18,6 +19,15 @@ from framefeed.integrations.torch.parts import (
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.reading.result import Skipped
 from framefeed.loading.samplers import SamplerLike
+
+_TORCH_ARGUMENTS = {
+    "num_workers": "Pass workers= instead, or leave it out to use this rank's share of the cores.",
+    "persistent_workers": "Leave it out, because its workers always persist.",
+    "pin_memory": "Leave it out, or pass device= to get the batches there.",
+    "prefetch_factor": "Pass prefetch=, the number of batches that are read ahead in all.",
+    "generator": "Pass seed= instead.",
+    "collate_fn": 'Pass collate="list" or rename=, or give a ClipDataset to PyTorch\'s DataLoader.',
+}
 
 
 class _FeedLoader(torch.utils.data.DataLoader[Any]):
@@ -125,6 +135,9 @@ class DataLoader(_FeedLoader):
         extras: bool = False,
         **options: Any,
     ) -> None:
+        for name, advice in _TORCH_ARGUMENTS.items():
+            if name in options:
+                raise OptionTypeError(f"framefeed's DataLoader has no {name}. {advice}")
         feed = Feed(dataset, sampler, Keys(rename, extras, ["is_repeat"]), **options)
         order = feed.options
         super().__init__(FeedBatchSampler(FeedSampler(feed), order.batch_size, order.drop_last))

@@ -13,7 +13,11 @@ import torch
 from framefeed._support.arguments import whole
 from framefeed._support.warning import warn
 from framefeed.datasets import Sample
-from framefeed.integrations.torch.callers import is_accelerate_loading, lightning_goes_on
+from framefeed.integrations.torch.callers import (
+    is_accelerate_loading,
+    lightning_goes_on,
+    lightning_ranks,
+)
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import Batch
 from framefeed.loading.loader import Loader
@@ -41,6 +45,8 @@ class _Progress:
 
 class Feed(Loader):
     """A `Loader` whose loops each start an epoch, keep their own place, and give dicts."""
+
+    _host_ranks = staticmethod(lightning_ranks)
 
     def __init__(
         self, dataset: Sequence[Sample], sampler: SamplerLike, keys: Keys, **options: Any

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 
 from framefeed._support.arguments import whole
 from framefeed._support.cores import usable_cores
@@ -15,11 +16,17 @@ _MAX_DEFAULT_WORKERS = 16
 class Ranks:
     """Looks for the rank whenever it is asked, as frameworks start ranks after loaders are made.
 
-    What is None comes from `torch.distributed`, or else from RANK and WORLD_SIZE. Where they name
-    no job, the one that was there at the start still holds.
+    What is None comes from `host`, from `torch.distributed`, or else from RANK and WORLD_SIZE.
+    Where they name no job, the one that was there at the start still holds.
     """
 
-    def __init__(self, rank: int | None, world_size: int | None) -> None:
+    def __init__(
+        self,
+        rank: int | None,
+        world_size: int | None,
+        host: Callable[[], tuple[int, int] | None] | None = None,
+    ) -> None:
+        self._host = host
         self._rank = None if rank is None else whole("rank", rank, 0)
         self._world_size = None if world_size is None else whole("world_size", world_size)
         self._first_job: tuple[int | None, int] = None, 1
@@ -48,8 +55,9 @@ class Ranks:
     def _look(self) -> tuple[int | None, int]:
         rank, world_size = self._rank, self._world_size
         if world_size is None or (rank is None and world_size > 1):
-            found_rank, found_size = _from_torch() or _from_environment()
-            if found_size == 1 and (found_rank is None or world_size is None):
+            hosted = self._host() if self._host and world_size is None and rank is None else None
+            found_rank, found_size = hosted or _from_torch() or _from_environment()
+            if not hosted and found_size == 1 and (found_rank is None or world_size is None):
                 found_rank, found_size = self._first_job
             rank = found_rank if rank is None else rank
             world_size = whole("world_size", world_size or found_size)
