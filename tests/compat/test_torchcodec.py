@@ -30,6 +30,7 @@ it.get_frames_at(np.array([4, 2])), it.get_frames_at(torch.tensor([1, 9], dtype=
 list(it.get_frames_at([1, 2])), it.get_frames_at([1, 2, 3])[1:], len(it.get_frames_at([1]))
 it.get_frames_at([0, 1000])
 it.get_frames_at([0.5])
+it.get_frames_at(torch.linspace(0, len(it) - 1, 5))
 it.get_frames_in_range(2, 11, 3), it.get_frames_in_range(start=-4, stop=1000)
 it.get_frame_played_at(begin), it.get_frame_played_at(seconds=begin + 0.19)
 it.get_frame_played_at(end - 1e-4)
@@ -99,6 +100,7 @@ def test_the_same_calls_agree(name, tmp_path):
 
     for fact in FACTS:
         assert getattr(mine.metadata, fact) == getattr(theirs.metadata, fact), fact
+    assert dataclasses.asdict(mine.metadata).keys() >= dataclasses.asdict(theirs.metadata).keys()
     for call in CALLS:  # TorchCodec's answer can depend on its earlier reads
         assert_same(outcome(call, mine), outcome(call, real.VideoDecoder(path)), call)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -19,12 +20,26 @@ _TRANSFERS = (
 )
 
 
+@dataclass(init=False, repr=False)
 class VideoStreamMetadata:
-    """The size, length, rate and format of a stream. Times are on the container's clock.
+    """The size, length, rate and format of a stream. Times are on the container's clock."""
 
-    The header's claims, which are annotated here, are read when one of them is first used.
-    """
-
+    media_type: str
+    stream_index: int
+    codec: str
+    width: int
+    height: int
+    rotation: float | None
+    time_base: Fraction
+    num_frames: int
+    num_frames_from_content: int
+    average_fps: float
+    duration_seconds: float
+    begin_stream_seconds: float
+    begin_stream_seconds_from_content: float
+    end_stream_seconds: float
+    end_stream_seconds_from_content: float
+    # The header's claims, which are read when one of them is first used.
     num_frames_from_header: int | None
     average_fps_from_header: float | None
     duration_seconds_from_header: float | None

@@ -129,6 +129,8 @@ class VideoDecoder:
 
     def get_frames_at(self, indices: Any) -> FrameBatch:
         """The frames at `indices`, in that order and with any repeats."""
+        if isinstance(indices, torch.Tensor) and indices.is_floating_point():
+            indices = indices.long()  # TorchCodec's callers pass `torch.linspace` as it is
         try:
             frames = selection.checked_indices(self._video.name, indices, len(self))
         except OptionTypeError as error:
