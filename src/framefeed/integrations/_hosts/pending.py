@@ -6,11 +6,14 @@ each model and call. Showing it that shape, and waiting for its resize, leaves a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 
+from framefeed._support import allocation
 from framefeed.sources import as_source
 from framefeed.video import selection
 from framefeed.video.decoder import decoder_of
@@ -37,6 +40,11 @@ class ChosenFrames:
         """The frames, with the options of `VideoDecoder.get_frames_at`."""
         with decoder_of(IndexedVideo(self._source.copy(), self._index)) as video:
             return video.get_frames_at(self.indices, **options)
+
+
+def _when_decoded(name: str) -> Any:
+    """The method of that name of the decoded frames."""
+    return lambda self, *args, **kwargs: getattr(self.decoded(), name)(*args, **kwargs)
 
 
 class PendingFrames(torch.Tensor):
@@ -73,7 +81,8 @@ class PendingFrames(torch.Tensor):
 
     def resized(self, size: Sequence[int], interpolation: str, dtype: torch.dtype) -> torch.Tensor:
         """The frames at (height, width), as uint8 or as float32 of the same whole levels."""
-        result = torch.empty((*self.shape[:-2], *size), dtype=dtype, device="cpu")
+        shape, kind = (*self.shape[:-2], *size), np.dtype(str(dtype).removeprefix("torch."))
+        result = torch.from_numpy(allocation.empty(shape, kind, math.prod(shape) * kind.itemsize))
         counts = [len(part.indices) for part in self._parts]
         scale = {"std": 1 / 255} if dtype.is_floating_point else {}
         outs = torch.split(result.view(-1, 3, *size), counts)
@@ -87,11 +96,16 @@ class PendingFrames(torch.Tensor):
             self._pixels.append(self.resized(self.shape[-2:], "bilinear", self.dtype))
         return self._pixels[0].view(self.shape)
 
-    def numpy(self, *, force: bool = False) -> Any:
-        return self.decoded().numpy()
+    # These go straight to a tensor's memory, without passing `__torch_dispatch__`.
+    numpy = _when_decoded("numpy")
+    tolist = _when_decoded("tolist")
+    data_ptr = _when_decoded("data_ptr")
+    untyped_storage = _when_decoded("untyped_storage")
+    __dlpack__ = _when_decoded("__dlpack__")
+    __reduce_ex__ = _when_decoded("__reduce_ex__")
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.decoded().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+        return self.decoded().clone()
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
