@@ -2,10 +2,10 @@
 
 import contextlib
 import copy
+import multiprocessing
 import os
 import subprocess
 import sys
-from multiprocessing.process import BaseProcess
 from unittest import mock
 
 import numpy as np
@@ -58,7 +58,7 @@ def transformers(torch, monkeypatch):
 @contextlib.contextmanager
 def restoring(*tables):
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(BaseProcess, "start", BaseProcess.start))
+        stack.enter_context(mock.patch.dict(multiprocessing.current_process()._config))
         stack.enter_context(mock.patch.multiple(hooks, _hooks={}, _applied=set()))
         for table in tables:
             stack.enter_context(mock.patch.dict(table))
@@ -151,6 +151,11 @@ def test_an_error_does_not_send_qwen_to_another_reader(qwen, element, error):
         "video[1:3].numpy()",
         "video.numpy()",
         "copy.copy(video).numpy()",
+        "copy.deepcopy(video).numpy()",
+        "np.uint8(video.tolist())",
+        "np.from_dlpack(video)",
+        "torch.from_dlpack(video).numpy()",
+        "video.share_memory_().numpy()",
         "video.float().numpy()",
         "torch.stack([video, video])[1].numpy()",
         "torch.cat([video, video.flip(-1)]).numpy()",
@@ -164,7 +169,7 @@ def test_an_error_does_not_send_qwen_to_another_reader(qwen, element, error):
 @pytest.mark.parametrize("inference", [False, True])
 def test_frames_not_yet_decoded_act_as_a_tensor(qwen, torch, use, inference):
     our_qwen.install()
-    names = {"torch": torch, "F": torch.nn.functional, "copy": copy}
+    names = {"torch": torch, "F": torch.nn.functional, "copy": copy, "np": np}
 
     with torch.inference_mode(inference):
         mine, theirs = (
@@ -288,3 +293,32 @@ def test_forked_and_spawned_workers_need_no_other_decoder(qwen, transformers, tm
     printed = subprocess.check_output([sys.executable, script, EVERYDAY], text=True)
 
     assert printed.split() == ["framefeed"] * 4
+
+
+DESCENDANTS = """
+import multiprocessing, sys
+
+def hook(module):
+    module.is_hooked = True
+
+def descend(methods):
+    if methods:
+        child = multiprocessing.get_context(methods[0]).Process(target=descend, args=[methods[1:]])
+        child.start()
+        child.join()
+    else:
+        print("colorsys" in sys.modules, __import__("colorsys").is_hooked)
+
+if __name__ == "__main__":
+    from framefeed.integrations._hosts.hooks import install_hooks
+
+    install_hooks("colorsys", {"colorsys": hook})
+    descend(["spawn", "forkserver"])
+"""
+
+
+def test_hooks_reach_the_workers_of_a_spawned_rank_and_wait_for_the_import(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(DESCENDANTS)
+
+    assert subprocess.check_output([sys.executable, script], text=True) == "False True\n"

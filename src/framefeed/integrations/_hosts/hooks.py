@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import inspect
+import multiprocessing
 import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from multiprocessing.process import BaseProcess
 from types import ModuleType
 from typing import Any
 
@@ -50,7 +49,9 @@ def install_hooks(host: str, hooks: Mapping[str, Hook]) -> None:
                 f"{name} cannot be imported ({error}). Install or upgrade {host} and torchvision."
             ) from error
         _apply(module, hook)
-    _remember(hooks)
+    _hooks.update(hooks)
+    # Each new `Process` copies these settings, and a spawned one inherits nothing else.
+    vars(multiprocessing.current_process())["_config"]["framefeed_hooks"] = _Inheritance()
 
 
 def _apply(module: ModuleType, hook: Hook) -> None:
@@ -59,33 +60,22 @@ def _apply(module: ModuleType, hook: Hook) -> None:
         _applied.add(module.__name__)
 
 
-def _remember(hooks: Mapping[str, Hook]) -> None:
-    """A spawned process inherits nothing but its pickled `Process`, so that carries the hooks."""
-    if not _hooks:
-        start = BaseProcess.start
-
-        @functools.wraps(start)
-        def start_with_hooks(process: BaseProcess) -> None:
-            vars(process)["framefeed_hooks"] = _Inheritance()
-            start(process)
-
-        BaseProcess.start = start_with_hooks  # type: ignore[method-assign, assignment]
-    _hooks.update(hooks)
-
-
 class _Inheritance:
+    """Brings the hooks to the process that unpickles it."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _inherit, (_hooks,)
 
 
-def _inherit(hooks: Mapping[str, Hook]) -> None:
+def _inherit(hooks: Mapping[str, Hook]) -> _Inheritance:
     """The hosts take seconds to import, which a child that never uses them should not pay."""
-    _remember(hooks)
+    _hooks.update(hooks)
     for name, hook in hooks.items():
         if name in sys.modules:
             _apply(sys.modules[name], hook)
         else:
             sys.meta_path.insert(0, _ImportWatcher(name, hook))
+    return _Inheritance()  # for this process's own children
 
 
 class _ImportWatcher:
