@@ -151,6 +151,16 @@ def test_ranks_come_from_the_environment(samples, monkeypatch):
     assert len(load(samples, world_size=1)) == 6
 
 
+def test_a_loader_keeps_the_rank_that_the_environment_gave_it(samples, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    loaders = []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        loaders.append(load(samples, batch_size=3, shuffle=False))
+
+    assert [next(iter(each)).sample_indices.tolist() for each in loaders] == [[0, 2, 4], [1, 3, 5]]
+
+
 def test_the_rank_is_found_when_a_loop_starts(samples, monkeypatch):
     loader = load(samples, seed=1)
     loader.load_state_dict(load(samples, shuffle=False).state_dict())

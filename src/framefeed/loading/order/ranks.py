@@ -17,7 +17,7 @@ class Ranks:
     """Looks for the rank whenever it is asked, as frameworks start ranks after loaders are made.
 
     What is None comes from `host`, from `torch.distributed`, or else from RANK and WORLD_SIZE.
-    Where they name no job, the one that was there at the start still holds.
+    A rank that was known at the start outlasts changes to those variables, and the job's end.
     """
 
     def __init__(
@@ -56,7 +56,8 @@ class Ranks:
         rank, world_size = self._rank, self._world_size
         if world_size is None or (rank is None and world_size > 1):
             hosted = self._host() if self._host and world_size is None and rank is None else None
-            found_rank, found_size = hosted or _from_torch() or _from_environment()
+            named = _from_environment() if self._first_job[0] is None else self._first_job
+            found_rank, found_size = hosted or _from_torch() or named
             if not hosted and found_size == 1 and (found_rank is None or world_size is None):
                 found_rank, found_size = self._first_job
             rank = found_rank if rank is None else rank
