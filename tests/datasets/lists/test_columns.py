@@ -147,3 +147,33 @@ def test_a_bad_row_far_down_is_refused_when_opening(opened, tmp_path, line, mess
 
     with pytest.raises(ff.DatasetError, match=f"line 1502.*{message}"):
         opened(f"path,label\n{good}{line}\n{good}", root=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names", ["from,to", "start_ms,end_ms", "video_start,video_end", "first_frame,last_frame"]
+)
+def test_other_spellings_of_a_span_bring_the_warning(opened, names):
+    start, end = names.split(",")
+    with pytest.warns(UserWarning, match=f"'{start}', .*'{end}'.* in seconds"):
+        opened(f"path,label,{names}\ncat/a.mp4,0,1,2\n")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("names", ["label,offset", "caption,Unnamed: 0"])
+def test_a_lone_offset_or_an_index_brings_no_warning(opened, names):
+    assert len(opened(f"path,{names}\ncat/a.mp4,0,1\n")) == 1
+
+
+def test_times_and_frames_together_are_refused_on_opening(opened):
+    with pytest.raises(ff.OptionError, match="both times and frames"):
+        opened("path,a,b\ncat/a.mp4,0,1\n", columns={"start": "a", "end_frame": "b"})
+
+
+def test_an_image_beside_an_id_may_be_a_thumbnail(opened, touch):
+    touch("a.jpg")
+    with pytest.warns(UserWarning, match=r"video=image.* columns={'video': 'id'}\.$"):
+        opened("id,image,label\na,a.jpg,0\n")
+
+
+def test_a_title_with_from_and_to_is_no_header(opened):
+    assert [each.label for each in opened("Clips from May to June\ncat/a.mp4 3\n")] == [3]

@@ -174,3 +174,42 @@ def test_several_labels_are_read_as_the_message_says(opened):
 def test_annotation_files_get_advice(opened, content, kind):
     with pytest.raises(ff.DatasetError, match=f"{kind}.*Datumaro 1.0"):
         opened(content, "export")
+
+
+def test_panda_never_falls_back_to_a_web_page(opened, touch, videos):
+    touch("here.mp4")
+    rows = [f"""{e},https://example.invalid/?v={e},"[[0, 1]]",['x']""" for e in ("here", "gone")]
+
+    with pytest.warns(UserWarning, match="1 of 2 videos .* left out, such as 'gone'"):
+        assert videos(opened("\n".join(["videoID,url,timestamp,caption", *rows]))) == ["here.mp4"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_kinetics_with_the_paths_of_cut_files_needs_no_span(opened, touch):
+    touch(path := "abcdefghijk_000010_000020.mp4")
+
+    dataset = opened(f"label,youtube_id,time_start,time_end,path\nrun,abcdefghijk,10,20,{path}\n")
+
+    assert dataset[0].time_range is None
+
+
+def test_frames_can_replace_the_times_of_epic_kitchens(opened):
+    header = "narration_id,video_id,start_timestamp,stop_timestamp,start_frame,stop_frame"
+    columns = {"start_frame": "start_frame", "end_frame": "stop_frame", "label": None}
+
+    [sample] = opened(f"{header}\nP_0,a,00:00:00.14,00:00:03.37,8,202\n", columns=columns)
+
+    assert (sample.frame_range, sample.time_range) == ((8, 202), None)
+
+
+def test_an_object_that_only_lists_videos_is_not_one_row(opened, videos):
+    assert videos(opened('{"videos": ["cat/a.mp4", "cat/d.avi"]}')) == ["cat/a.mp4", "cat/d.avi"]
+    assert len(opened('{"videos": ["cat/a.mp4", "cat/d.avi"], "label": 1}')) == 1
+
+
+@pytest.mark.parametrize("key", ['"video_path":', '"video" :'])
+def test_the_id_of_a_conversation_in_text_is_no_video(opened, key):
+    with pytest.warns(UserWarning, match="1 of 2 rows have only text"):
+        [sample] = opened(f'[{{{key} "cat/a.mp4", "messages": []}}, {{"id": "d", "messages": []}}]')
+
+    assert sample.fields == {"messages": []}

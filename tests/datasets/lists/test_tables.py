@@ -108,3 +108,26 @@ def test_a_damaged_file_and_a_missing_pyarrow_are_named(opened, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ff.DatasetError, match=r"framefeed\[arrow\]"):
         opened(b"PAR1", "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("other", "value", "column"),
+    [
+        ("url", "https://example.invalid/a.mp4", "video"),
+        ("path", "a.mp4", "mp4"),
+        ("id", "a", "data"),
+    ],
+)
+def test_bytes_win_over_the_name_that_they_once_had(other, value, column):
+    table = pytest.importorskip("pyarrow").table({other: [value], column: [b"film"]})
+
+    [sample] = ff.open_dataset(table)
+
+    assert (sample.video.read(0, 4), sample.fields) == (b"film", {other: value})
+
+
+def test_a_frame_may_hold_path_objects(touch, tmp_path):
+    touch("a.mp4")
+    frame = pytest.importorskip("pandas").DataFrame({"path": [tmp_path / "a.mp4"], "label": [3]})
+
+    assert [(each.key, each.label) for each in ff.open_dataset(frame, root=tmp_path)] == [("a", 3)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import sys
 import uuid
 from bisect import bisect_right
@@ -71,11 +72,18 @@ def read_table_in_memory(table: Any, name: str) -> Iterator[Chunk]:
         )
     with _pyarrow(name) as arrow:
         if _is_a(table, "pandas", "DataFrame"):  # an index with a name is a column like any other
+            table = table.apply(_paths_as_text) if len(table) else table
             table = arrow.Table.from_pandas(table, preserve_index=any(table.index.names))
         if _is_a(table, "datasets", "Dataset"):  # this format leaves a Video column undecoded
             yield from _TableRows(table.with_format("arrow"), table.features.arrow_schema, name)
         else:
             yield from _TableRows(table, table.schema, name)
+
+
+def _paths_as_text(column: Any) -> Any:
+    """Arrow has no type for `pathlib.Path`."""
+    is_paths = isinstance(column.iloc[0], os.PathLike)
+    return column.map(str, na_action="ignore") if is_paths else column
 
 
 def read_parquet(location: str) -> Iterator[Chunk]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from framefeed.datasets.formats.foreign import conversion_advice
 from framefeed.datasets.formats.rows.chunks import Chunk, Row, chunks_of
-from framefeed.datasets.formats.rows.roles import is_media
+from framefeed.datasets.formats.rows.roles import is_media, named
 from framefeed.errors import DatasetError
 
 STARTS_AS_JSON = re.compile(r"""\s*(?:(?:#|//).*\n\s*)*(?:\{\s*["'}]|\[\s*["'{\[\]])""")
 _BETWEEN = re.compile(r"(?:[\s,\x1e]|(?:#|//).*)*")
-_MEDIA = {"video", "videos", "image", "images"}
+_MEDIA = re.compile(r'"(?:video|image)(?:s|_path|_file)?"\s*:')
+_CHAT = {"conversations", "messages"}
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -22,7 +23,7 @@ def read_objects(text: str, name: str) -> Iterator[Chunk]:
     values = chain(first := [*islice(values, 2)], values)
     if len(first) == 1 and (inner := _unwrapped(first[0][1], name)) is not None:
         values, unit = enumerate(inner, 1), "entry"
-    has_media = any(f'"{key}":' in text for key in _MEDIA)
+    has_media = _MEDIA.search(text) is not None
     rows = ((at, _as_row(each, f"{name}, {unit} {at}", has_media)) for at, each in values)
     return chunks_of(rows, f"{name}, {unit}")
 
@@ -34,9 +35,9 @@ def _as_row(value: Any, place: str, has_media: bool) -> Row:
         return {"path": value[0], "label": value[1]}
     if not isinstance(value, dict) or not value:
         raise DatasetError(f'{place}: {value!r:.80} is no sample. Write {{"path": "a.mp4"}}.')
-    is_chat = has_media and value.keys() & {"conversations", "messages"}
+    is_chat = has_media and value.keys() & _CHAT and not value.keys() & {"video", "image"}
     # The id of a conversation that has no video must not pass for a video's name.
-    return value | {"video": None} if is_chat and not value.keys() & _MEDIA else value
+    return value | {"video": None} if is_chat and not named(value, "video", slice(6)) else value
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
@@ -63,9 +64,11 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
 
 def _unwrapped(value: Any, name: str) -> list[Any] | None:
     """The rows in a file's only object, if it is not a row itself."""
-    if not isinstance(value, dict) or not value or any(map(is_media, value.values())):
+    if not isinstance(value, dict) or not value:
         return None
     arrays = {key: each for key, each in value.items() if isinstance(each, list)}
+    if any(is_media(each) for key, each in value.items() if key not in arrays):
+        return None
     if arrays.keys() >= {"images", "annotations"}:
         raise DatasetError(f"{name}: {conversion_advice('COCO')}")
     if arrays.keys() >= {"videos", "sentences"}:  # MSR-VTT: a row for each caption
@@ -83,5 +86,6 @@ def _unwrapped(value: Any, name: str) -> list[Any] | None:
     if isinstance(by_id, dict) and all(isinstance(each, dict) for each in by_id.values()):
         return [{"video_id": key} | each for key, each in by_id.items()]
     is_wrapper = arrays.keys() & {"data", "videos", "samples", "items", "annotations"}
-    is_row = value.keys() & {"conversations", "messages"}
+    is_described = value.keys() & {"id", "label", "caption", "text", "question"}
+    is_row = value.keys() & _CHAT or (is_described and any(map(is_media, arrays.values())))
     return arrays.popitem()[1] if is_wrapper and len(arrays) == 1 and not is_row else None

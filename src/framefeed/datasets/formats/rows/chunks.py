@@ -68,12 +68,14 @@ def _activitynet(row: Row) -> Iterator[Row]:
 _TIMES = {"start": "start", "end": "end"}
 _WHOLE = dict.fromkeys(SPANS)  # their times are those of the video that the file was cut from
 _MSR_VTT = _WHOLE | {"video": "video_id", "label": "category"}
+# Its URLs are of web pages, so a video that is not at hand cannot be fetched.
+_PANDA = _TIMES | {"video": "videoID", "label": None}
 _EPIC = {"start": "start_timestamp", "end": "stop_timestamp"}
 # A layout's name, the plain names that tell it, its roles, and what makes plain rows of its rows.
 _LAYOUTS: list[tuple[str, set[str], Roles, Callable[[Row], Iterator[Row]] | None]] = [
     ("Kinetics", {"youtubeid", "timestart", "timeend"}, _WHOLE, _kinetics),
     ("Something-Something", {"id", "template"}, {"label": "template"}, None),
-    ("Panda-70M", {"videoid", "url", "timestamp", "caption"}, _TIMES | {"label": None}, _segments),
+    ("Panda-70M", {"videoid", "url", "timestamp", "caption"}, _PANDA, _segments),
     ("ActivityNet Captions", {"videoid", "timestamps", "sentences"}, _TIMES, _segments),
     ("ActivityNet", {"videoid", "annotations", "subset", "duration"}, _TIMES, _activitynet),
     ("MSR-VTT", {"videoid", "senid", "starttime"}, _MSR_VTT, None),
@@ -89,9 +91,11 @@ def plain_chunks(chunk: Chunk, given: Roles) -> tuple[str, Roles, Iterable[Chunk
             return name, roles, [chunk]
         if signs <= names and rewrite is not None:
             is_cut = given.keys() & {"video", *SPANS}
-            paths = [cells[0] for key, cells in chunk.columns.items() if "url" not in plain(key)]
-            if not any(map(is_media, paths)) and not (rewrite is _kinetics and is_cut):
+            firsts = [cells[0] for key, cells in chunk.columns.items() if "url" not in plain(key)]
+            if not (paths := [*filter(is_media, firsts)]) and not (rewrite is _kinetics and is_cut):
                 return name, roles, chunks_of(_rewritten(chunk, name, rewrite), chunk.prefix)
+            if rewrite is _kinetics and re.search(r"_\d{6}_\d{6}\.", str(paths)):
+                return "", roles, [chunk]  # the files are cut already
     return "", {}, [chunk]
 
 

@@ -82,7 +82,7 @@ class Labels:
         for place, text, value in zip(self._places, self._written, values, strict=True):
             if isinstance(value, str) and _IS_SEVERAL(value):
                 cause = "could be several labels, several columns or one number. For several, pass "
-                cause += "columns={'label': 'labels'} and name any header so, or use JSON arrays"
+                cause += "columns={'label': 'labels'} (a header must call it so), or use JSON"
             elif isinstance(value, str) and numbers:
                 cause = f"is a name, but others are numbers, such as {numbers[0]}. Correct it, or "
                 cause += "call the column class_name if all are names"

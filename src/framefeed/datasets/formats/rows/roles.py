@@ -20,7 +20,9 @@ Roles = dict[str, Any]
 _VIDEOS = VIDEO_EXTENSIONS | RARER_VIDEO_EXTENSIONS
 MEDIA_ENDING = rf"\.(?:mp4|{'|'.join(sorted(_VIDEOS | IMAGE_EXTENSIONS))})"
 SPANS = ("start", "end", "start_frame", "end_frame")
-_UNIT = "(time|timestamp|s|secs?|seconds?)?"
+_OF = "(clip|segment|video|action|event|time|ts?)?"
+_UNIT = "(time|timestamp|ts|m?s|m?secs?|seconds?){0,2}"
+_BYTES = re.compile("(video|clip|mp4|webm|mkv|avi|mov)(bytes|data|blob)?|(bytes|data|content)")
 # Patterns of plain names. Among several columns, the one that fits the earliest has the role.
 _NAMES = {
     "video": (
@@ -42,14 +44,15 @@ _NAMES = {
         "category|action|activity|tag",
     ),
     "subset": ("split", "subset"),
-    "start": (f"(clip|segment|time|t)?(start|begin){_UNIT}|t0|onset",),
-    "end": (f"(clip|segment|time|t)?(end|stop){_UNIT}|t1|offset",),
+    "start": (f"{_OF}(start|begin){_UNIT}|t0|onset|from",),
+    "end": (f"{_OF}(end|stop){_UNIT}|t1|offset|to",),
     "start_frame": ("(start|begin|first)frame(idx|index)?|framestart",),
-    "end_frame": ("(end|stop)frame(idx|index)?|frame(end|stop)",),
+    "end_frame": ("(end|stop|last)frame(idx|index)?|frame(end|stop)",),
 }
 _NO_LABEL = re.compile(
     "caption|text|descri|prompt|sentence|title|question|answer|narration|note|duration|second"
-    "|length|fps|size|frame|width|height|time|url|path|file|page|source|key$|^(sen|u)id$|^index$"
+    "|length|fps|size|frame|width|height|time(?!nt)|url|path|file|page|source|key$|^(sen|u)id$"
+    r"|^(index|from|to)$|^(unnamed|indexlevel)\d"  # as pandas names a frame's index
 )
 
 
@@ -65,7 +68,8 @@ def named(names: Collection[str], role: str, ranks: slice = slice(None)) -> list
 
 
 def is_known(name: str) -> bool:
-    return any(named([name], role) for role in _NAMES)
+    is_prose = plain(name) in ("from", "to")  # a title above the table may have these
+    return not is_prose and any(named([name], role) for role in _NAMES)
 
 
 def is_no_label(name: str) -> bool:
@@ -79,6 +83,10 @@ def is_media(value: Any, *, stills: bool = True) -> bool:
     name = locations.base_name(value.strip()) if "?" in value else value.strip()
     extension = name.rpartition(".")[2].lower() if "." in name else ""
     return extension in _VIDEOS or (stills and extension in IMAGE_EXTENSIONS)
+
+
+def _is_bytes(cell: Any) -> bool:
+    return isinstance(cell, Source)
 
 
 def column_of(names: Sequence[str], given: Any) -> Any:
@@ -97,6 +105,10 @@ def find_video(columns: Columns, given: Roles, place: str) -> Any:
     held = {name: [*filter(None, cells[:50])] for name, cells in columns.items()}
     found = {name: sum(is_media(each, stills=False) for each in held[name]) for name in held}
     videos = [name for name in held if 2 * found[name] >= len(held[name]) > 0]
+    for name in held:  # the video itself wins over the path or URL that it once had
+        is_named = _BYTES.fullmatch(plain(name))
+        if is_named and (is_named[1] or not videos) and any(map(_is_bytes, held[name])):
+            return name
     stills = [name for name in held if any(map(is_media, held[name][:1]))]
     first = (named(videos or columns, "video", slice(at, at + 1)) for at in range(8))
     if len(best := next(filter(None, first), videos or stills)) < 2:
@@ -128,12 +140,20 @@ def find_roles(columns: Columns, given: Roles, place: str) -> tuple[Roles, Roles
     labels = named(free, "label")
     roles.setdefault("label", next(iter(labels), None))
     roles.setdefault("subset", next(iter(named(free, "subset")), None))
-    doubts = {role: found[0] for role in SPANS if (found := named(free, role))}
-    doubts = {} if given.keys() & SPANS else dict([*doubts.items()][:2])
+    spans = [
+        {role: found[0] for role in pair if (found := named(free, role))}
+        for pair in (SPANS[:2], SPANS[2:])
+        if named(free, pair[0]) and not given.keys() & SPANS
+    ]
+    doubts = max(spans, key=len, default={})
     others = [name for name in free if not is_known(name) and not is_no_label(name)]
     others = [name for name in others if isinstance(columns[name][0], str | int | float)]
     others.sort(key=lambda name: not re.search("class|label", plain(name)))
     is_weak = labels == named(free, "label", slice(-1, None))
     if "label" not in given and (labels[1:] or (is_weak and others)):
         doubts["label"] = [*labels, *others][0]
+    is_still = "video" not in given and named([str(video)], "video", slice(5, 6))
+    ids = named(free, "video", slice(6, None))
+    if is_still and ids and not {"conversations", "messages"} & {*columns}:
+        doubts["video"] = ids[0]  # the image may be only the thumbnail of that video
     return roles, doubts

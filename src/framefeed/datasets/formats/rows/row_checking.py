@@ -60,6 +60,8 @@ class RowChecker:
         self._missing: list[tuple[str, str]] = []
         for whole in source.chunks:
             layout, defaults, chunks = plain_chunks(whole, self._given)
+            if any(self._given.get(role) is not None for role in SPANS[2:]):
+                defaults = defaults | dict.fromkeys(SPANS[:2])  # frames replace a layout's times
             self._kinds[f"{source.kind} ({layout})" if layout else source.kind] = None
             for chunk in chunks:
                 if (roles := self._roles.get(names := tuple(chunk.columns))) is None:
@@ -103,7 +105,7 @@ class RowChecker:
                 except ValueError as error:
                     if not is_known:  # a published list is not for its user to correct
                         raise DatasetError(f"{chunk.place(at)}: {error}. Correct it.") from None
-                    self._note("rows have no valid span and are left out", chunk, at)
+                    self._note("rows have no valid span and are left out", chunk.place(at))
                     kept[at] = False
         cells = chunk.columns.get(roles["video"], ()) if type(roles["video"]) is str else ()
         if cells and not roles.get("id") and source.finder.are_plain(cells):
@@ -122,7 +124,7 @@ class RowChecker:
         row = {name: cells[at] for name, cells in chunk.columns.items()}
         columns, videos = videos_of(row, roles)
         if not videos and row.keys() & {"conversations", "messages"}:
-            self._note("rows have only text and are left out", chunk, at)
+            self._note("rows have only text and are left out", place)
             return None
         list_name = locations.base_name(self._source.name).partition(".")[0]
         hints = [str(row.get(roles["subset"])), str(row.get(roles["label"])), list_name]
@@ -136,7 +138,9 @@ class RowChecker:
                 if video := finder.search(key := str(row[roles["id"]]).strip(), hints, place):
                     found[camera] = video, key
                     continue
-                self._note(f"videos are not in {finder.folder}, so their URLs are used", chunk, at)
+                note = f"videos are not in {finder.folder}, so their URLs are used"
+                advice = f". To leave them out, pass columns={self._given | {'video': roles['id']}}"
+                self._note(note, place + advice)
             if refusal := finder.refusal(name):
                 raise DatasetError(f"{place}: {name!r:.200} {refusal}.")
             if is_media(name) or "://" in name[:16]:
@@ -147,13 +151,13 @@ class RowChecker:
             else:
                 self._missing = self._missing or [(place, name)]
                 note = f"videos are not in {finder.folder} and are left out"
-                self._note(note, chunk, at, f"{name!r} ")
+                self._note(note, f"{name!r} ({place})")
                 return None
         return json.dumps(found) if found else ""
 
-    def _note(self, what: str, chunk: Chunk, at: int, example: str = "") -> None:
+    def _note(self, what: str, example: str) -> None:
         self._notes[what] += 1
-        self._examples.setdefault(what, f"{example}({chunk.place(at)})")
+        self._examples.setdefault(what, example)
 
     def _not_found(self, place: str, path: str, cause: str) -> DatasetError:
         folder, advice = self._source.finder.folder, "The paths' folder can be passed as root"
@@ -187,10 +191,13 @@ class RowChecker:
         roles = ", ".join(f"{role}={name}" for role, name in used.items())
         roles += ", no label" * ("label" not in used)
         if doubts := self._doubts:
+            nones = {role: None for role in doubts if role != "video"}
+            other = f", or with None for a role that has no column: columns={self._given | nones}"
+            units = " Times are in seconds, and end_frame is excluded."
             warn(
                 f"{self._name}: it is read with {roles}, but its columns could mean something "
-                f"else. Say what they mean, as in columns={self._given | doubts}, or with None "
-                f"for a role that has no column: columns={self._given | dict.fromkeys(doubts)}."
+                f"else. Say what they mean, as in columns={self._given | doubts}"
+                f"{other * bool(nones)}.{units * bool(doubts.keys() & SPANS)}"
             )
         rows = f"{left_out:,} row{'s' * (left_out != 1)}"
         return f"{' and '.join(self._kinds)}: {roles}; {rows} left out"
@@ -203,6 +210,9 @@ def checked_columns(columns: Any) -> Roles:
             f"columns={columns!r} must be a dict from roles to columns, such as {{'video': 'id', "
             f"'label': None}}. The roles are {', '.join(_ROLES)}, and video cannot be None."
         )
+    spans = [role for role in SPANS if given.get(role) is not None]
+    if len({role.endswith("frame") for role in spans}) > 1:
+        raise OptionError(f"columns={columns!r} has both times and frames. Give only one kind.")
     return given
 
 
