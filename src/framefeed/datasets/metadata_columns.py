@@ -178,8 +178,9 @@ def _measure_all(task: list[_VideoToMeasure]) -> list[NDArray[Any] | None]:
 def _measure_one(task: _VideoToMeasure) -> NDArray[Any] | None:
     try:
         with closing(task.source.copy()) as source:
-            saved = None if task.tables is None else task.tables.find(source)
-            with IndexedVideo(source, saved, backend="CPU", threads=1) as video:
+            if task.tables is not None and (saved := task.tables.find(source)) is not None:
+                return measure(saved, is_hdr(source, saved.info), task.parts)
+            with IndexedVideo(source, backend="CPU", threads=1) as video:
                 return measure(video.index, is_hdr(source, video.index.info), task.parts)
     except (FramefeedError, OSError):
         return None

@@ -7,7 +7,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -62,6 +62,8 @@ class DependencyTracker:
         self._portable = portable
         self.matches: set[str] = set()
         """The files that patterns were seen to match."""
+        self.cannot_list = False
+        """Whether `check` had to trust the index for names, as their server gives none."""
 
     def record(self, listed_from: Sequence[str], *, are_shards: bool) -> list[Dependency]:
         unique = list(dict.fromkeys(listed_from))
@@ -101,20 +103,16 @@ class DependencyTracker:
         found = map_all(self._check_file, files, threaded=is_remote)
         return {each.path: shard for each, shard in zip(files, found, strict=True)}
 
-    def count_files(self, dependencies: Sequence[Dependency]) -> int | None:
-        """How many files lie in the folders among them, or None if they cannot be listed."""
-        counts = []
+    def count_files(self, dependencies: Sequence[Dependency]) -> int:
+        """How many files lie in the folders among them, which `check` has found unchanged."""
+        count = 0
         for path in (each.path for each in dependencies if each.kind == "folder"):
             location = resolved(self._folder, path)
-            try:
+            with suppress(OSError):
                 names = self._remote_entries[path] if is_url(location) else _entries(location)
-            except OSError:
-                return None
-            if not names and is_http(location):
-                return None
-            files = (name for name in names if not name.endswith("/"))
-            counts.append(sum(not (is_hidden_name(each) or is_index_name(each)) for each in files))
-        return sum(counts) if counts else None
+                files = (name for name in names if not name.endswith("/"))
+                count += sum(not (is_hidden_name(each) or is_index_name(each)) for each in files)
+        return count
 
     def _check_file(self, dependency: Dependency) -> ShardState:
         location = resolved(self._folder, dependency.path)
@@ -152,10 +150,14 @@ class DependencyTracker:
         except UnreachableError:
             raise
         except OSError as error:
-            return self._portable and is_url(location) and isinstance(error, SourceError)
+            if not (self._portable and is_url(location) and isinstance(error, SourceError)):
+                return False
+        else:
+            if names or not (self._portable and is_http(location)):
+                return _names_digest(names) == dependency.content
         # Where files can be read but not listed, the index is the only listing there is.
-        cannot_list = self._portable and not names and is_http(location)
-        return cannot_list or _names_digest(names) == dependency.content
+        self.cannot_list = True
+        return True
 
     def _matching(self, pattern: str) -> list[str]:
         if is_url(pattern) or (is_url(self._folder) and not pattern.startswith("/")):

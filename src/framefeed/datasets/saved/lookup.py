@@ -66,7 +66,7 @@ def open_saved(
                 + "Run `framefeed index` to accept the change."
             )
         else:
-            if not _is_read_alike(file, tracker):
+            if not (tracker.cannot_list or _is_read_alike(file, tracker)):
                 continue
             rows = RowDecoder(arguments.folder, shards, portable=portable)
             tables = SavedTables(files[::-1], arguments.folder)
@@ -92,8 +92,9 @@ def _is_read_alike(file: IndexFile, tracker: DependencyTracker) -> bool:
     kinds = {each.kind for each in file.dependencies} - {"absent"}
     if file.listing_rules == LISTING_RULES or "shard" in kinds:
         return True
-    is_folder = kinds <= {"folder"}
-    return is_folder and tracker.count_files(file.dependencies) in (None, len(file.samples))
+    return not kinds or (
+        kinds == {"folder"} and tracker.count_files(file.dependencies) == len(file.samples)
+    )
 
 
 def find_indexes(arguments: DatasetArguments, complaints: list[str]) -> Iterator[FoundIndex]:
