@@ -130,6 +130,21 @@ def test_hdr_is_told_by_the_transfer_characteristic(tmp_path):
     assert found(out) == expected
 
 
+def test_a_pack_is_measured_from_its_tables(tmp_path, monkeypatch):
+    for number in range(4):
+        write_video(tmp_path / f"in/{number}.mp4", 20 + number)
+    write_tagged(tmp_path / "in/pq.mp4", "libx264", 16, "yuv420p")
+    ff.pack(tmp_path / "in", tmp_path / "pack", workers=0)
+    opened, real = [], av.open
+    monkeypatch.setattr(av, "open", lambda *args, **more: opened.append(1) or real(*args, **more))
+
+    columns = ff.open_dataset(tmp_path / "pack").metadata(workers=0)
+
+    assert columns["num_frames"].tolist() == [20, 21, 22, 23, 20]
+    assert columns["is_hdr"].tolist() == [False] * 4 + [True]
+    assert len(opened) <= 2  # once for each kind of header
+
+
 def test_an_index_repeats_how_its_dataset_was_read(listing):
     def opened(**options):
         with warnings.catch_warnings(record=True, action="always") as caught:

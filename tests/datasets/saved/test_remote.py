@@ -91,6 +91,20 @@ def test_an_uploaded_pack_opens_by_its_index(web, pack, listings, ranges):
         assert contents(ff.open_dataset(f"{web.url}/pack")) == expected
 
 
+def test_a_listing_by_earlier_rules_serves_where_nothing_can_be_listed(web, pack):
+    folder = pack.with_name("ids")
+    write_video(folder / "deep/one.mkv", 5)
+    (folder / "list.csv").write_text("video,label\none,3\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("framefeed.datasets.saved.index_writing.LISTING_RULES", 1)
+        index(folder / "list.csv", beside=True)
+    web.listings = False
+
+    (sample,) = ff.open_dataset(f"{web.url}/ids/list.csv")
+
+    assert (sample.video, sample.label) == (f"{web.url}/ids/deep/one.mkv", 3)
+
+
 def test_a_remote_index_is_fetched_once_for_each_version(web, pack, cache):
     ff.open_dataset(f"{web.url}/pack")
     web.reset_counts()
