@@ -75,6 +75,21 @@ def test_from_the_index_until_a_video_changes(listing, tmp_path, copied):
     assert dataset.metadata()["num_frames"].tolist() == [20, 0, 0, 4, 0]
 
 
+def test_unreadable_rows_come_from_the_index_too(listing):
+    listing.write_text(listing.read_text() + "\ngone.mp4,0,1")
+    index(listing, columns=SPANS)
+    dataset, calls = ff.open_dataset(listing, columns=SPANS), []
+
+    assert rows(dataset.metadata(progress=lambda *call: calls.append(call))) == [
+        *EXPECTED,
+        (0,) * 8,
+    ]
+    assert not calls  # no sample was made
+
+    write_video(listing.with_name("gone.mp4"), 4)
+    assert dataset.metadata()["num_frames"][-1] == 4
+
+
 def test_cameras_steps_and_stills(listing):
     a, b, c = (listing.with_name(name) for name in ("a.mp4", "b.mkv", "c.mp4"))
     still = write_video(listing.with_name("1.png"), 1, codec="png", pixel_format="rgb24")

@@ -84,7 +84,7 @@ def test_the_kept_index_and_pack_are_read(tmp_path, monkeypatch):
     listed = ff.open_dataset(kept / "list/spans.csv", columns={"start": "t0", "end": "t1"})
 
     assert shown(listed) == shown(ff.open_dataset(kept / "pack")) == [[2, 3, 4], [8, 9]]
-    assert listed.saved_metadata(np.arange(2))["num_frames"].tolist() == [3, 2]
+    assert listed.saved_metadata(np.arange(2)).columns["num_frames"].tolist() == [3, 2]
 
 
 def test_check_judges_the_span_alone(tmp_path):

@@ -17,7 +17,7 @@ from framefeed._support.arguments import number, whole
 from framefeed._support.job_pool import worker_count
 from framefeed._support.progress_bar import progress_bar
 from framefeed.datasets.holdout import groups_and_strata, hold_out
-from framefeed.datasets.metadata_columns import MetadataColumns, find_metadata
+from framefeed.datasets.metadata_columns import SavedColumns, find_metadata
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import redact
@@ -183,16 +183,18 @@ class Dataset(Sequence[Sample]):
         """
         workers, rows = worker_count(workers), np.arange(len(self))
         saved = self.saved_metadata(rows)
-        if saved is not None and not len(rows := rows[~saved["readable"]]):
-            return saved
+        if saved is not None and not len(rows := rows[saved.is_stale]):
+            return saved.columns
         with progress_bar() if progress is None else nullcontext(progress) as advance:
             found = find_metadata(self, rows.tolist(), workers, advance)
-        for name, column in (saved or {}).items():
+        if saved is None:
+            return found
+        for name, column in saved.columns.items():
             column[rows] = found[name]
-        return saved or found
+        return saved.columns
 
-    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
-        """Those rows of `metadata`, if an index holds them. Only the readable ones are certain."""
+    def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
+        """Those rows of `metadata`, if an index holds them."""
         return None
 
     @overload
@@ -271,7 +273,7 @@ class Selection(Dataset):
     def _sample(self, position: int) -> Sample:
         return self._samples[int(self._positions[position])]
 
-    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
+    def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         if not isinstance(self._samples, Dataset):
             return None
         return self._samples.saved_metadata(self._positions[positions])

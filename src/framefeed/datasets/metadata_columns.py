@@ -34,6 +34,13 @@ _VIDEOS_PER_TASK = 16
 _WORTH_PROCESSES = 500  # videos; fewer are done before the processes have started
 
 
+class SavedColumns(NamedTuple):
+    """Rows from an index, and a mask of those that must be found from the videos after all."""
+
+    columns: MetadataColumns
+    is_stale: NDArray[np.bool_]
+
+
 class Part(NamedTuple):
     """What a sample takes of one of its videos."""
 

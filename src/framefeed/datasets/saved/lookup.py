@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.metadata_columns import MetadataColumns
+from framefeed.datasets.metadata_columns import SavedColumns
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
 from framefeed.datasets.saved.index_file import LISTING_RULES, IndexFile, SavedTables
@@ -150,7 +150,7 @@ class SavedDataset(Dataset):
     def _sample(self, position: int) -> Sample:
         return self._rows.decode(self._file, position)
 
-    def saved_metadata(self, positions: NDArray[Any]) -> MetadataColumns | None:
+    def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         return read_columns(self._file, self._rows.folder, positions, portable=self._rows.portable)
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Any, ...]]:

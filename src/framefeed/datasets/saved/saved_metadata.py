@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from framefeed.datasets.metadata_columns import (
     COLUMNS,
-    MetadataColumns,
     MetadataTable,
     Part,
+    SavedColumns,
     VideoUses,
     measure,
 )
@@ -26,6 +26,7 @@ from framefeed.datasets.saved.records import VideoRecord
 from framefeed.errors import FramefeedError
 from framefeed.sources import Source, as_source, is_url
 from framefeed.sources.member import MemberSource
+from framefeed.video.index.building import build_index
 
 
 class _IndexedFile(NamedTuple):
@@ -63,7 +64,7 @@ class MetadataCollector:
         try:
             status = os.stat(source.location)
         except (OSError, ValueError):
-            return "", NO_VERSION
+            return path, NO_VERSION
         return path, NO_VERSION if changed_since(status, time.time_ns()) else _stamp(status)
 
     def arrays(self, count: int, writer: IndexWriter) -> dict[str, NDArray[Any]]:
@@ -76,6 +77,8 @@ class MetadataCollector:
         for uses in [self._keyless, *(file.uses for file in failed.values())]:
             if uses.positions:
                 table.fill(uses, None)
+        for key, file in failed.items():  # the cause may pass while the file stays the same
+            self._files[key] = file._replace(stamp=NO_VERSION)
         files = [file for file in self._files.values() if file.path]
         users = [file.uses.positions for file in files]
         paths = b"".join(os.fsencode(file.path) + b"\0" for file in files)
@@ -93,11 +96,8 @@ def read_columns(
     positions: NDArray[Any],
     *,
     portable: bool,
-) -> MetadataColumns | None:
-    """The saved rows of some samples, or None if the index has none.
-
-    `readable` is false wherever a row does not hold, as when its video has changed.
-    """
+) -> SavedColumns | None:
+    """The saved rows of some samples, or None if the index has none."""
     if (arrays := file.metadata()) is None:
         return None
     columns = {name: np.frombuffer(arrays[name], kind)[positions] for name, kind in COLUMNS.items()}
@@ -105,8 +105,8 @@ def read_columns(
         np.frombuffer(arrays[f"file_{name}"], "<i8") for name in ("stamps", "bounds", "samples")
     )
     paths = os.fsdecode(bytes(arrays["file_paths"])).split("\0")
-    is_wanted, is_stale = np.zeros((2, len(file.samples)), bool)
-    is_wanted[positions] = True
+    is_wanted, is_stale, is_local = np.zeros((3, len(file.samples)), bool)
+    is_wanted[positions] = is_local[users] = True
     used = np.flatnonzero(
         np.logical_or.reduceat(is_wanted[users], bounds[:-1]) if len(users) else []
     )
@@ -118,15 +118,21 @@ def read_columns(
         location = path if path.startswith("/") else start + path
         if not (is_url(location) or _is_unchanged(location, stamp, tables)):
             is_stale[users[bounds[number] : bounds[number + 1]]] = True
-    columns["readable"] &= ~is_stale[positions]
-    return columns
+    is_retried = ~(columns["readable"] | is_local[positions])
+    return SavedColumns(columns, is_stale[positions] | is_retried)
 
 
 def _is_unchanged(location: str, stamp: int, tables: SavedTables) -> bool:
+    """Whether a video is as it was indexed, or could not be opened then and still cannot."""
+    was_unreadable = False
     try:
         if stamp != NO_VERSION and stamp == _stamp(os.stat(location)):
             return True
-        with closing(as_source(location)) as source:  # it may only have been copied
-            return tables.find(source) is not None
+        with closing(as_source(location)) as source:
+            if any(tables.records(source)):
+                return tables.find(source) is not None  # it may only have been copied
+            was_unreadable = not os.path.isdir(location)  # a folder of frames is not opened so
+            build_index(source, None)
     except (FramefeedError, OSError):
-        return False
+        return was_unreadable
+    return False
