@@ -73,3 +73,7 @@ class AlteredDataError(EncryptionError):
 
 class BackendError(FramefeedError, RuntimeError):
     """A decoding device is missing or has failed."""
+
+
+class HostError(FramefeedError, ImportError):
+    """A library that `install()` hooks into is missing, or its release lacks the hooks."""

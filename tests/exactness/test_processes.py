@@ -64,8 +64,16 @@ def test_fork_while_another_thread_is_reading(video_path, monkeypatch):
             reader.join()
 
 
+@pytest.fixture
+def ctrl_c():
+    """A suite that was started in the background ignores the signal."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_a_read_and_the_decoder_works_on(threads, monkeypatch):
+def test_ctrl_c_stops_a_read_and_the_decoder_works_on(threads, monkeypatch, ctrl_c):
     monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
     written, write = [], FrameWriter.write
 
@@ -86,7 +94,7 @@ def test_ctrl_c_stops_a_read_and_the_decoder_works_on(threads, monkeypatch):
         assert read_barcodes(video[[47, 1]]) == [47, 1]
 
 
-def test_ctrl_c_inside_the_demuxer_is_not_taken_for_the_end_of_the_file():
+def test_ctrl_c_inside_the_demuxer_is_not_taken_for_the_end_of_the_file(ctrl_c):
     class Interrupted(io.BytesIO):
         def read(self, size=-1):
             if self.tell() > len(self.getvalue()) // 2:

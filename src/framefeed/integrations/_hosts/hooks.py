@@ -12,16 +12,12 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from framefeed.errors import FramefeedError
+from framefeed.errors import HostError
 
 Hook = Callable[[Any], None]  # changes the module that it is given
 
 _hooks: dict[str, Hook] = {}  # by module; some may still wait for its import
 _applied: set[str] = set()
-
-
-class HostError(FramefeedError, ImportError):
-    """The installed release of a library lacks something that framefeed hooks into."""
 
 
 def require_hooks(host: str, tested: str, found: Mapping[str, object]) -> None:
