@@ -159,9 +159,9 @@ def _is_bare_video(dataset: Sequence[Sample]) -> bool:
     from framefeed.preview.captions import caption_of
 
     only = dataset[0]
-    extras = only.label is not None or only.frame_range or only.time_range
-    extras = extras or len(only.annotations) or caption_of(only.fields)
-    return only.video_names == [None] and not extras
+    is_part = only.frame_range or only.time_range
+    is_described = only.label is not None or len(only.annotations) or caption_of(only.fields)
+    return only.video_names == [None] and not (is_part or is_described)
 
 
 def _batches(

@@ -147,7 +147,9 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
     videos: dict[Any, Source] = {name: members[field] for field, name in cameras.items()}
     fields = MemberFields({f: each for f, each in members.items() if f not in taken}, note)
     video, key, label = videos.get(None, videos), note.get("key", key), note.get("label", label)
-    places = {each: note.get(each) for each in ("frame_range", "time_range", "anchor")}
+    places: dict[str, Any] = {
+        each: note.get(each) for each in ("frame_range", "time_range", "anchor")
+    }
     sample = Sample(video, key=key, label=label, fields=fields, **places)
     restore_annotations(sample, note, members.get(TIMELINE_FIELD))
     return sample
