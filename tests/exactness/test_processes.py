@@ -75,13 +75,15 @@ def ctrl_c():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_a_read_and_the_decoder_works_on(threads, monkeypatch, ctrl_c):
     monkeypatch.setattr("framefeed.video.decoding.frame_reader._MIN_THREADED_PIXELS", 0)
-    written, write = [], FrameWriter.write
+    written, write, interrupted = [], FrameWriter.write, threading.Event()
 
     def interrupting(self, frame, position):
         written.append(position)
         if threading.current_thread() is threading.main_thread():
             monkeypatch.setattr(FrameWriter, "write", write)
+            interrupted.set()
             signal.raise_signal(signal.SIGINT)
+        interrupted.wait(30)  # or another thread could take all the work first
         write(self, frame, position)
 
     with ff.VideoDecoder(barcode_video(48), threads=threads) as video:
