@@ -69,6 +69,7 @@ def test_train_classifier(run, tmp_path, monkeypatch):
         assert not torch.equal(weights, early[name])
 
 
+@pytest.mark.slow
 def test_vision_language(run, tmp_path):
     write_video(tmp_path / "videos" / "tall.mp4", 25, size=(480, 270))
     write_video(tmp_path / "videos" / "small.mp4", 200, size=(60, 90), rate=5)
@@ -79,6 +80,7 @@ def test_vision_language(run, tmp_path):
     assert tall == "tall (2, 3, 280, 168) <0.00 s><image><0.96 s><image>"
 
 
+@pytest.mark.slow
 def test_cameras(run, video_path, tmp_path):
     faster = write_video(tmp_path / "faster.mp4", 120, rate=60)
 

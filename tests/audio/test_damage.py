@@ -43,6 +43,7 @@ def test_a_packet_that_cannot_be_decoded(codec, seconds):
 
 
 @pytest.mark.parametrize("container", ["matroska", "mpegts", "flv", "avi"])
+@pytest.mark.slow
 def test_a_stretch_that_the_demuxer_skips(container):
     data = film(container, "libmp3lame", sweep(16, RATE), RATE)
     start, stop = offset_at(data, 3), offset_at(data, 3.8)
@@ -60,6 +61,7 @@ def test_damage_that_lasts_to_the_end():
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska", "avi"])
+@pytest.mark.slow
 def test_a_file_cut_short_gives_what_remains_and_no_more(container, tmp_path):
     path = tmp_path / "whole"
     options = {"movflags": "frag_keyframe+delay_moov"} if container == "mp4" else None

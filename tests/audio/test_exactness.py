@@ -135,6 +135,7 @@ def test_a_transport_stream_counts_from_its_first_frame(start):
 
 
 @pytest.mark.parametrize("container", ["mpegts", "mpeg"])
+@pytest.mark.slow
 def test_joined_recordings_whose_clock_starts_again(container):
     sounds = np.split(sweep(24, 48_000), 3, axis=1)
     video = ff.VideoDecoder(b"".join(film(container, "mp2", each, 48_000) for each in sounds))
@@ -147,6 +148,7 @@ def test_joined_recordings_whose_clock_starts_again(container):
             assert_allclose(span, cut(whole, round((8 * part + second) * 48_000), 120_000), 0, 1e-4)
 
 
+@pytest.mark.slow
 def test_packets_of_uneven_length_with_rounded_timestamps_stay_in_one_piece():
     sound = sweep(64, channels=1)
     data = film("matroska", "pcm_s16le", sound, chunks=(941, 940, 1003, 77, 941))
@@ -160,6 +162,7 @@ def test_jittering_timestamps_do_not_tear_the_sound():
 
 
 @pytest.mark.parametrize("container", ["matroska", "nut"])
+@pytest.mark.slow
 def test_gaps_and_a_late_start_are_silent(container):
     gaps = [(0, 0.5), (3, 3.05), (7, 19), (29.9, 30.4), (32, 99)]
     sound, rate = sweep(SECONDS, 48_000, 1), 48_000
@@ -184,6 +187,7 @@ def test_one_corrupt_timestamp_moves_nothing():
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska", "mpegts", "flv"])
+@pytest.mark.slow
 def test_a_short_span_of_a_long_file_reads_little_of_it(container):
     file = CountingFile(
         repeated(film("mp4", "libmp3lame", sweep(12, 48_000), 48_000), container, 12, 30)

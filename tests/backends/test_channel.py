@@ -25,6 +25,7 @@ def _takes(record):
 
 
 @pytest.mark.parametrize("record", list(filter(_takes, corpus_files("frames"))), ids=str)
+@pytest.mark.slow
 def test_a_videos_packets_give_the_videos_frames(record):
     with ff.VideoDecoder(record.path) as video, ff.Channel(video.metadata.codec) as channel:
         frames = decoded(channel, video.packets())

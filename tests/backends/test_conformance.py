@@ -61,6 +61,7 @@ def test_a_single_1080p_frame(backend, codec):
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.slow
 def test_an_mp4_sent_packet_by_packet(backend, codec):
     assert_like_pyav_in_all_formats(backend, codec, made(14, codec, size=(240, 426)))
 
@@ -72,6 +73,7 @@ def test_the_vendors_own_clips(backend, file):
 
 
 @pytest.mark.parametrize("record", corpus_files("frames"), ids=str)
+@pytest.mark.slow
 def test_the_corpus_by_barcode(request, backend, record):
     rng, count = random.Random(0), record.frame_count
     requests = [[count - 1], range(17 % count, count, 7), rng.choices(range(count), k=4)]
@@ -91,6 +93,7 @@ def test_the_corpus_by_barcode(request, backend, record):
 
 
 @pytest.mark.parametrize("file", ["h264_open_gop.mp4", "hevc_cra_rasl.mp4", "edit_list_trim.mp4"])
+@pytest.mark.slow
 def test_each_frame_alone(backend, file):
     record = CORPUS[file]
     with ff.VideoDecoder(record.path, backend=backend) as video:
@@ -100,6 +103,7 @@ def test_each_frame_alone(backend, file):
 
 
 @pytest.mark.parametrize("record", corpus_files("damaged"), ids=str)
+@pytest.mark.slow
 def test_damage_gives_an_error_and_never_another_picture(backend, record):
     with ff.VideoDecoder(record.path, backend=backend) as video:
         for position in range(record.frame_count):
@@ -141,6 +145,7 @@ def test_pixel_options(backend, file):
 
 
 @pytest.mark.parametrize("file", ["bt709_limited.mp4", "bt709_full.mp4", "rotate_90.mp4"])
+@pytest.mark.slow
 def test_results_on_the_device(backend, device, file):
     with ff.VideoDecoder(CORPUS[file].path, backend=backend) as video:
         for options in OPTIONS:
@@ -197,6 +202,7 @@ def test_only_kept_frames_return_and_each_buffer_gets_its_packets(backend, codec
     assert read_barcodes(outs.values()) == [3, 4, 17, None]
 
 
+@pytest.mark.slow
 def test_a_channel_goes_on_to_other_streams(backend):
     files = ["bt709_full.mp4", "h264_b_pyramid.mp4", "h264_b_pyramid.mp4", "bt709_limited.mp4"]
     with ff.Channel("h264", backend=backend) as channel:
@@ -239,6 +245,7 @@ def _cut(packets):
         (_cut, "packet 1 is damaged"),
     ],
 )
+@pytest.mark.slow
 def test_a_lost_frame_is_an_error_and_the_channel_recovers(backend, codec, spoil, cause):
     packets = packets_of(made(24, codec))
     with ff.Channel(codec, backend=backend) as channel:

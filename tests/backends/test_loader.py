@@ -60,7 +60,10 @@ def test_workers_are_spawned_and_inherit_the_choice(acl, nvdec, class_folder, na
     ],
     ids=["stacked", "listed", "skipping", "with a function"],
 )
-@pytest.mark.parametrize(("name", "device"), [("CUDA", "cuda:1"), ("Ascend", "npu:1")])
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [pytest.param("CUDA", "cuda:1", marks=pytest.mark.new_pyav), ("Ascend", "npu:1")],
+)
 def test_batches_on_the_device(
     acl, nvdec, devices, class_folder, name, device, options, through_the_host
 ):

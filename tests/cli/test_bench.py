@@ -43,6 +43,7 @@ def test_clips_may_differ_in_shape(video_path):
     assert ff.bench(samples, None, pack_videos=0, **BRIEFLY).num_clips > 0
 
 
+@pytest.mark.slow
 def test_the_gain_is_measured_on_a_real_pack_that_is_then_removed(tmp_path):
     source, scratch = tmp_path / "videos", tmp_path / "scratch"
     video = write_video(source / "a.mp4", 40, gop=40)
@@ -61,6 +62,7 @@ def test_the_gain_is_measured_on_a_real_pack_that_is_then_removed(tmp_path):
     assert list(source.iterdir()) == [video]
 
 
+@pytest.mark.slow
 def test_unreadable_videos_are_noted_and_the_rest_measured(video_path, tmp_path):
     shutil.copy(video_path, tmp_path)
     shutil.copy(CORPUS["web_page.mp4"].path, tmp_path)

@@ -164,6 +164,7 @@ def test_a_bad_member_of_a_shard_is_found_by_its_key(video_path, tmp_path):
     assert [(problem.key, problem.kind) for problem in report.problems] == [("1", "damaged")]
 
 
+@pytest.mark.slow
 def test_the_command_fails_and_its_last_words_leave_the_bad_videos_out(mixed, tmp_path):
     done = run_command("check", mixed, "--out", tmp_path / "report.json", "--workers", 1)
 
@@ -177,6 +178,7 @@ def test_the_command_fails_and_its_last_words_leave_the_bad_videos_out(mixed, tm
     assert (batch.labels.tolist(), usable.classes) == ([0, 0, 1, 1, 2, 2], ["a", "b", "c"])
 
 
+@pytest.mark.slow
 def test_a_sound_dataset_passes_with_json_that_can_be_loaded(class_folder, tmp_path):
     done = run_command("check", class_folder, "--json", "--workers", 0)
     (tmp_path / "report.json").write_text(done.stdout)

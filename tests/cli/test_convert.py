@@ -34,6 +34,7 @@ def test_a_dataset_is_encrypted_with_a_new_key_and_decrypted_again(tmp_path):
     assert key_file.read_text()[6:] not in str([first, missing, second])
 
 
+@pytest.mark.slow
 def test_an_existing_key_file_is_used_as_it_is(tmp_path):
     (tmp_path / "key").write_text(content.KEY + "\n")
     options = ["--out-key-file=key", "--subset=検証", "--release=1.10"]
@@ -56,6 +57,7 @@ def test_a_failure_gives_one_message_and_leaves_no_dataset_or_key(tmp_path):
         assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_key_in_the_environment_makes_no_plain_copy_unasked(monkeypatch, tmp_path):
     monkeypatch.setenv("FRAMEFEED_ENCRYPTION_KEY", content.KEY)
     command = "convert", DATA / "1.10-mixed-encrypted", tmp_path / "out", "--to=datumaro_binary"
@@ -66,6 +68,7 @@ def test_a_key_in_the_environment_makes_no_plain_copy_unasked(monkeypatch, tmp_p
     assert not ff.open_dataset(tmp_path / "out").encrypted
 
 
+@pytest.mark.slow
 def test_shapes_on_the_stored_picture_are_written_upright(tmp_path):
     root = write_set(tmp_path, rotation=90)
     run_command("convert", root, tmp_path / "out", "--to=datumaro", "--coordinates=stored")

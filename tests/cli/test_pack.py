@@ -46,6 +46,7 @@ def test_json(class_folder, tmp_path):
     assert report["packed_bytes"] == sum(p.stat().st_size for p in tmp_path.glob("*.tar"))
 
 
+@pytest.mark.slow
 def test_several_sources(class_folder, tmp_path):
     videos = sorted(class_folder.rglob("*.mp4"))[1:4]
 

@@ -67,6 +67,7 @@ def test_rare_keyframes_are_pointed_out():
     assert "Keyframes are far apart" in note
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_table(video_path):
     done = run_command("probe", video_path)
 

@@ -43,6 +43,7 @@ def out(tmp_path):
     return tmp_path / "sheet.png"
 
 
+@pytest.mark.slow
 def test_a_video_shows_as_evenly_spread_frames(video_path, out):
     done = run_command("sheet", video_path, out, "--frames", 6, "--columns", 3, "--json")
 
@@ -244,6 +245,7 @@ def test_an_encrypted_dataset_is_drawn_only_when_asked(video_path, out, monkeypa
     assert barcodes(out) == [[0, 59]]
 
 
+@pytest.mark.slow
 def test_a_mistaken_second_video_is_not_overwritten(video_path, tmp_path):
     other = write_video(tmp_path / "other.mp4", 2)
     content = other.read_bytes()
@@ -252,6 +254,7 @@ def test_a_mistaken_second_video_is_not_overwritten(video_path, tmp_path):
     assert other.read_bytes() == content
 
 
+@pytest.mark.slow
 def test_an_image_is_not_overwritten_by_its_own_sheet(out):
     Image.new("RGB", (64, 48), "red").save(out)
     content = out.read_bytes()
@@ -283,6 +286,7 @@ def test_the_limit_on_pixels_holds_for_the_whole_sheet(class_folder, video_path,
             ff.sheet(source, out, samples=3)
 
 
+@pytest.mark.slow
 def test_shapes_drawn_before_a_rotation_can_be_turned(out, tmp_path):
     box = ff.Bbox(0, 0, 144, 256, label=0)  # all of the stored picture
     sample = ff.Sample(CORPUS["rotate_90.mp4"].path, anchor=0, annotations=[box])

@@ -91,6 +91,7 @@ def assert_same(mine, theirs, call="", levels=2):
         *("vp9_alt_ref.webm", "made.avi", "made.mkv", "made.mov"),
     ],
 )
+@pytest.mark.slow
 def test_the_same_calls_agree(name, tmp_path):
     made = {"codec": "mpeg4", "options": {"bf": "0"}} if name.endswith("avi") else {}
     path = (

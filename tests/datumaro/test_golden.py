@@ -80,6 +80,7 @@ def check(dataset, expected, root=None):
 
 
 @pytest.mark.parametrize("name", _NAMES.split())
+@pytest.mark.slow
 def test_a_set_reads_as_expected_before_and_after_rewriting(name, tmp_path):
     root = shared_path("datumaro", "golden", name)
     expected = json.loads((root / "expected.json").read_text())

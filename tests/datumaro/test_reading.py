@@ -340,6 +340,7 @@ def test_bad_json_is_refused_with_its_place(old, new, cause, tmp_path):
         list(ff.open_dataset(path))
 
 
+@pytest.mark.slow
 def test_mutated_files_are_read_or_refused_clearly(tmp_path):
     outcomes = fuzz(tmp_path, range(900))
 

@@ -104,6 +104,7 @@ def test_a_drawn_box_lies_under_its_annotations_after_random_transforms(boxes, t
     assert boxes[3].annotations == shapes(3)
 
 
+@pytest.mark.slow
 def test_each_view_and_frame_of_a_clip_has_its_own_annotations(boxes):
     transform = [ff.Resize(60), ff.ThreeCrop(48), ff.RandomHorizontalFlip()]
     sampler = ff.RandomClip(3, stride=2, views=2)

@@ -180,6 +180,7 @@ def test_what_may_follow_the_last_picture_is_no_cut(settings, ending):
 @pytest.mark.parametrize(
     "kind", ["pyramid", "hevc", "radl", "mpeg-2", "mpeg-4", "transport stream"]
 )
+@pytest.mark.slow
 def test_whole_files_of_any_length_lose_nothing(kind):
     for count in range(4, 16):
         whole_frames(barcode_video(count, size=(96, 128), **KINDS[kind]))

@@ -64,6 +64,7 @@ def inside(spans, packet):
 
 @pytest.mark.parametrize("seed", range(TRIES))
 @pytest.mark.parametrize(("codec", "suffix"), FORMATS)
+@pytest.mark.slow
 def test_truncated(codec, suffix, seed):
     data, frames, spans = original(codec, suffix)
     cut = random.Random(f"{codec}{suffix}{seed}").randrange(GOP + 2, COUNT)

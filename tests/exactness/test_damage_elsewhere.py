@@ -131,6 +131,7 @@ def test_a_change_of_rate_before_a_cut_is_no_loss(folder, b_frames):
         assert readable(data[: inside(spans, packet)], frames, 0) >= set(range(packet - 4))
 
 
+@pytest.mark.slow
 def test_vp9_that_begins_with_a_superframe_in_mid_group(folder):
     vp9 = "-c:v libvpx-vp9 -cpu-used 4 -g 36 -auto-alt-ref 1 -lag-in-frames 16"
     vp9 += f" {FFMPEG_OUTPUT} -passlogfile {folder}/log"
@@ -190,6 +191,7 @@ def test_cut_between_two_packets(suffix):
     ("suffix", "start", "length"),
     [(".mkv", 0, 16), (".mkv", 1, 16), (".mkv", 8, 12), (".flv", 4, 16), (".ts", 4, 60)],
 )
+@pytest.mark.slow
 def test_a_blanked_packet_header(suffix, start, length):
     data, frames, spans = original("h264", suffix)
     for packet in range(GOP + 1, GOP + 5):

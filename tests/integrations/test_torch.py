@@ -26,6 +26,7 @@ def test_tensors_share_the_batch_s_memory(dataset):
     assert tensors.labels.tolist() == [1] and tensors.is_padding.dtype == torch.bool
 
 
+@pytest.mark.slow
 def test_a_tensor_alone_keeps_its_pixels(dataset):
     with ff.Loader(dataset, ff.EvenClips(2), workers=2, shuffle=False, device="cpu") as loader:
         held = [batch.frames[0, 1:] for _ in range(3) for batch in loader]

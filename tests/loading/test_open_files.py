@@ -54,6 +54,7 @@ def was_forked(dataset, held=None, **options):
 
 
 @pytest.mark.parametrize("method", [None, "fork"])
+@pytest.mark.slow
 def test_each_worker_opens_a_zip_file_anew_even_once_it_is_deleted(zip_path, method):
     with zipfile.ZipFile(zip_path) as archive:
         zip_path.unlink()
@@ -85,6 +86,7 @@ IN_A_MODULE = """
 """
 
 
+@pytest.mark.slow
 def test_an_archive_in_another_module_is_noticed(zip_path, tmp_path):
     (tmp_path / "shelf.py").write_text(f"import zipfile\nARCHIVE = zipfile.ZipFile('{zip_path}')")
 
@@ -118,6 +120,7 @@ def test_a_file_that_is_mapped_and_also_open_is_noticed(samples, zip_path):
         assert not was_forked(samples, [np.memmap(zip_path, mode="r"), np.array([{"file": file}])])
 
 
+@pytest.mark.slow
 def test_each_worker_has_its_own_position_behind_a_bare_descriptor(samples, tmp_path):
     videos = [Path(sample.video).read_bytes() for sample in samples]
     (tmp_path / "joined").write_bytes(b"".join(videos))

@@ -63,6 +63,7 @@ def frames_of(starts, start, stop):
 
 
 @pytest.mark.parametrize("span", SPANS)
+@pytest.mark.slow
 def test_every_sampler_keeps_to_the_span(video, span):
     path, starts = video
     frames = frames_of(starts, *span)

@@ -45,6 +45,7 @@ def augmentations():
 
 @pytest.mark.parametrize("layout", ["THWC", "TCHW", "CTHW"])
 @pytest.mark.parametrize("color", ["rgb", "bgr"])
+@pytest.mark.slow
 def test_it_sees_tchw_in_rgb_and_the_batch_is_as_asked(samples, layout, color):
     step = v2.Compose([TURN_HUE, v2.Pad((1, 2))])
     batch = one(samples[0], CLIP, transform=[SMALL, step], layout=layout, color=color)

@@ -91,6 +91,7 @@ def test_held_batches_cost_no_descriptors_and_their_memory_comes_back(samples):
 
 
 @pytest.mark.parametrize("ending", ["close", "drop"])
+@pytest.mark.slow
 def test_nothing_outlives_the_loader(samples, ending):
     gc.collect()
     before = len(shared_files()), shared_mappings(), len(os.listdir("/proc/self/fd"))

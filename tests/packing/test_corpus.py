@@ -57,6 +57,7 @@ def click_times(sound, rate):
 
 
 @each_readable
+@pytest.mark.slow
 def test_barcodes_times_colours_and_clicks_are_kept(packed, record):
     with packed.samples[record.file].open() as video, ff.VideoDecoder(record.path) as source:
         frames = video[:]
@@ -80,6 +81,7 @@ def test_a_copy_has_the_bytes_of_the_source(copied, record):
 
 
 @each_readable
+@pytest.mark.slow
 def test_another_reader_sees_the_same_frames_and_times(transcoded, record):
     frames, times = decode_all(transcoded.videos[record.file])
 

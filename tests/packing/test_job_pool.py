@@ -23,6 +23,7 @@ def where(task):
         ({"processes": 1, "may_fork": True}, False),
     ],
 )
+@pytest.mark.slow
 def test_results_come_in_order_from_where_they_were_asked_for(options, same_process):
     with JobPool(**options) as pool:
         tasks, processes, threads = zip(*pool.map(where, range(40)), strict=True)

@@ -67,6 +67,7 @@ def test_the_bytes_do_not_depend_on_the_workers(source, out, undisturbed):
     assert (stamps(source), contents(source)) == before
 
 
+@pytest.mark.slow
 def test_after_a_kill_no_finished_video_is_transcoded_again(source, out, undisturbed, transcoded):
     script = f"""
 import os, framefeed
@@ -90,6 +91,7 @@ framefeed.pack({str(source)!r}, {str(out)!r}, progress=progress, **{OPTIONS | {"
     assert report.num_samples == 8
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_index_is_written_leaves_no_trace(source, out, undisturbed):
     script = f"""
 import os, framefeed

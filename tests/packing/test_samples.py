@@ -215,6 +215,7 @@ def served(tiny):
 
 
 @pytest.mark.parametrize("transcode", [False, True])
+@pytest.mark.slow
 def test_sources_of_every_kind(tiny, served, tmp_path, transcode):
     Image.fromarray(render(700)).save(image := io.BytesIO(), "JPEG")
     urls = [f"{served}/0.mp4", f"{served}/video?id=1.mp4", f"{served}/video?id=2.mp4"]

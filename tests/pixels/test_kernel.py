@@ -37,6 +37,7 @@ def pillow_resize(picture, size, interpolation):
     not _kernel.has_avx2() and platform.machine() not in ("aarch64", "arm64"),
     reason="needs a processor with AVX2 or NEON",
 )
+@pytest.mark.slow
 def test_the_vector_path_equals_the_portable_path_bit_for_bit():
     for case in map(random_case, range(3000)):
         fast, portable = convert(case, portable=False), convert(case, portable=True)

@@ -36,6 +36,7 @@ def test_the_order_decides_the_steps_and_their_sizes(samples, workers):
 
 
 @WORKERS
+@pytest.mark.slow
 def test_it_resumes_from_a_state_of_its_own(samples, workers):
     first = loader_of(Stairs(samples, top=5), workers=0)
     next(iter(first))

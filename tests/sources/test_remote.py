@@ -40,6 +40,7 @@ def failure(url, kind=ff.SourceError):
 @pytest.mark.parametrize(
     ("ranges", "lengths"), [(True, True), (True, False), (False, True), (False, False)]
 )
+@pytest.mark.slow
 def test_any_range_has_the_files_bytes(web, url, validator, ranges, lengths):
     web.validator, web.ranges, web.lengths = validator, ranges, lengths
     source, rng = as_source(url), random.Random(1)
@@ -255,6 +256,7 @@ def test_a_source_in_use_survives_fork_on_both_sides(web, url):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_loader_workers_read_urls(web):
     write_video(web.root / "a.mp4", 20, first=100)
     samples = [ff.Sample(f"{web.url}/a.mp4")] * 2

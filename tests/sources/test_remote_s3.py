@@ -16,6 +16,7 @@ from tests.support import read_barcodes
 DATA = random.Random(0).randbytes(300_000)
 
 
+@pytest.mark.slow
 def test_ranges_and_frames(bucket, video_path):
     source = as_source(bucket.put("a b/data.bin", DATA))
     video = ff.VideoDecoder(bucket.put("v.mp4", video_path.read_bytes()))

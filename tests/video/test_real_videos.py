@@ -67,6 +67,7 @@ def test_seeking_and_skipping_change_no_pixel(path, decoded):
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.new_pyav
+@pytest.mark.slow
 def test_resized_frames_match_torch(path, decoded, interpolation):
     index = min(5, len(decoded) - 1)
     expected = torch_resize([upright(decoded[index])], (224, 224), interpolation)

@@ -53,6 +53,7 @@ def test_a_replaced_video_is_read_as_it_is_now(folder, beside):
 
 @beside_or_not
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+@pytest.mark.slow
 def test_so_is_one_of_the_same_size_and_time(tmp_path, beside, suffix):
     old, new = (barcode_video(n, first=n, suffix=suffix) for n in (30, 20))
     path = tmp_path / "set" / f"a{suffix}"
@@ -100,6 +101,7 @@ CHANGES = {
 
 @beside_or_not
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_a_changed_folder_is_listed_again(folder, change, beside):
     (folder / "c/x/y").mkdir(parents=True)
     index(folder, beside=beside)

@@ -65,6 +65,7 @@ def test_another_version_is_set_aside(folder, monkeypatch):
     assert index(folder).num_reused == 0
 
 
+@pytest.mark.slow
 def test_damage_never_changes_a_result(folder):
     shutil.rmtree(folder / "b")
     shutil.rmtree(folder / "c")

@@ -153,6 +153,7 @@ def test_part_of_an_indexed_folder_uses_its_tables(folder, tmp_path):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_loader_batches_are_the_same(folder, monkeypatch, start):
     def batches(workers):
         dataset = ff.open_dataset(folder)
