@@ -93,6 +93,7 @@ def test_cameras(run, video_path, tmp_path):
     assert "0.2 s, wrist: [0, 0, 12], 1 padded" in lines
 
 
+@pytest.mark.slow
 def test_datumaro_boxes(run, video_path, tmp_path):
     # A box over the whole picture fills whatever crop is drawn.
     whole = [ff.Bbox(0, 0, 256, 144, label=1, object_id=7)]
@@ -105,6 +106,7 @@ def test_datumaro_boxes(run, video_path, tmp_path):
     assert Image.open(tmp_path / "boxes.png").width > 4 * 224
 
 
+@pytest.mark.slow
 def test_webm_shards(run, tmp_path):
     for number, frames in enumerate((11, 20)):
         (tmp_path / "caption").write_text(f"caption {number}")

@@ -216,6 +216,7 @@ def test_a_channel_goes_on_to_other_streams(backend):
 
 
 @pytest.mark.parametrize("file", ["h264_open_gop.mp4", "hevc_cra_rasl.mp4"])
+@pytest.mark.slow
 def test_a_batch_may_start_at_an_open_group(backend, file):
     with ff.VideoDecoder(CORPUS[file].path) as video:
         packets, shows = list(video.packets()), video_of(video).index.packet_frames.tolist()

@@ -60,6 +60,7 @@ def test_a_loss_ends_at_an_open_groups_keyframe(request, backend, codec):
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
 @pytest.mark.parametrize("keyframe", [12, 24, 156])  # far enough for the order count to wrap
+@pytest.mark.slow
 def test_a_batch_may_jump_to_a_later_keyframe(backend, codec, keyframe):
     packets = open_groups(codec, 168)
     sent = packets[:5] + packets[keyframe - 3 : keyframe + 9]

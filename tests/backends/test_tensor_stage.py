@@ -15,6 +15,7 @@ TOLERANCES = {"uint8": 1, "uint16": 0.25, "float32": 0.25}
 
 
 @pytest.mark.parametrize("format", ["yuv420p", "yuv420p10le", "gbrp"])
+@pytest.mark.slow
 def test_seeded_conversions(torch, format):
     planar = planar_format(format)
     for seed in range(120):

@@ -95,6 +95,7 @@ def test_packing_is_left_out_with_its_reason(reason, video_path, monkeypatch):
     assert reason in report.notes[-1]
 
 
+@pytest.mark.slow
 def test_nothing_readable_is_one_message():
     done = run_command("bench", CORPUS["web_page.mp4"].path, "--workers", 0)
 
@@ -124,5 +125,6 @@ def test_only_a_clear_gain_pays_off(before, saved, video_path, monkeypatch):
     assert gain.epochs_to_pay_off == (saved and gain.seconds_per_video / saved)
 
 
+@pytest.mark.slow
 def test_a_bad_clip_is_refused_by_the_name_of_its_option(video_path):
     assert "frames=0" in error_message(run_command("bench", video_path, "--frames", 0))

@@ -33,6 +33,7 @@ def mixed(class_folder, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_each_file_of_the_corpus_gets_the_verdict_of_its_manifest():
     records = list(CORPUS.values())
 
@@ -103,6 +104,7 @@ def test_an_image_is_not_slow(tmp_path):
     assert ff.check(ff.Sample(tmp_path / "still.png"), workers=0).problems == ()
 
 
+@pytest.mark.slow
 def test_a_saved_index_makes_opening_fast(tmp_path):
     shutil.copy(CORPUS["h264_b_frames.avi"].path, tmp_path)
     assert kinds(ff.check(tmp_path, workers=0)) == {0: "slow"}
@@ -219,6 +221,7 @@ def test_other_json_is_no_report(saved, tmp_path):
         ff.CheckReport.load(tmp_path / "other.json")
 
 
+@pytest.mark.slow
 def test_the_shell_may_expand_a_pattern(class_folder):
     done = run_command("check", *class_folder.glob("[ab]/*.mp4"), "--workers", 0)
 
@@ -238,6 +241,7 @@ def test_progress_counts_videos(class_folder):
     assert calls[-7:] == [("Checking videos", done, 6) for done in range(7)]
 
 
+@pytest.mark.slow
 def test_a_report_that_could_not_be_saved_is_refused_before_the_work(class_folder, tmp_path):
     done = run_command("check", class_folder, "--out", tmp_path / "missing" / "report.json")
 
@@ -271,6 +275,7 @@ def test_the_usable_part_of_an_annotated_dataset_keeps_its_description(video_pat
     assert (part.infos, part.categories) == ({"site": "yard"}, dataset.categories)
 
 
+@pytest.mark.slow
 def test_a_report_goes_to_the_home_folder_or_says_why_not(video_path, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 

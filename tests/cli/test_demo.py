@@ -78,6 +78,7 @@ def test_a_terminal_gets_a_progress_bar_while_the_output_stays_json(first_run):
     assert report["clips_per_second"] == pytest.approx(8 / report["seconds"])
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_made_is_one_message(tmp_path):
     (tmp_path / "taken").write_text("mine")
 
@@ -87,6 +88,7 @@ def test_a_folder_that_cannot_be_made_is_one_message(tmp_path):
     assert (tmp_path / "taken").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_no_batches_is_one_message(tmp_path):
     assert "batches=0" in error_message(run_command("demo", "--batches", 0, cwd=tmp_path))
 

@@ -31,6 +31,7 @@ def test_open_dataset_finds_what_the_command_saved(folder, tmp_path):
         assert len(ff.open_dataset(folder)[5].open()) == 40
 
 
+@pytest.mark.slow
 def test_options_reach_the_function_and_json_is_the_report(folder):
     done = run_command("index", folder, "--subset", "b", "--beside", "--workers", "0", "--json")
 
@@ -40,5 +41,6 @@ def test_options_reach_the_function_and_json_is_the_report(folder):
     assert (report["num_samples"], report["unreadable"]) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_missing_source_is_one_message(folder):
     assert "nowhere: no such file" in error_message(run_command("index", folder / "nowhere"))

@@ -56,6 +56,7 @@ def test_several_sources(class_folder, tmp_path):
     assert [read_barcode(each.open()[0]) for each in ff.open_dataset(tmp_path)] == [100, 200, 300]
 
 
+@pytest.mark.slow
 def test_a_short_side_without_transcoding_is_one_clear_error(class_folder, tmp_path):
     done = run_command("pack", class_folder, tmp_path, "--short-side", 64)
 

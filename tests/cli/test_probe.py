@@ -76,6 +76,7 @@ def test_the_command_prints_a_table(video_path):
         assert fact in done.stdout
 
 
+@pytest.mark.slow
 def test_the_command_prints_json():
     done = run_command("probe", CORPUS["two_video_streams.mkv"].path, "--stream-index", 1, "--json")
 
@@ -84,6 +85,7 @@ def test_the_command_prints_json():
     assert report["max_keyframe_spacing"] == 15
 
 
+@pytest.mark.slow
 def test_a_name_that_the_terminal_cannot_show_is_escaped(video_path, tmp_path):
     (tmp_path / "é.mp4").symlink_to(video_path)
 

@@ -271,6 +271,7 @@ def test_bad_options_are_refused(options, class_folder, out):
         ff.sheet(class_folder, out, **options)
 
 
+@pytest.mark.slow
 def test_the_shell_may_expand_a_pattern(class_folder, out):
     done = run_command("sheet", *class_folder.glob("[ab]/*.mp4"), out, "--frames", 2, "--json")
 

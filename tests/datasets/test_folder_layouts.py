@@ -153,6 +153,7 @@ def frame_folders(tmp_path):
     return with_texts(with_stills(tmp_path / "frames", *names), {"walk/b.txt": "walking"})
 
 
+@pytest.mark.slow
 def test_each_frame_folder_is_a_sample(frame_folders):
     dataset = ff.open_dataset(frame_folders)
 

@@ -118,6 +118,7 @@ def test_each_view_and_frame_of_a_clip_has_its_own_annotations(boxes):
         assert annotations[0].track_id == 7
 
 
+@pytest.mark.slow
 def test_shapes_follow_a_pack_that_shrinks_the_video(boxes, tmp_path):
     ff.pack(boxes, tmp_path / "pack", transcode=True, short_side=60)
     packed = ff.open_dataset(tmp_path / "pack")

@@ -86,6 +86,7 @@ def test_whatever_is_written_is_read_back(items, infos, form, blob_bytes):
 
 
 @pytest.mark.parametrize("form", FORMS, ids=["json", "binary", "encrypted"])
+@pytest.mark.slow
 def test_datasets_keep_everything_in_every_format(form, media, tmp_path):
     sources = [(open_sample(name), content.ORDINARY[name.split("-")[1]]) for name in SAMPLES]
     sources += [(ours.build_subsets(each, media), each) for each in content.AWKWARD.values()]

@@ -169,6 +169,7 @@ def test_ray_data_gives_the_loader_s_clips_although_a_worker_is_killed(
         )
 
 
+@pytest.mark.slow
 def test_ray_data_with_cameras_uneven_clips_fields_and_a_bad_file(executor, video_path):
     samples = [
         ff.Sample({"left": video_path}, frame_range=(0, 2), fields={"a": 1}),

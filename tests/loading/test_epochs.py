@@ -37,6 +37,7 @@ def clips(batches):
 
 
 @given(st.integers(1, 60), st.integers(1, 7), st.integers(1, 5), st.booleans(), st.data())
+@pytest.mark.slow
 def test_ranks_share_out_the_rest_of_an_epoch(length, batch_size, world_size, drop_last, data):
     start = data.draw(st.integers(0, length - 1))
     whole = UniformOrder(length, OrderOptions(3, True, length)).step(Place(2, 0)).draws
@@ -79,6 +80,7 @@ def test_resuming_after_any_batch_gives_the_rest(eleven, workers):
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 1), (1, 4)])
+@pytest.mark.slow
 def test_resuming_under_another_world_size(eleven, before, after):
     expected = clips(load(eleven))
     for taken in range(len(load(eleven, batch_size=2, rank=0, world_size=before)) + 1):
@@ -92,6 +94,7 @@ def test_resuming_under_another_world_size(eleven, before, after):
         assert clips(batches) == expected
 
 
+@pytest.mark.slow
 def test_resuming_reads_nothing_that_was_delivered(samples, tmp_path):
     first = load(samples, batch_size=2)
     delivered = {i for batch in itertools.islice(first, 2) for i in batch.sample_indices}

@@ -26,6 +26,7 @@ def assert_rounded(frames, exact, dtype):
     "steps",
     [[SMALL], [SMALL, ff.ThreeCrop(18), NORMALIZE], [SMALL, lambda clip, rng: clip[:, ::-1] * 2]],
 )
+@pytest.mark.slow
 def test_batches_are_the_rounded_floats_even_with_gaps(samples, broken, dtype, workers, steps):
     def read(dtype, workers):
         dataset = [broken, broken, broken, samples[0], samples[1], samples[2]]

@@ -98,6 +98,7 @@ def test_the_sound_is_that_of_the_spans_frames(video, span):
     np.testing.assert_allclose(heard, 0.9 if begin < 0.9 else 1.8, atol=CLICK_TOLERANCE)
 
 
+@pytest.mark.slow
 def test_each_camera_finds_the_span_on_its_own_clock(video, tmp_path):
     path, starts = video
     cameras = {"front": path, "slow": write_video(tmp_path / "slow.mp4", 20, rate=10)}

@@ -75,6 +75,7 @@ def test_memory_that_nobody_holds_is_used_again(samples, workers):
     assert len(set(marks)) <= 4
 
 
+@pytest.mark.slow
 def test_held_batches_cost_no_descriptors_and_their_memory_comes_back(samples):
     gc.collect()
     before = sum(shared_files())
@@ -113,6 +114,7 @@ def test_a_temporary_file_serves_where_there_is_no_memfd(samples, monkeypatch):
     assert epochs(samples, 2, batch_size=4, workers=2) == epochs(samples, 2, batch_size=4)
 
 
+@pytest.mark.slow
 def test_more_tasks_than_a_pipe_holds():
     dataset = [ff.Sample(f"missing/{number}.mp4") for number in range(9000)]
     with ff.Loader(dataset, batch_size=9000, workers=2, prefetch=0, on_error="skip") as loader:

@@ -67,6 +67,7 @@ def test_shapes_of_another_picture_are_left_out(tiny, tmp_path, options):
     assert len(ff.open_dataset(tmp_path / "a")) == 1
 
 
+@pytest.mark.slow
 def test_the_command_turns_shapes_that_were_drawn_on_the_stored_picture(tmp_path):
     source = write_photo_set(tmp_path / "turned", (96, 128), orientation=6)
 
@@ -129,6 +130,7 @@ def test_clips_around_annotated_frames_are_as_from_the_source(tiny, tmp_path, re
     assert batch.annotations[1][0][0].track_id == 5
 
 
+@pytest.mark.slow
 def test_an_encrypted_dataset_needs_the_flag(tmp_path):
     Image.fromarray(render(9)).save(tmp_path / "9.png")
     key, root, out = generate_key(), tmp_path / "source", tmp_path / "out"

@@ -117,6 +117,7 @@ def test_the_webdataset_library_reads_each_sample_with_its_video(packed):
 
 
 @pytest.mark.parametrize("name", ["h264_b_pyramid.mp4", "rotate_90.mp4", "variable_rate.mp4"])
+@pytest.mark.slow
 def test_tar_and_ffmpeg_read_a_video_through_a_pipe(transcoded, name):
     shard = transcoded.report.path / transcoded.report.shards[0]
     video = subprocess.check_output(["tar", "xOf", shard, name.replace(".", "%2E") + ".mp4"])

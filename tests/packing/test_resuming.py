@@ -58,6 +58,7 @@ def assert_only_whole_shards(out, undisturbed):
         ff.open_dataset(out)
 
 
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_the_workers(source, out, undisturbed):
     before = stamps(source), contents(source)
 
@@ -183,6 +184,7 @@ def test_a_lost_shard_alone_is_written_again(source, out, undisturbed, harm):
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, cut, blank, Path.touch])
+@pytest.mark.slow
 def test_a_lost_index_is_made_again_and_shards_that_are_only_newer_are_kept(
     source, out, undisturbed, harm
 ):

@@ -107,6 +107,7 @@ def test_any_number_of_frames(transcode, count):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_irregular_times_are_kept_exactly(transcode, seed):
     rng = np.random.default_rng(seed)
     steps = rng.choice([1, 2, 33, 40, 500, 90_000], rng.integers(2, 45))

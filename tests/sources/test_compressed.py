@@ -102,6 +102,7 @@ def test_many_files_keep_their_points(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "module"), [("bzip2", bz2), ("xz", lzma)])
+@pytest.mark.slow
 def test_members_in_order_are_decompressed_once_though_each_is_read_end_first(
     monkeypatch, name, module
 ):

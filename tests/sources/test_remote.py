@@ -128,6 +128,7 @@ def test_retries_are_bounded(web, url, monkeypatch, retries):
 
 @pytest.mark.parametrize("ranges", [True, False])
 @pytest.mark.parametrize("fault", ["drop", "cut", "stall", "trickle"])
+@pytest.mark.slow
 def test_lasting_faults_end_in_an_error(web, url, monkeypatch, fault, ranges):
     monkeypatch.setenv("FRAMEFEED_REMOTE_TIMEOUT", "0.1")
     monkeypatch.setenv("FRAMEFEED_REMOTE_RETRIES", "1")

@@ -155,6 +155,7 @@ def test_an_edited_list_is_read_again(folder):
 
 @pytest.mark.parametrize("source", ["", "*.tar"])
 @pytest.mark.parametrize("change", ["added", "removed", "reordered", "relabelled"])
+@pytest.mark.slow
 def test_changed_shards_are_listed_again(class_folder, tmp_path, source, change):
     videos = sorted(class_folder.rglob("*.mp4"))
     first, _ = write_shards(tmp_path / "tars", videos)

@@ -35,6 +35,7 @@ def frame_or_error(video, position):
         return None
 
 
+@pytest.mark.slow
 def test_every_awkward_file_reads_as_it_does_unindexed():
     report = index(CORPUS_DIR)
     samples = {os.path.basename(each.video): each for each in ff.open_dataset(CORPUS_DIR)}
@@ -195,6 +196,7 @@ def test_a_pickle_refuses_an_index_of_other_samples(folder):
         pickle.loads(pickled)
 
 
+@pytest.mark.slow
 def test_opening_holds_nothing_for_each_sample(folder):
     (folder / "list.txt").write_text("".join(f"a/0.mp4 {n % 9}\n" for n in range(20_000)))
     index(folder / "list.txt")
