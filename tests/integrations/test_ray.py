@@ -122,11 +122,17 @@ def ray_tasks(executor, monkeypatch):
     return functions
 
 
+def printed_report(capsys):
+    """Ray may print a late notice about the worker that an earlier test killed."""
+    printed = capsys.readouterr().out
+    return json.JSONDecoder().raw_decode(printed, printed.index("{\n"))[0]
+
+
 def test_the_commands_run_as_tasks(ray_tasks, class_folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with pytest.raises(SystemExit, match="0"):
         main(["pack", str(class_folder), str(tmp_path / "pack"), "--ray", "--json"])
-    assert json.loads(capsys.readouterr().out)["num_samples"] == 6
+    assert printed_report(capsys)["num_samples"] == 6
     assert len(ray_tasks) == 6 + 1  # the videos, and the shard's index
     (index,) = (tmp_path / "pack").glob("*.npz")
     index.unlink()
