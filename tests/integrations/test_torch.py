@@ -87,3 +87,15 @@ def test_without_pytorch_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match=r"framefeed\[torch\]"):
         runpy.run_path(sys.modules[ClipDataset.__module__].__file__)
+
+
+def test_fields_that_only_some_samples_have_collate(video_path):
+    fields = [{"n": 1}, {"n": 2, "txt": "a cat"}, {"n": 3}]
+    samples = [ff.Sample(video_path, fields=each) for each in fields]
+    clips = ClipDataset(samples, ff.RandomClip(1), extras=True)
+
+    (batch,) = torch.utils.data.DataLoader(clips, batch_size=3)
+
+    assert batch["fields"]["txt"] == [None, "a cat", None]
+    assert batch["fields"]["n"].tolist() == [1, 2, 3]
+    assert clips[1]["fields"] == fields[1]

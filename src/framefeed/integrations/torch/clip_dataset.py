@@ -26,7 +26,7 @@ try:
 except ImportError as error:
     raise ImportError("This integration needs PyTorch. Install framefeed[torch].") from error
 
-from framefeed.integrations.torch.collation import kept_whole
+from framefeed.integrations.torch.collation import SampleFields, kept_whole
 
 _EPOCH, _HOST_SEED = 0, 1
 _NO_SEED = -1
@@ -144,6 +144,8 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
             warn(f"Sample {skipped.sample_index} is replaced by another. {skipped.error}")
         values = {name: to_tensors(unnamed(getattr(result, name))) for name in PER_VIDEO}
         values |= result.about(extras=True)
+        if "fields" in self._keys:
+            values["fields"] = SampleFields(result.fields)
         if "annotations" in self._keys:
             values["annotations"] = kept_whole(result.annotations)
         return self._keys.select(values)

@@ -1,11 +1,11 @@
-"""Keeps each sample's annotations together under PyTorch's default collation."""
+"""Lets PyTorch's default collation take annotations, and fields that only some samples have."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from torch.utils.data._utils.collate import default_collate_fn_map
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from framefeed.annotations import Annotation
 
@@ -47,4 +47,16 @@ def _collate(batch: Sequence[Any], **_: Any) -> list[Any]:
     return [_PLAIN[type(each)](each) if type(each) in _PLAIN else each for each in batch]
 
 
+class SampleFields(dict[str, Any]):
+    """A sample's fields. One that some samples lack collates to a list, with None for those."""
+
+
+def _collate_fields(batch: Sequence[Any], **options: Any) -> dict[str, Any]:
+    names = dict.fromkeys(name for each in batch for name in each)
+    shared = {name for name in names if all(name in each for each in batch)}
+    columns = {name: [each.get(name) for each in batch] for name in names}
+    return columns | {name: collate(columns[name], **options) for name in shared}
+
+
+default_collate_fn_map[SampleFields] = _collate_fields
 default_collate_fn_map.update(dict.fromkeys(_PLAIN, _collate))
