@@ -353,3 +353,10 @@ def test_a_lerobot_folder_does_not_pass_for_a_class_of_videos(tmp_path):
 
     with pytest.warns(UserWarning, match="LeRobot.*rows.*not read"):
         ff.open_dataset(tmp_path)
+
+
+def test_frames_beside_their_masks_are_not_taken_for_classes_in_silence(tmp_path):
+    names = [f"{tree}/480p/bear/{n}.png" for tree in ("Annotations", "JPEGImages") for n in (0, 1)]
+
+    with pytest.warns(UserWarning, match="open the folder JPEGImages"):
+        ff.open_dataset(folder_of(tmp_path, *names))

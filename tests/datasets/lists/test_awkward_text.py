@@ -66,7 +66,6 @@ def test_every_row_comes_back(opened, touch, write):
     [
         ["first", '"Stop he shouts', "third", '"Hello" he said'],
         ["first one", '"Stop he shouts', "third"],
-        ['"Stop', "second", 'he said"'],
         ["first", '"Stop'],
     ],
 )
@@ -80,6 +79,18 @@ def test_stray_quotes_in_a_tsv_are_text(opened, touch, captions, ending):
 
     assert [sample.fields["caption"] for sample in dataset] == captions
     assert dataset.classes == ["big cat", "big dog"]
+
+
+@pytest.mark.parametrize("ending", [".mp4", ""])
+def test_quotes_in_a_tsv_that_could_be_one_cell_are_text_with_a_warning(opened, touch, ending):
+    touch(*VIDEOS)
+    captions = ['"Stop', "second", 'he said"']
+    rows = [f"video{n}{ending}\t{caption}\n" for n, caption in enumerate(captions)]
+
+    with pytest.warns(UserWarning, match="line 2.*could open a cell that ends on line 4"):
+        dataset = opened("".join(["video\tcaption\n", *rows]))
+
+    assert [sample.fields["caption"] for sample in dataset] == captions
 
 
 def test_stray_quotes_in_a_csv_swallow_no_row(opened):

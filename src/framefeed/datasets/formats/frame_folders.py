@@ -37,6 +37,11 @@ def clip_folders(name: str, images: list[str]) -> list[str]:
             f"{name}: each subfolder, such as {next(iter(clips))!r}, is read as the frames of one "
             f"clip, and not as a class. {STILLS_ADVICE}"
         )
+    if len(tops := {clip.partition("/")[0] for clip in clips}) > 1 and "JPEGImages" in tops:
+        warn(
+            f"{name}: {sorted(tops)} are read as classes, but in datasets such as DAVIS they are "
+            "the frames and their masks. To read the frames, open the folder JPEGImages."
+        )
     if uneven:
         warn(
             f"{name}: the numbers of the frames have gaps or repeats in {uneven[0]!r} "

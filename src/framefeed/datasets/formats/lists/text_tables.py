@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice, repeat, zip_longest
 
+from framefeed.datasets.dataset import warn
 from framefeed.datasets.formats.lists.layout import BLANKS, TableLayout, find_layout
 from framefeed.datasets.formats.rows.chunks import CHUNK_ROWS, Chunk, Row
 from framefeed.datasets.formats.rows.finding import VideoFinder
@@ -73,7 +74,7 @@ class _TableReader:
         given: Roles,
     ) -> None:
         self._layout, self._lines, self._name, self._finder = layout, lines, name, finder
-        self._done = layout.start
+        self._done, self._has_warned = layout.start, False
         self._waiting: deque[str] = deque()
         self.unpack = partial(_unpack, names := layout.names)
         label = column_of(names, given.get("label", next(iter(named(names, "label")), None)))
@@ -134,6 +135,12 @@ class _TableReader:
             if is_whole and not any(map(self._is_row, taken[1:])):
                 self._done += len(taken) - 1
                 return [cell.strip() for cell in cells]
+            if layout.separator == "\t" and not self._has_warned:
+                self._has_warned = True
+                warn(
+                    f"{place}: its quote is read as text, but it could open a cell that ends on "
+                    f"line {self._done + len(taken) - 1}. If it does, save the list as JSON Lines."
+                )
         self._waiting.extendleft(filter(None, taken[:0:-1]))
         if layout.separator == "\t" or taken[0].lstrip().startswith("#"):
             return [cell.strip() for cell in taken[0].split(layout.separator)]
