@@ -1,47 +1,33 @@
-"""H.264 of which any clip costs few and cheap decodes."""
+"""Encodes pictures in closed groups, each at a quality of its own."""
 
 from __future__ import annotations
 
 import math
-import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import av
 from av import VideoCodecContext, VideoFrame
 from av.container import OutputContainer
 from av.video.stream import VideoStream
 
-from framefeed._support.pyav import packet_side_data
 from framefeed.packing.transcode.picture_conversion import PictureConverter
-from framefeed.packing.transcode.quality import RateControl
+from framefeed.packing.transcode.quality import QualityControl
 
+# Only every eighth frame is a reference, so a read decodes those and its own frames.
 B_FRAMES = 7
+GROUP_FRAMES = 33
 
-_GROUP_FRAMES = 33
-_PRESET = "faster"
-_X264 = (
-    # Only every eighth frame is a reference, so a read decodes those and its own frames.
-    f"keyint={_GROUP_FRAMES}:scenecut=0:bframes={B_FRAMES}:b-adapt=0:b-pyramid=none:ref=1",
-    # Tools that cost the decoder far more time than they save bytes.
-    "cabac=0:no-deblock=1:weightp=0:weightb=0",
-    # The viewer is a model: spend bits on fidelity, not on what looks sharp.
-    "psy=0:aq-mode=0:subme=7",
-    # The header is then the same at any quality: for all groups, and for videos of one size and
-    # rate, which can share a decoder.
-    "stitchable=1",
-    # Without it the bytes differ between processors, and on some even between runs.
-    "cpu-independent=1",
-)
-_START_CODE = b"\x00\x00\x01"
-_SEI = 6
 _MAX_PSNR = 60.0  # a flat picture comes out exact, which would make any mean infinite
 
 
-class Encoder:
-    """A video stream of `output`. Each group has an x264 of its own, and so its own quality."""
+class Encoder(ABC):
+    """A video stream of `output`. Each group has a codec context, and so a quality, of its own."""
+
+    codec: ClassVar[str]
 
     def __init__(
         self,
@@ -49,12 +35,14 @@ class Encoder:
         converter: PictureConverter,
         rate: Fraction,
         aspect: Fraction | None,
-        quality: RateControl,
+        quality: QualityControl,
+        group_frames: int = GROUP_FRAMES,
     ) -> None:
         self._converter, self._aspect, self._quality = converter, aspect, quality
+        self._group_frames = group_frames
         self._rate = min(max(rate, Fraction(1)), Fraction(1000)).limit_denominator(1001)
         self._error = self._frames = 0
-        stream = output.add_stream("libx264", self._rate)
+        stream = output.add_stream(self.codec, self._rate)
         assert isinstance(stream, VideoStream)
         self._stream = stream
         self._configure(stream.codec_context)  # this one only writes the header
@@ -67,41 +55,46 @@ class Encoder:
     def packets(self, pictures: Iterator[VideoFrame]) -> Iterator[av.Packet[Any]]:
         """Their times are frame numbers, so that pauses and repeats do not sway the encoder."""
         frames = map(self._converter.convert, pictures)
-        while group := list(islice(frames, _GROUP_FRAMES)):
+        while group := list(islice(frames, self._group_frames)):
             while True:
-                packets, error = self._encode(group)
+                packets = self._encode(group)
+                error = self._squared_error(group, packets)
                 size = sum(packet.size for packet in packets)
                 if self._quality.accepts(len(group), size, self._psnr(error, len(group))):
                     break
+            # A B-frame is decoded after the frame that follows.
+            delay = self._frames + len(group) > 1
+            for number, packet in enumerate(map(self._stored, packets), self._frames):
+                packet.stream, packet.dts = self._stream, number - delay
+                yield packet
             self._error += error
             self._frames += len(group)
-            yield from packets
 
-    def _encode(self, group: list[VideoFrame]) -> tuple[list[av.Packet[Any]], int]:
-        """Also returns the sum of the squared errors."""
-        context = av.CodecContext.create("libx264", "w")
+    @abstractmethod
+    def _options(self) -> dict[str, str]:
+        """The codec's options, at the present quality."""
+
+    @abstractmethod
+    def _squared_error(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> int:
+        """Summed over all samples of the group."""
+
+    def _stored(self, packet: av.Packet[Any]) -> av.Packet[Any]:
+        """A packet as it is to be written."""
+        return packet
+
+    def _encode(self, group: list[VideoFrame]) -> list[av.Packet[Any]]:
+        context = av.CodecContext.create(self.codec, "w")
         assert isinstance(context, VideoCodecContext)
         self._configure(context)
         packets = []
         for number, frame in enumerate(group, self._frames):
             frame.pts = number
             packets += context.encode(frame)
-        packets += context.encode(None)
-        error = sum(map(_squared_error, packets))
-        packets[0] = _without_signature(packets[0])
-        delay = self._frames + len(group) > 1  # a B-frame is decoded after the frame that follows
-        for number, packet in enumerate(packets, self._frames):
-            packet.stream, packet.dts = self._stream, number - delay
-        return packets, error
+        return packets + context.encode(None)
 
     def _configure(self, context: VideoCodecContext) -> None:
         converter = self._converter
-        context.options = {
-            "preset": _PRESET,
-            "crf": str(self._quality.crf),
-            "flags": "+global_header+psnr",
-            "x264-params": ":".join(_X264),
-        }
+        context.options = self._options()
         context.framerate, context.time_base = self._rate, 1 / self._rate
         context.thread_count = 1  # also makes the bytes the same on any number of cores
         context.height, context.width = converter.size
@@ -115,18 +108,3 @@ class Encoder:
         planes = 3 if self._converter.format == "yuv444p" else 1.5
         samples = frames * math.prod(self._converter.size) * planes
         return min(10 * math.log10(255**2 * samples / max(error, 1e-9)), _MAX_PSNR)
-
-
-def _squared_error(packet: av.Packet[Any]) -> int:
-    """As x264 measured it. FFmpeg puts a sum for each plane after eight bytes of other figures."""
-    statistics = packet_side_data(packet, "quality_stats")
-    assert statistics is not None
-    return sum(struct.unpack_from("<3Q", statistics, 8))
-
-
-def _without_signature(keyframe: av.Packet[Any]) -> av.Packet[Any]:
-    """x264 starts its output with 700 bytes of text."""
-    units = bytes(keyframe).split(_START_CODE)[1:]
-    packet = av.Packet(b"".join(_START_CODE + unit for unit in units if unit[0] & 31 != _SEI))
-    packet.pts, packet.is_keyframe = keyframe.pts, True
-    return packet

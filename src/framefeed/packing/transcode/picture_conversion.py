@@ -43,7 +43,7 @@ def packed_size(height: int, width: int, short_side: int | None) -> Size:
     return fitted(height), fitted(width)
 
 
-def _planes(frame: VideoFrame) -> list[NDArray[np.uint8]]:
+def planes_of(frame: VideoFrame) -> list[NDArray[np.uint8]]:
     """Views of the planes of an 8-bit planar picture."""
     planes: tuple[Any, ...] = frame.planes  # which are buffers, though their stubs do not say so
     return [
@@ -53,14 +53,24 @@ def _planes(frame: VideoFrame) -> list[NDArray[np.uint8]]:
 
 
 class PictureConverter:
-    """Gives every picture of a video one size and the colour description of the first."""
+    """Gives every picture of a video one size and the colour description of the first.
+
+    `plain` pictures are always 4:2:0 and of limited range, which is all that MPEG-2 has.
+    """
 
     def __init__(
-        self, stream: VideoStream, first: VideoFrame, geometry: Geometry, size: Size
+        self,
+        stream: VideoStream | None,
+        first: VideoFrame,
+        geometry: Geometry,
+        size: Size,
+        *,
+        plain: bool = False,
     ) -> None:
         self.size = size
-        self.format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
-        self.primaries, self.transfer = colour_tags(first, stream)
+        self.format = "yuv444p" if (size[0] % 2 or size[1] % 2) and not plain else "yuv420p"
+        tags = colour_tags(first, stream) if stream else (_UNSPECIFIED, _UNSPECIFIED)
+        self.primaries, self.transfer = tags
         self.losses = _losses(first, self.transfer)
         first = _planar(first)
         if first.format.is_rgb:
@@ -68,6 +78,8 @@ class PictureConverter:
         else:
             known = first.colorspace not in _NOT_YUV_MATRICES
             self.matrix, self.range = first.colorspace if known else _UNSPECIFIED, _range(first)
+        if plain:
+            self.range = ColorRange.MPEG
         self._geometry = geometry
         self._scaler = VideoReformatter()
 
@@ -92,7 +104,7 @@ class PictureConverter:
             **ONE_THREAD,
         )
         upright = VideoFrame(self.size[1], self.size[0], self.format)
-        for target, plane in zip(_planes(upright), _planes(scaled), strict=True):
+        for target, plane in zip(planes_of(upright), planes_of(scaled), strict=True):
             turned = np.rot90(plane, -turns)
             target[...] = turned[:, ::-1] if self._geometry.mirrored else turned
         return upright

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Protocol
 
 _MIN_PSNR = 38.05  # of every group, whatever that costs
 _LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
 _GOOD_PSNR = 40.0  # aimed at where they are not
+_STEADY_PSNR = 39.0
 _GROWTH = 1.1  # of the video's bytes, which leaves room for sound, tar headers and hard videos
 _MIN_BUDGET = 16_000  # less is not worth any quality
 _MIN_SHARE = 0.8  # of the even budget, so that a video's end does not pay for all of its start
@@ -17,11 +19,31 @@ _DECIBELS_PER_CRF = 0.63
 _CRF_PER_DOUBLING = 5.7
 
 
+class QualityControl(Protocol):
+    """Encode a group at `crf` and pass the result to `accepts`, until that is true."""
+
+    crf: float
+
+    def accepts(self, frames: int, size: int, psnr: float) -> bool: ...
+
+
+class SteadyQuality:
+    """Keeps the PSNR above the floor, and seldom encodes a group twice. Bytes do not count."""
+
+    def __init__(self) -> None:
+        self.crf = _USUAL_CRF
+
+    def accepts(self, frames: int, size: int, psnr: float) -> bool:
+        tried = self.crf
+        crf = tried + (psnr - _STEADY_PSNR) / _DECIBELS_PER_CRF
+        self.crf = max(round(4 * min(crf, _USUAL_CRF)) / 4, _BEST_CRF)
+        return psnr >= _MIN_PSNR or tried == _BEST_CRF
+
+
 class RateControl:
     """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's.
 
-    Encode a group at `crf` and pass the result to `accepts`, until that is true. A `fixed` CRF
-    is never changed.
+    A `fixed` CRF is never changed.
     """
 
     def __init__(self, source_bytes: int, num_frames: int, fixed: float | None = None) -> None:

@@ -11,7 +11,8 @@ from av import VideoFrame
 
 from framefeed.errors import VideoError
 from framefeed.packing.transcode.clock import FrameTimes
-from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
+from framefeed.packing.transcode.encoder import B_FRAMES
+from framefeed.packing.transcode.h264_encoder import H264Encoder
 from framefeed.packing.transcode.picture_conversion import PictureConverter, Size, packed_size
 from framefeed.packing.transcode.quality import RateControl
 from framefeed.packing.transcode.sound import AudioTrackWriter
@@ -60,7 +61,7 @@ def _write(
     video: IndexedVideo, path: str, clock: FrameTimes, short_side: int | None, crf: float | None
 ) -> tuple[Size, float, list[str]]:
     info, count, times = video.index.info, len(video), video.timestamps
-    pictures = _pictures(video)
+    pictures = pictures_of(video, range(count))
     first = next(pictures)
     size = packed_size(info.geometry.height, info.geometry.width, short_side)
     quality = RateControl(int(video.index.sizes.sum()), count, crf)
@@ -76,7 +77,7 @@ def _write(
         converter = PictureConverter(stream, first, info.geometry, size)
         aspect = stream.sample_aspect_ratio
         aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
-        encoder = Encoder(output, converter, info.average_rate, aspect, quality)
+        encoder = H264Encoder(output, converter, info.average_rate, aspect, quality)
         sound = AudioTrackWriter(video, demuxer, output)
         for number, packet in enumerate(encoder.packets(chain([first], pictures))):
             clock.stamp(packet, last=number == count - 1)
@@ -86,9 +87,10 @@ def _write(
     return size, encoder.psnr, converter.losses + sound.losses
 
 
-def _pictures(video: IndexedVideo) -> Iterator[VideoFrame]:
-    for start in range(0, len(video), _FRAMES_AT_ONCE):
-        numbers = list(range(start, min(start + _FRAMES_AT_ONCE, len(video))))
+def pictures_of(video: IndexedVideo, frames: range) -> Iterator[VideoFrame]:
+    """These frames as they are decoded, a few at a time."""
+    for start in range(0, len(frames), _FRAMES_AT_ONCE):
+        numbers = list(frames[start : start + _FRAMES_AT_ONCE])
         found: dict[int, VideoFrame] = {}  # a picture is proven only once its read has ended
         video.decode(numbers, found.__setitem__, read_on=True)
         yield from map(found.pop, numbers)
