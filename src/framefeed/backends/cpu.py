@@ -11,6 +11,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from framefeed._support.pyav import INVENTS_HEVC_REFERENCES
+from framefeed._support.shortage import is_shortage
 from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
 from framefeed.backends.protocol import Backend, CodecSpec, Data, PacketRejectedError, SideData
 from framefeed.bitstream.hevc_references import HevcReferences
@@ -58,6 +59,8 @@ class CpuChannel(PyAvChannel):
             return self._context.decode(packet)
         except av.FFmpegError as error:
             self._reusable = False
+            if is_shortage(error):
+                raise MemoryError("There is not enough memory to decode the video.") from error
             raise PacketRejectedError(error.strerror) from None
 
     def reset(self) -> None:

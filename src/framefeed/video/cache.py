@@ -98,10 +98,17 @@ class VideoCache:
         return BorrowedVideo(video, key, settings, small)
 
     def give_back(
-        self, videos: Iterable[BorrowedVideo], pause: Collection[IndexedVideo] = ()
+        self,
+        videos: Iterable[BorrowedVideo],
+        pause: Collection[IndexedVideo] = (),
+        *,
+        keep_paused: bool = False,
     ) -> None:
-        """Close `videos`, except for those in `pause`, which replace the ones paused before."""
-        for stale in list(self._paused):
+        """Close `videos`, except for those in `pause`.
+
+        The videos that were paused before are closed too, unless `keep_paused` is set.
+        """
+        for stale in [] if keep_paused else list(self._paused):
             if paused := self._paused.pop(stale, None):
                 paused.video.close()
         for borrowed in videos:

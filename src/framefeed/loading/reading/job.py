@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.shortage import is_shortage
 from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
@@ -114,6 +115,9 @@ class ReadingJob:
     def _failed(self, result: SampleResult, error: Exception) -> SampleResult:
         """The result as a skip or an error, without what had been read before it failed."""
         index, key = result.sample_index, result.key
+        if is_shortage(error):
+            result.may_skip = False
+            error.add_note("This process ran out of memory or open files; the sample may be sound.")
         # Anything else is a bug or a failing device, which skipping would hide.
         blames_sample = result.may_skip and isinstance(error, FramefeedError | OSError)
         if self.on_error != "raise" and blames_sample and not isinstance(error, BackendError):

@@ -32,6 +32,7 @@ from framefeed.loading.reading.result import (
     dtype_name,
     frames_dtype,
 )
+from framefeed.loading.reading.sharing import sharing_groups
 from framefeed.loading.samplers import ClipSampler, SamplerLike, Span, Window, as_sampler
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Pixels
@@ -117,13 +118,39 @@ class SampleReader:
         return results
 
     def try_to_read(self, requests: Sequence[Request]) -> list[SampleResult]:
-        """A result for each request, perhaps an error. Those of one video share its decode."""
-        videos: _Videos = {}
-        results = [SampleResult(request.draw.sample_index) for request in requests]
-        parts: dict[int, list[_VideoClips]] = {}  # by request
+        """A result for each request, perhaps an error. Those of one video share its decode.
+
+        Only a few videos are open at a time, however many requests there are.
+        """
         self._mark = perf_counter()
+        results = [SampleResult(request.draw.sample_index) for request in requests]
+        samples: dict[int, Sample] = {}
+        for number, request in enumerate(requests):
+            try:
+                samples[number] = self._sample_of(request)
+            except Exception as error:
+                results[number].error = error
+        for group in sharing_groups(samples):
+            together = {each: Request(samples[each], *requests[each][1:]) for each in group}
+            self._read_together(together, results)
+        return results
+
+    def _sample_of(self, request: Request) -> Sample:
+        sample = request.sample
+        if not isinstance(sample, Sample):
+            raise TypeError(
+                f"Item {request.draw.sample_index} of the dataset is {sample!r:.200}, not a "
+                "Sample. Wrap each video in framefeed.Sample, or use open_dataset()."
+            )
+        is_clip = isinstance(self._sampler, Window | ClipSampler)
+        return sample.with_neighbours() if is_clip else sample
+
+    def _read_together(self, requests: dict[int, Request], results: list[SampleResult]) -> None:
+        """Open the videos of some requests, fill in their results, and close the videos."""
+        videos: _Videos = {}
+        parts: dict[int, list[_VideoClips]] = {}  # by request
         try:
-            for number, request in enumerate(requests):
+            for number, request in requests.items():
                 try:
                     parts[number] = self._plan(request, results[number], videos)
                 except Exception as error:
@@ -137,13 +164,12 @@ class SampleReader:
                     except Exception as error:
                         results[number].error = error
         finally:
+            last, pause = len(results) - 1, []
             # If the last sample is only part of a video, the next may go on from there.
-            pause = [part.video for part in parts.get(len(requests) - 1, ())]
-            if pause and _is_whole(requests[-1].sample):
-                pause = []
-            self._cache.give_back(videos.values(), pause)
+            if last in parts and not _is_whole(requests[last].sample):
+                pause = [part.video for part in parts[last]]
+            self._cache.give_back(videos.values(), pause, keep_paused=last not in requests)
         self._lap("open")
-        return results
 
     def _lap(self, stage: str) -> None:
         before, self._mark = self._mark, perf_counter()
@@ -169,13 +195,6 @@ class SampleReader:
     def _plan(self, request: Request, result: SampleResult, videos: _Videos) -> list[_VideoClips]:
         """Open the sample's videos, choose its frames, and find memory for them."""
         sample, draw, allocate = request
-        if not isinstance(sample, Sample):
-            raise TypeError(
-                f"Item {draw.sample_index} of the dataset is {sample!r:.200}, not a Sample. Wrap "
-                "each video in framefeed.Sample, or use open_dataset()."
-            )
-        if isinstance(self._sampler, Window | ClipSampler):
-            sample = sample.with_neighbours()
         result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
         parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
         for name in sample.video_names:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from av import VideoFrame
 
+from framefeed._support.shortage import can_allocate
 from framefeed.backends.contexts import KEYFRAME_MARK
 from framefeed.backends.protocol import Data, PacketChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
@@ -23,6 +24,7 @@ Sink = Callable[[int, VideoFrame], None]
 
 _MAX_LOOK_AHEAD = 32  # packets
 _BLANK = bytes(8)
+_SPARE_BYTES = 16 << 20
 
 
 def _discard(frame: int, picture: VideoFrame) -> None:
@@ -244,6 +246,9 @@ class Cursor:
     def _check(self, run: Run) -> None:
         """Raise for the first frame that is missing, bad, or built on a bad packet."""
         index = self._index
+        # A decoder that gets no memory for a picture may only say that the packet is bad.
+        if not can_allocate(_SPARE_BYTES + 8 * index.info.spec.width * index.info.spec.height):
+            raise MemoryError(f"{self._source.name}: there is not enough memory to decode it.")
         for group in plan(index, run.frames):
             shown_from = index.packet_frames[group.start]
             bad_references = [
