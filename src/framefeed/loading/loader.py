@@ -12,9 +12,8 @@ from typing import Any, Literal, Self
 
 from framefeed._support.arguments import check_dataset, one_of, positive, whole
 from framefeed._support.warning import warn
-from framefeed.backends import get_video_backend
 from framefeed.backends.choice import check_device, device_of
-from framefeed.backends.pictures import new_tensor, torch_device
+from framefeed.backends.pictures import torch_device
 from framefeed.datasets import Sample
 from framefeed.errors import FramefeedError, OptionError
 from framefeed.loading.batch import Batch, Legend, emptied, set_legend
@@ -27,16 +26,14 @@ from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.reading.result import Skipped
 from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleReader
 from framefeed.loading.samplers import SamplerLike
+from framefeed.loading.tally import Tally
 from framefeed.loading.transforms import TransformLike
-from framefeed.loading.workers.open_files import find_open_files
-from framefeed.loading.workers.pool import Pool, WorkerError
+from framefeed.loading.workers.in_caller import InCaller
 from framefeed.loading.workers.prefetch import Delivery, Prefetcher, read_here
-from framefeed.loading.workers.processes import start_methods
 from framefeed.loading.workers.shared_memory import PrivateBuffers
+from framefeed.loading.workers.starting import start_pool
 from framefeed.loading.workers.video_groups import Grouper
 from framefeed.pixels.options import Color, DType, Layout
-
-_STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
 
 
 class Loader:
@@ -150,11 +147,9 @@ class Loader:
         self._just_loaded = False
         self._has_warned = False
         self._prefetcher: Prefetcher | None = None
-        self._lend: Callable[[int], Any] | None = None  # memory for batches that are read here
+        self._in_caller: InCaller | None = None
         self._empty: Batch | None = None
-        self._skipped: dict[int, Skipped] = {}
-        self._stats: dict[str, float] = dict.fromkeys(("batches", "samples", "skipped"), 0)
-        self._stats |= {f"{stage}_seconds": 0.0 for stage in _STAGES}
+        self._tally = Tally()
 
     @property
     def dataset(self) -> Sequence[Sample]:
@@ -169,7 +164,7 @@ class Loader:
     @property
     def skipped(self) -> list[Skipped]:
         """The `sample_index`, `key` and `error` of each sample skipped or replaced so far."""
-        return list(self._skipped.values())
+        return list(self._tally.skipped.values())
 
     @property
     def stats(self) -> dict[str, float]:
@@ -178,7 +173,7 @@ class Loader:
         `wait_seconds` is how long the caller waited for them. The other times say where the work
         went, summed over the workers.
         """
-        return dict(self._stats)
+        return dict(self._tally.stats)
 
     def __len__(self) -> int:
         """The number of steps in a whole epoch, which is the same on every rank."""
@@ -277,7 +272,8 @@ class Loader:
 
     def _next_batch(self) -> Batch:
         started = perf_counter()
-        batch, after, skipped, seconds = self._read()
+        delivery = self._read()
+        batch = delivery.batch
         if not len(batch):
             batch = self._empty_batch(batch)
         elif self._empty is None:
@@ -285,13 +281,8 @@ class Loader:
         set_legend(batch, self._legend)
         if self._device is not None:
             batch = batch.to_torch(self._device)
-        self._skipped |= {each.sample_index: each for each in skipped}
-        self._stats["batches"] += 1
-        self._stats["samples"] += len(batch)
-        self._stats["skipped"] += len(skipped)
-        for stage, spent in {**seconds, "wait": perf_counter() - started}.items():
-            self._stats[f"{stage}_seconds"] += spent
-        self._place, self._just_loaded = after, False
+        self._tally.add(delivery, perf_counter() - started)
+        self._place, self._just_loaded = delivery.after, False
         return batch
 
     def _read(self) -> Delivery:
@@ -305,42 +296,15 @@ class Loader:
         except BaseException:  # Ctrl-C too may have come between any two lines of bookkeeping
             self.close()
             raise
-        self._lend = self._lend or self._own_memory()
-        step = self._job.order.step(self._place)
-        return read_here(self._job, step, self._lend, stack=self._stack)
-
-    def _own_memory(self) -> Callable[[int], Any]:
-        """Frames stay on the device that decodes them, unless something needs them as arrays."""
-        reader, decoder = self._job.reader, device_of(self._job.reader.backend)
-        needs_arrays = self._job.on_error != "raise" or reader.pipeline.functions
-        device = decoder.torch_name
-        if device == self._device and not (decoder.backend.in_host_memory or needs_arrays):
-            return lambda size: new_tensor([size], "uint8", device)  # PyTorch recycles these
-        return PrivateBuffers(2 * (1 if self._stack else self._batch_size)).lend
+        if self._in_caller is None:
+            self._in_caller = InCaller(self._job, self._device, self._batch_size, stack=self._stack)
+        return self._in_caller.read(self._job, self._place)
 
     def _start_workers(self) -> None:
-        """Start the workers, or give them up for good if they could not read the right bytes."""
-        self._job.default_backend = get_video_backend()
-        method, *last_resort = start_methods(self._job.reader.backend, self._start_method)
-        try:
-            pool = Pool(self._job, self._workers, method, self._timeout)
-        except WorkerError as error:
-            if method == "reopen":
-                paths = ", ".join(file.path for file in find_open_files())
-                warn(
-                    f"Workers cannot be forked while a file is open for reading ({paths}), nor be "
-                    f"spawned ({error.__cause__ or error}). So samples are read in this process, "
-                    "which is slower. Open the file only while it is read, or pass workers=0."
-                )
-                self._workers = 0
-                return
-            if not last_resort:
-                raise
-            warn(
-                "The workers are forked although other threads or CUDA make that unsafe, so they "
-                f"may hang. Spawning them has failed. {error}"
-            )
-            pool = Pool(self._job, self._workers, "fork", self._timeout)
+        pool = start_pool(self._job, self._workers, self._start_method, self._timeout)
+        if pool is None:
+            self._workers = 0
+            return
         self._stop = weakref.finalize(self, pool.close)
         grouper = Grouper(self.dataset)
         self._prefetcher = Prefetcher(pool, grouper, prefetch=self._prefetch, stack=self._stack)
@@ -360,7 +324,7 @@ class Loader:
 
     def close(self) -> None:
         """End the workers. Batches stay valid, and another loop would start new workers."""
-        self._lend = None
+        self._in_caller = None
         if self._prefetcher is not None:
             self._prefetcher = None
             self._stop()
@@ -377,7 +341,7 @@ class Loader:
             for name, value in vars(self).items()
             if not isinstance(value, frameworks.EpochSetter)  # a copy makes its own
         }
-        return {**state, "_prefetcher": None, "_lend": None, "_stop": None}
+        return {**state, "_prefetcher": None, "_in_caller": None, "_stop": None}
 
     def __repr__(self) -> str:
         return (

@@ -163,7 +163,7 @@ def test_loader_batches_are_the_same(folder, monkeypatch, start):
 
     expected = batches(0)
     index(folder)
-    monkeypatch.setattr("framefeed.loading.loader.start_methods", lambda *_: [start])
+    monkeypatch.setattr("framefeed.loading.workers.starting.start_methods", lambda *_: [start])
 
     with only_the_index():
         assert batches(1) == expected

@@ -1,0 +1,33 @@
+"""Reads steps without workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from framefeed.backends.choice import device_of
+from framefeed.backends.pictures import new_tensor
+from framefeed.loading.order.steps import Place
+from framefeed.loading.reading.job import ReadingJob
+from framefeed.loading.workers.prefetch import Delivery, read_here
+from framefeed.loading.workers.shared_memory import PrivateBuffers
+
+
+class InCaller:
+    """What stands in for a `Prefetcher` when the calling process does the reading."""
+
+    def __init__(self, job: ReadingJob, device: Any, batch_size: int, *, stack: bool) -> None:
+        self._stack = stack
+        self._lend = _memory_for(job, device, spare=2 * (1 if stack else batch_size))
+
+    def read(self, job: ReadingJob, place: Place) -> Delivery:
+        return read_here(job, job.order.step(place), self._lend, stack=self._stack)
+
+
+def _memory_for(job: ReadingJob, device: Any, spare: int) -> Callable[[int], Any]:
+    """Frames stay on the device that decodes them, unless something needs them as arrays."""
+    decoder = device_of(job.reader.backend)
+    needs_arrays = job.on_error != "raise" or job.reader.pipeline.functions
+    if decoder.torch_name == device and not (decoder.backend.in_host_memory or needs_arrays):
+        return lambda size: new_tensor([size], "uint8", device)  # PyTorch recycles these
+    return PrivateBuffers(spare).lend
