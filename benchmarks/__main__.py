@@ -21,7 +21,7 @@ def _arguments(names: list[str]) -> argparse.Namespace:
     add("folder", nargs="?", type=Path, help="footage to make the inputs from (default: synthetic)")
     add("-w", "--workloads", nargs="+", choices=names, default=names, metavar="NAME",
         help=f"any of {', '.join(names)} (default: all)")  # fmt: skip
-    add("-r", "--rounds", type=int, default=3, help="each request counts with its best round")
+    add("-r", "--rounds", type=int, default=3, help="a figure is the median of the rounds")
     add("--backend", metavar="NAME",
         help="where framefeed decodes: CPU, CUDA or Ascend; the peers stay on the CPU")  # fmt: skip
     add("--save", nargs="?", type=Path, const=results.SAVED, metavar="FILE",

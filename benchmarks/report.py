@@ -33,7 +33,7 @@ def conditions(runs: dict[str, Run]) -> str:
         versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
         text = (
             f"{facts['processor']}, {facts['cores']} cores, {facts['system']}; "
-            f"{facts['backend']} back end; {facts['footage']}; best of {facts['rounds']} rounds.\n"
+            f"{facts['backend']} back end; {facts['footage']}; {facts['rounds']} rounds.\n"
             f"{versions}."
         )
         workloads.setdefault(text, []).append(f"`{name}`")
@@ -53,18 +53,25 @@ def draw(races: list[Result], path: Path) -> None:
     axes.barh(labels, [race.value - 1 for race in races], left=1, height=0.62, color=colours)
     for row, race in enumerate(races):
         text = f"{race.value:.{2 if race.value < 10 else 0}f}\N{MULTIPLICATION SIGN}"
-        axes.text(1.04 * max(race.value, 1), row, text, va="center", fontsize=9)
+        low, high = _ends(race)
+        axes.hlines(row, low, high, color="#111111", linewidth=1)
+        axes.text(1.04 * max(high, 1), row, text, va="center", fontsize=9)
     axes.set_xscale("log")
     axes.set_xticks(_TICKS, [str(tick) for tick in _TICKS])
-    axes.set_xlim(0.85 * min(races[0].value, 1), 1.6 * races[-1].value)
+    ends = [end for race in races for end in _ends(race)]
+    axes.set_xlim(0.85 * min(*ends, 1), 1.6 * max(ends))
     axes.axvline(1, color="#333333", linestyle="--", linewidth=1)
     axes.invert_yaxis()
     axes.margins(y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0, labelsize=9)
     axes.set_title("framefeed's speed over the fastest peer's", loc="left")
-    axes.set_xlabel("Times as fast, on a log scale; the dashed line is the peer")
+    axes.set_xlabel("Times as fast (log scale): the median and range of the rounds")
     figure.savefig(path, metadata={"Software": None})
+
+
+def _ends(race: Result) -> tuple[float, float]:
+    return race.range or (race.value, race.value)
 
 
 def main() -> None:

@@ -13,6 +13,8 @@ from typing import Any
 
 import av
 
+from benchmarks.timing import Rounds
+
 SAVED = Path(__file__).with_name("results.json")
 _FORMAT_VERSION = 1
 _PACKAGES = ("framefeed", "av", "numpy", "torch", "torchcodec", "decord", "video_reader-rs")
@@ -23,7 +25,7 @@ class Result:
     """One row of a table.
 
     With `rival`, `value` is that rival's time over framefeed's, and the row is charted.
-    Without, it is any figure that `task` explains.
+    Without, it is any figure that `task` explains. A `Rounds` brings its range with it.
     """
 
     name: str
@@ -35,6 +37,11 @@ class Result:
     milliseconds: dict[str, float] = field(default_factory=dict)  # per request, by contender
     over_floor: float | None = None
     notes: list[str] = field(default_factory=list)
+    range: tuple[float, float] | None = None  # of `value` over the rounds
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, Rounds) and self.value.values.size > 1:
+            self.range = float(self.value.values.min()), float(self.value.values.max())
 
     @property
     def met(self) -> bool:

@@ -25,6 +25,7 @@ def _race_row(result: Result) -> dict[str, str]:
         "Fastest peer": result.rival,
         "Peer, ms": _digits(result.milliseconds[result.rival]),
         "Speed-up": f"{result.value:.2f}",
+        "Range": _range(result),
         "Target": _target(result),
         "Over floor": f"{result.over_floor:.2f}" if result.over_floor else "",
     }
@@ -35,8 +36,13 @@ def _figure_row(result: Result) -> dict[str, str]:
         "Workload": f"`{result.name}`",
         "Figure": result.task,
         "Measured": _digits(result.value),
+        "Range": _range(result),
         "Target": _target(result),
     }
+
+
+def _range(result: Result) -> str:
+    return " to ".join(map(_digits, result.range or ()))
 
 
 def _target(result: Result) -> str:

@@ -7,6 +7,8 @@
         yield against_fastest("example", "What is asked", milliseconds, target=2, notes=[])
 
 The function's name selects it on the command line, and each result is a row in the tables.
+`race` gives each time as `timing.Rounds`, so a ratio of two is paired and has a range. Wrap
+figures that you measure in another way in `Rounds` too.
 `reading.compare_reads` and `loading.compare_loaders` do all the rest for the usual races.
 Import what only your workload needs inside its function: every run imports every module.
 """

@@ -16,7 +16,7 @@ import numpy as np
 import framefeed as ff
 from benchmarks.inputs import CACHE, H264_360P
 from benchmarks.results import Result
-from benchmarks.timing import OURS
+from benchmarks.timing import OURS, Rounds
 from benchmarks.workloads import Bench, datumaro_jobs, workload
 
 ITEMS, BOXES, FRAMES = 100_000, 5, 50
@@ -50,12 +50,12 @@ def datumaro(bench: Bench) -> Iterator[Result]:
         if chosen:
             task = f"{FRAMES} random frame items of 40 s of 360p H.264, as one `Loader` batch"
             result = _race(turns, "frames", "frames", task, 20)
-            singly = 1000 * min(turn["frames singly"] for turn in turns[OURS])
+            singly = 1000 * Rounds([turn["frames singly"] for turn in turns[OURS]])
             result.notes.append(
                 f"with a new decoder for each frame, framefeed takes {singly:.0f} ms"
             )
             yield result
-        peaks = _best(turns, "megabytes")
+        peaks = _by_round(turns, "megabytes")
         yield Result(
             f"datumaro, memory {kind}",
             f"Peak memory of the process that opens {content}, over Datumaro's",
@@ -109,11 +109,11 @@ def _check_agreement(turns: Turns) -> None:
             raise SystemExit(f"framefeed and {name} read other items, boxes or frames.")
 
 
-def _best(turns: Turns, figure: str) -> dict[str, float]:
-    return {name: min(turn[figure] for turn in own) for name, own in turns.items()}
+def _by_round(turns: Turns, figure: str) -> dict[str, Rounds]:
+    return {name: Rounds([turn[figure] for turn in own]) for name, own in turns.items()}
 
 
 def _race(turns: Turns, stage: str, name: str, task: str, target: float) -> Result:
-    times = {name: 1000 * seconds for name, seconds in _best(turns, stage).items()}
+    times = {name: 1000 * seconds for name, seconds in _by_round(turns, stage).items()}
     ratio = times[PEER] / times[OURS]
     return Result(f"datumaro, {name}", task, ratio, target, rival=PEER, milliseconds=times)

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.inputs import Recipe
 from benchmarks.results import Result
-from benchmarks.timing import OURS
+from benchmarks.timing import OURS, Rounds
 from benchmarks.workloads import Bench, host_jobs, workload
 
 LONG = Recipe(1080, 1920, 120, options=(("preset", "veryfast"),))
@@ -50,24 +50,24 @@ def _race(bench: Bench, host: str, call: str, *, speed: float, memory: float) ->
         np.array([[turn[figure] for turn in pair] for pair in pairs])
         for figure in ("seconds", "megabytes")
     )
-    ratios = seconds[:, 1] / seconds[:, 0]
+    our_time, their_time = map(Rounds, 1000 * seconds.T)
     yield Result(
         host,
         task,
-        float(np.median(ratios)),
+        their_time / our_time,
         speed,
         rival=_PEER,
-        milliseconds=dict(zip((OURS, _PEER), 1000 * np.median(seconds, axis=0), strict=True)),
+        milliseconds={OURS: our_time, _PEER: their_time},
         notes=[
-            f"paired ratios run from {ratios.min():.2f} to {ratios.max():.2f}; indices, shapes and "
-            f"metadata are equal, and pixels differ by {error:.2f} levels on average"
+            f"indices, shapes and metadata are equal, and pixels differ by {error:.2f} levels on "
+            "average"
         ],
     )
-    our_peak, their_peak = np.median(megabytes, axis=0)
+    our_peak, their_peak = map(Rounds, megabytes.T)
     yield Result(
         f"{host}, memory",
         f"Peak memory that the default adds, over framefeed's: {task}",
-        float(their_peak / our_peak),
+        their_peak / our_peak,
         memory,
         notes=[
             f"{OURS} adds {our_peak:.0f} MB and the default {their_peak:.0f} MB, of which the "

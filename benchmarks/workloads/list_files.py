@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.inputs import CACHE
 from benchmarks.results import Result
+from benchmarks.timing import Rounds
 from benchmarks.workloads import Bench, workload
 
 _ROWS = 3_000_000
@@ -36,8 +37,8 @@ def list_(bench: Bench) -> Iterator[Result]:
     ratios = [ours / bare for bare, ours, _ in runs]
     task = f"CPU time to open a CSV of {_ROWS:,} rows, over one bare pass of `csv.reader`"
     seconds = statistics.median(ours for _, ours, _ in runs)
-    notes = [f"From {min(ratios):.1f} to {max(ratios):.1f}; opening takes {seconds:.1f} s"]
-    yield Result("list", task, statistics.median(ratios), 5, at_most=True, notes=notes)
+    notes = [f"opening takes {seconds:.1f} s"]
+    yield Result("list", task, Rounds(ratios), 5, at_most=True, notes=notes)
     task = "Peak MB of the process that opens it"
     yield Result("list, memory", task, max(run[2] for run in runs), 400, at_most=True)
 
