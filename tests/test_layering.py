@@ -17,7 +17,7 @@ PACKAGE = ROOT / "src" / "framefeed"
 _BASE = {"errors", "limits", "_support"}
 _VIDEO = _BASE | {"sources", "pixels", "bitstream", "backends", "video"}
 _DATASETS = _VIDEO | {"annotations", "datasets"}
-_LIBRARY = _DATASETS | {"packing", "loading", "preview"}
+_LIBRARY = _DATASETS | {"packing", "caching", "loading", "preview"}
 _PUBLIC = _LIBRARY | {"tools", "__init__"}
 MAY_IMPORT = {
     "errors": set(),
@@ -31,7 +31,8 @@ MAY_IMPORT = {
     "annotations": _BASE | {"pixels"},
     "datasets": _DATASETS,
     "packing": _DATASETS,
-    "loading": _DATASETS,
+    "caching": _DATASETS | {"packing"},
+    "loading": _DATASETS | {"caching"},
     "preview": _DATASETS | {"loading"},
     "tools": _LIBRARY,
     "__init__": _PUBLIC,

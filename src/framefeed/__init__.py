@@ -18,6 +18,7 @@ from framefeed.annotations import (
     PolyLine,
 )
 from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
+from framefeed.caching import Cache
 from framefeed.datasets import Dataset, Sample, open_dataset
 from framefeed.datasets.formats.datumaro import WriteReport, generate_key, write_datumaro
 from framefeed.datasets.formats.datumaro.media import Media
@@ -101,6 +102,7 @@ __all__ = [
     "Batch",
     "Bbox",
     "BenchReport",
+    "Cache",
     "Caption",
     "CenterCrop",
     "Channel",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from framefeed.loading.reading.result import Skipped
 from framefeed.loading.workers.prefetch import Delivery
 
-_COUNTS = ("batches", "samples", "skipped")
+_COUNTS = ("batches", "samples", "skipped", "cache_hits", "cache_misses")
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
 
 

@@ -1,0 +1,76 @@
+"""Names a source's content, so that a changed source never finds the copies of an earlier one."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import time
+from contextlib import closing, suppress
+from functools import lru_cache
+
+import av
+
+from framefeed.datasets.saved.checksums import changed_since
+from framefeed.errors import SourceNotFoundError
+from framefeed.sources import BufferSource, ObjectIdentity, Source
+from framefeed.video.images.image_sequence import ImageSequence
+
+BUILD = f"{platform.machine()} PyAV {av.__version__} FFmpeg {av.ffmpeg_version_info}"
+"""Another build may encode the same frames to other bytes, and so has entries of its own."""
+
+MAX_HASHED_BYTES = 64 << 20
+_CHUNK_BYTES = 4 << 20
+_SETTLING_STEP_SECONDS = 0.01
+
+
+def name_of(source: Source) -> str | None:
+    """32 hexadecimal digits that change with the content, or None where nothing cheap can tell.
+
+    A stored file is known by its place and version, and anything else by a hash of all its bytes.
+    An image sequence's name covers only what its index rests on; see `name_of_image`.
+    """
+    if isinstance(source, ImageSequence):
+        first = name_of_image(source, 0)
+        return None if first is None else _digest("images", first, len(source), source.rate)
+    identity = source.identity
+    if isinstance(identity, str) and (version := source.version) is not None:
+        return _digest("stored", identity, version)
+    if isinstance(source, BufferSource) and isinstance(identity, ObjectIdentity):
+        is_large_and_fixed = isinstance(identity.given, bytes) and source.size > _CHUNK_BYTES
+        return _name_of_bytes(identity) if is_large_and_fixed else _name_of_content(source)
+    return _name_of_content(source) if source.size <= MAX_HASHED_BYTES else None
+
+
+def name_of_image(sequence: ImageSequence, frame: int) -> str | None:
+    """The name of one image's content, or None if it is missing."""
+    with suppress(SourceNotFoundError), closing(sequence.image(frame)) as image:
+        return name_of(image)
+    return None
+
+
+def let_settle(source: Source) -> None:
+    """Wait, if a file is so new that its clock would not show a second change. That is brief."""
+    if source.location is None or source.is_remote:
+        return
+    with suppress(OSError):
+        status = os.stat(source.location)
+        while status.st_ctime_ns <= (now := time.time_ns()) and changed_since(status, now):
+            time.sleep(_SETTLING_STEP_SECONDS)
+
+
+@lru_cache(maxsize=4)  # many samples may be ranges of one long video in memory
+def _name_of_bytes(identity: ObjectIdentity) -> str:
+    return _name_of_content(BufferSource(identity.given))
+
+
+def _name_of_content(source: Source) -> str:
+    content = hashlib.sha256()
+    for offset in range(0, source.size, _CHUNK_BYTES):
+        content.update(source.read(offset, _CHUNK_BYTES))
+    return _digest("content", content.hexdigest())
+
+
+def _digest(*parts: object) -> str:
+    text = "\0".join(map(str, (BUILD, *parts)))
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
