@@ -12,14 +12,8 @@ import numpy as np
 from framefeed._support.notebook import notebook_png
 from framefeed.errors import BackendError, OptionError
 from framefeed.loading.reading.clip_audio import stack_padded
-from framefeed.loading.reading.result import (
-    BFLOAT16,
-    PER_VIDEO,
-    Arrays,
-    Name,
-    SampleResult,
-    dtype_name,
-)
+from framefeed.loading.reading.columns import Columns, by_key, listed
+from framefeed.loading.reading.result import BFLOAT16, PER_VIDEO, Name, Shapes, dtype_name
 from framefeed.pixels import Pixels
 
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
@@ -147,65 +141,65 @@ def unnamed(by_name: dict[Name, Any]) -> Any:
     return by_name.get(None, by_name or None)
 
 
-def check_alike(results: Sequence[SampleResult], *, stack: bool) -> None:
-    """Refuse results that cannot share a batch."""
+def check_alike(columns: Columns, shapes: Sequence[Shapes], *, stack: bool) -> None:
+    """Refuse samples that cannot share a batch. `shapes` are those of each one's frames."""
+    indices, audio = columns["frame_indices"], columns["audio"]
+    if isinstance(indices, dict) and not any(audio) and isinstance(audio, list):
+        are_stacked = all(isinstance(each, np.ndarray) for each in indices.values())
+        if are_stacked and shapes.count(shapes[0]) == len(shapes):
+            return
+    indices, audio = listed(indices), listed(audio)
 
-    def form(result: SampleResult) -> Any:
+    def form(row: int) -> Any:
         if not stack:
-            return result.frames.keys()
-        return {
-            name: (frames.shape, frames.dtype, result.frame_indices[name].shape)
-            for name, frames in result.frames.items()
-        }, {name: sound.shape[:-1] for name, sound in result.audio.items()}
+            return shapes[row].keys()
+        lengths = {name: each.shape for name, each in indices[row].items()}
+        return shapes[row], lengths, {name: each.shape[:-1] for name, each in audio[row].items()}
 
-    def describe(result: SampleResult) -> str:
-        sound = f" and audio {_describe(unnamed(result.audio))}" if result.audio else ""
-        name = result.sample_index if result.key is None else repr(result.key)
-        return f"sample {name} has frames {_describe(unnamed(result.frames))}{sound}"
+    def describe(row: int) -> str:
+        frames = {name: f"{dtype} {shape}" for name, (shape, dtype) in shapes[row].items()}
+        sound = f" and audio {_describe(unnamed(audio[row]))}" if audio[row] else ""
+        key = listed(columns["key"])[row]
+        name = columns["sample_index"][row] if key is None else repr(key)
+        return f"sample {name} has frames {_describe(unnamed(frames))}{sound}"
 
-    for result in results[1:]:
-        if form(result) != form(results[0]):
+    forms = list(map(form, range(len(shapes))))
+    for row in range(1, len(shapes)):
+        if forms[row] != forms[0]:
             advice = "Give every sample the same video names"
-            if result.frames.keys() == results[0].frames.keys():
+            if shapes[row].keys() == shapes[0].keys():
                 advice = (
                     "Make them alike with a sampler, a Resize or crop of fixed size and one "
                     'number of audio channels, or pass collate="list"'
                 )
             raise OptionError(
-                f"These cannot share a batch: {describe(results[0])}, but {describe(result)}. "
-                f"{advice}."
+                f"These cannot share a batch: {describe(0)}, but {describe(row)}. {advice}."
             )
 
 
-def collate(
-    results: Sequence[SampleResult],
-    is_repeat: Sequence[bool],
-    *,
-    stack: bool,
-    frames: Arrays | None = None,
-) -> Batch:
-    """Make a batch of results that are alike. `frames` are theirs, if they lie stacked already."""
+def collate(columns: Columns, is_repeat: Sequence[bool], *, stack: bool) -> Batch:
+    """Make a batch of samples that are alike."""
 
-    def column(attribute: str) -> Any:
-        if attribute == "frames" and frames is not None:
-            return unnamed(frames)
-        join: Callable[[Any], Any] = stack_padded if attribute == "audio" else np.array
-        rows = [getattr(result, attribute) for result in results]
-        if not rows:
+    def per_video(attribute: str, stack: bool = stack) -> Any:
+        if not is_repeat:
             return None if attribute.startswith("audio") else np.empty(0) if stack else []
-        lists = {name: [row[name] for row in rows] for name in rows[0]}
-        return unnamed({name: join(each) if stack else each for name, each in lists.items()})
+        join: Callable[[Any], Any] = stack_padded if attribute == "audio" else np.array
+        return unnamed(
+            {
+                name: listed(each) if not stack else join(each) if isinstance(each, list) else each
+                for name, each in by_key(columns[attribute]).items()
+            }
+        )
 
-    names = results[0].metadata if results else [None]
     return Batch(
-        **{attribute: column(attribute) for attribute in PER_VIDEO},
-        labels=_labels([result.label for result in results]),
-        keys=[result.key for result in results],
-        sample_indices=np.array([result.sample_index for result in results], np.int64),
+        **{attribute: per_video(attribute) for attribute in PER_VIDEO},
+        labels=_labels(listed(columns["label"])),
+        keys=listed(columns["key"]),
+        sample_indices=np.array(columns["sample_index"], np.int64),
         is_repeat=np.array(is_repeat, bool),
-        fields=[result.fields for result in results],
-        annotations=[result.annotations for result in results],
-        metadata=unnamed({name: [result.metadata[name] for result in results] for name in names}),
+        fields=listed(columns["fields"]),
+        annotations=listed(columns["annotations"]),
+        metadata=per_video("metadata", stack=False),
     )
 
 
@@ -223,7 +217,7 @@ def emptied(batch: Batch) -> Batch:
 
 
 def _labels(labels: list[Any]) -> Any:
-    if all(isinstance(label, numbers.Number | np.bool_) for label in labels):
+    if all(issubclass(kind, numbers.Number | np.bool_) for kind in set(map(type, labels))):
         return np.array(labels, None if labels else np.int64)
     if all(hasattr(label, "__array__") for label in labels):
         arrays = [np.asarray(label) for label in labels]
@@ -237,4 +231,4 @@ def _describe(value: Any) -> str:
         return "{" + ", ".join(f"{name}: {_describe(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_describe, value[:3])) + ", ..." * (len(value) > 3) + "]"
-    return f"{dtype_name(value.dtype)} {tuple(value.shape)}"
+    return value if isinstance(value, str) else f"{dtype_name(value.dtype)} {tuple(value.shape)}"

@@ -19,6 +19,7 @@ from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
 from framefeed.loading.order.steps import Draw, Order
+from framefeed.loading.reading.columns import Columns, as_columns
 from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped, frames_dtype
 from framefeed.loading.reading.sample_reader import Allocate, Request, SampleReader
 from framefeed.loading.workers.shared_memory import populate
@@ -29,31 +30,24 @@ _ALIGNMENT = 64
 Memory: TypeAlias = Callable[[int, int], NDArray[np.uint8]]  # (region, size) to its first bytes
 
 
-class Slot(NamedTuple):
-    """Where a sample's frames go: a row of the arrays that lie one after another in a region.
+def region_arrays(region: int, rows: int, shapes: Shapes, memory: Memory) -> Arrays:
+    """An array of `rows` samples for each video. They lie one after another in a region.
 
     Nobody knows their shapes beforehand. Each writer takes all rows to be like its own, which
     holds in every batch that can be stacked.
     """
-
-    region: int
-    row: int
-    rows: int
-
-    def arrays(self, shapes: Shapes, memory: Memory) -> Arrays:
-        """All the rows of each video's array, not only this slot's."""
-        offsets, size = {}, 0
-        for name in sorted(shapes, key=str):
-            shape, dtype = shapes[name]
-            offsets[name] = size
-            size += self.rows * math.prod(shape) * frames_dtype(dtype).itemsize
-            size += -size % _ALIGNMENT
-        buffer = memory(self.region, max(size, 1))
-        view = _array_view if isinstance(buffer, np.ndarray) else _tensor_view
-        return {
-            name: view((self.rows, *shape), dtype, buffer, offsets[name])
-            for name, (shape, dtype) in shapes.items()
-        }
+    offsets, size = {}, 0
+    for name in sorted(shapes, key=str):
+        shape, dtype = shapes[name]
+        offsets[name] = size
+        size += rows * math.prod(shape) * frames_dtype(dtype).itemsize
+        size += -size % _ALIGNMENT
+    buffer = memory(region, max(size, 1))
+    view = _array_view if isinstance(buffer, np.ndarray) else _tensor_view
+    return {
+        name: view((rows, *shape), dtype, buffer, offsets[name])
+        for name, (shape, dtype) in shapes.items()
+    }
 
 
 def _array_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -> Any:
@@ -65,7 +59,57 @@ def _tensor_view(shape: tuple[int, ...], dtype: str, buffer: Any, offset: int) -
     return part.view(getattr(sys.modules["torch"], dtype)).view(shape)
 
 
-Task: TypeAlias = Sequence[tuple[Draw, Slot]]
+@dataclass
+class Task:
+    """Some rows of a batch, and the memory that their frames go in."""
+
+    draws: list[Draw]
+    rows: list[int]
+    regions: list[int]
+    stacked_rows: int  # how many the batch's one region holds; 0 if each draw has a region
+    seconds: float = math.inf  # no other video is begun after this long
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __getstate__(self) -> dict[str, Any]:  # plain tuples pickle ten times as fast
+        return {**vars(self), "draws": list(map(tuple, self.draws))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, draws=list(map(Draw._make, state["draws"])))
+
+
+class Answer(NamedTuple):
+    """The results of a task, without their frames. It lacks the rows that there was no time for."""
+
+    rows: list[int]
+    columns: Columns
+    seconds: dict[str, float]  # by stage
+    elapsed: float
+
+
+class _TaskMemory:
+    """Gives each of a task's samples the arrays that its frames go in."""
+
+    def __init__(self, task: Task, memory: Memory) -> None:
+        self._task, self._memory = task, memory
+        self._shapes: Shapes | None = None
+        self._stacked: Arrays = {}
+
+    def allocate(self, number: int, shapes: Shapes) -> Arrays:
+        task = self._task
+        if task.stacked_rows:
+            if shapes != self._shapes:
+                stacked = region_arrays(task.regions[0], task.stacked_rows, shapes, self._memory)
+                self._shapes, self._stacked = shapes, stacked
+            whole, row = self._stacked, task.rows[number]
+        else:
+            whole, row = region_arrays(task.regions[number], 1, shapes, self._memory), 0
+        arrays = {name: whole[name][row, ...] for name in shapes}
+        for array in arrays.values():
+            if isinstance(array, np.ndarray):
+                populate(array)
+        return arrays
 
 
 @dataclass
@@ -79,24 +123,35 @@ class ReadingJob:
     default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
     refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
 
-    def run(self, task: Task, memory: Memory) -> list[SampleResult]:
-        """Read samples into their slots. The results come back without their frames."""
-        results = self.read([(draw, partial(_allocate, slot, memory)) for draw, slot in task])
-        for result in results:
-            result.frames = {}
-        return results
+    def run(self, task: Task, memory: Memory) -> Answer:
+        """Read samples into their batch's memory."""
+        started, allocate = perf_counter(), _TaskMemory(task, memory).allocate
+        rows = [(draw, partial(allocate, number)) for number, draw in enumerate(task.draws)]
+        results = self.read(rows, started + task.seconds)
+        done = {row: each for row, each in zip(task.rows, results, strict=True) if each.is_tried}
+        written: tuple[Shapes, ...] = ()
+        for result in done.values():
+            if result.written != written:
+                written = result.written
+            result.frames, result.written = {}, written  # a pickle holds a shared value once
+        seconds = dict(self.reader.seconds)
+        self.reader.seconds.clear()
+        columns = as_columns(list(done.values()))
+        return Answer(list(done), columns, seconds, perf_counter() - started)
 
-    def read(self, rows: Sequence[tuple[Draw, Allocate]]) -> list[SampleResult]:
+    def read(
+        self, rows: Sequence[tuple[Draw, Allocate]], deadline: float = math.inf
+    ) -> list[SampleResult]:
         """A result for each of one or more rows. No sample's error is raised here."""
-        results = self._attempt(rows)
+        results = self._attempt(rows, deadline)
         for row, result in enumerate(results):
             if result.skipped and self.on_error == "replace":
                 results[row] = self._replace(*rows[row], result)
-        results[0].seconds = dict(self.reader.seconds)
-        self.reader.seconds.clear()
         return results
 
-    def _attempt(self, rows: Sequence[tuple[Draw, Allocate]]) -> list[SampleResult]:
+    def _attempt(
+        self, rows: Sequence[tuple[Draw, Allocate]], deadline: float = math.inf
+    ) -> list[SampleResult]:
         started = perf_counter()
         requests, missing = [], {}
         for row, (draw, allocate) in enumerate(rows):
@@ -107,7 +162,7 @@ class ReadingJob:
                 missing[row] = SampleResult(draw.sample_index, error=error)
         self.reader.seconds["dataset"] += perf_counter() - started
         with once_for_each_reason(self.refusals):
-            results = self.reader.try_to_read(requests)
+            results = self.reader.try_to_read(requests, deadline)
         for row, result in missing.items():
             results.insert(row, result)
         return [each if each.error is None else self._failed(each, each.error) for each in results]
@@ -139,11 +194,3 @@ class ReadingJob:
             f"drawn to replace it. The first error was: {failed.skipped[0].error}"
         )
         return failed
-
-
-def _allocate(slot: Slot, memory: Memory, shapes: Shapes) -> Arrays:
-    arrays = {name: rows[slot.row, ...] for name, rows in slot.arrays(shapes, memory).items()}
-    for array in arrays.values():
-        if isinstance(array, np.ndarray):
-            populate(array)
-    return arrays

@@ -73,12 +73,14 @@ class SampleResult:
     """What each attempt at the row wrote into the batch's memory. This sample's comes last."""
     identities: tuple[str, ...] = ()
     """Those of its videos, if they are all stored ones."""
-    seconds: dict[str, float] | None = None
-    """The time by stage, for this sample and those read with it. Only the first of them has it."""
 
     @property
     def is_read(self) -> bool:
         return self.error is None and bool(self.frame_indices)
+
+    @property
+    def is_tried(self) -> bool:
+        return bool(self.frame_indices or self.skipped) or self.error is not None
 
     def about(self, extras: bool) -> dict[str, Any]:
         """The values that are not `PER_VIDEO`; `fields` and `annotations` only with `extras`."""

@@ -117,10 +117,13 @@ class SampleReader:
                 raise result.error
         return results
 
-    def try_to_read(self, requests: Sequence[Request]) -> list[SampleResult]:
+    def try_to_read(
+        self, requests: Sequence[Request], deadline: float = math.inf
+    ) -> list[SampleResult]:
         """A result for each request, perhaps an error. Those of one video share its decode.
 
-        Only a few videos are open at a time, however many requests there are.
+        Only a few videos are open at a time, however many requests there are. Once
+        `perf_counter` has passed `deadline`, the remaining videos are left untried.
         """
         self._mark = perf_counter()
         results = [SampleResult(request.draw.sample_index) for request in requests]
@@ -133,6 +136,8 @@ class SampleReader:
         for group in sharing_groups(samples):
             together = {each: Request(samples[each], *requests[each][1:]) for each in group}
             self._read_together(together, results)
+            if self._mark > deadline:
+                break
         return results
 
     def _sample_of(self, request: Request) -> Sample:

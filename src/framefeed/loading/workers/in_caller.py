@@ -9,7 +9,7 @@ from framefeed.backends.choice import device_of
 from framefeed.backends.pictures import new_tensor
 from framefeed.loading.order.steps import Place
 from framefeed.loading.reading.job import ReadingJob
-from framefeed.loading.workers.prefetch import Delivery, read_here
+from framefeed.loading.workers.pending_batch import Delivery, read_here
 from framefeed.loading.workers.shared_memory import PrivateBuffers
 
 

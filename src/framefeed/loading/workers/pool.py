@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable
 
 from framefeed.errors import FramefeedError
-from framefeed.loading.reading.job import ReadingJob, Task
-from framefeed.loading.reading.result import SampleResult
+from framefeed.loading.reading.job import Answer, ReadingJob, Task
 from framefeed.loading.workers import libc, messages
 from framefeed.loading.workers.open_files import dumps_with_files, find_open_files
 from framefeed.loading.workers.processes import WorkerProcess
@@ -49,7 +48,7 @@ class Pool:
         self._poll = select.poll()
         self._poll.register(self._results, select.POLLIN)
         self._unsent = bytearray()
-        self._receivers: dict[int, Callable[[list[SampleResult]], None]] = {}
+        self._receivers: dict[int, Callable[[Answer | None], None]] = {}
         self._free_boxes: list[int] = []
         self._serial = 0
         self._checked = time.monotonic()
@@ -87,7 +86,7 @@ class Pool:
                 raise WorkerError("The workers did not start in time. Raise `timeout`.")
         os.ftruncate(self._files.boxes, 0)
 
-    def submit(self, task: Task, receiver: Callable[[list[SampleResult]], None]) -> None:
+    def submit(self, task: Task, receiver: Callable[[Answer | None], None]) -> None:
         """Queue a task; `exchange` sends it, and later calls `receiver`."""
         box = self._free_boxes.pop() if self._free_boxes else len(self._receivers)
         self._unsent += messages.post(self._files.boxes, box, messages.dumps((self._serial, task)))
@@ -95,22 +94,27 @@ class Pool:
         self._serial += 1
 
     def cancel(self) -> None:
-        """Have the tasks that nobody has begun answered with no results."""
+        """Have the tasks that nobody has begun answered with None."""
         self._status.first_wanted = self._serial
 
     def exchange(self) -> bool:
         """Send and receive what can be without waiting. Return whether anything came."""
+        self._send()
+        tickets = self._tickets()
+        for box, length in tickets:
+            if length:  # else it only says that a worker is ready
+                answer = messages.collect(self._files.boxes, box, length)
+                self._free_boxes.append(box)
+                self._receivers.pop(box)(answer)
+        self._send()  # a receiver may have submitted more
+        return bool(tickets)
+
+    def _send(self) -> None:
         while self._unsent:
             sent = libc.write_ready(self._tasks, bytes(self._unsent[:_ATOMIC_BYTES]))
             if not sent:
                 break
             del self._unsent[:sent]
-        tickets = self._tickets()
-        for box, length in tickets:
-            if length:  # else it only says that a worker is ready
-                self._receivers.pop(box)(messages.collect(self._files.boxes, box, length))
-                self._free_boxes.append(box)
-        return bool(tickets)
 
     def _tickets(self) -> list[tuple[int, int]]:
         return list(

@@ -78,17 +78,22 @@ def populate(row: NDArray[Any]) -> None:
 
 
 class PrivateBuffers:
-    """Ordinary memory for a loader without workers, used again once nobody holds it."""
+    """Ordinary memory for a loader without workers, used again once nobody holds it.
+
+    Up to `spare` free buffers are kept for each power of two, as batches may differ in size.
+    """
 
     def __init__(self, spare: int) -> None:
-        self._free: deque[_Buffer] = deque(maxlen=spare)
+        self._spare = spare
+        self._free: dict[int, deque[_Buffer]] = {}
 
     def lend(self, size: int) -> NDArray[np.uint8]:
-        buffer = self._free.pop() if self._free else None
-        if buffer is None or not size <= buffer.size <= 2 * size:
+        free = self._free.setdefault(size.bit_length(), deque(maxlen=self._spare))
+        buffer = free.pop() if free else None
+        if buffer is None or buffer.size < size:
             buffer = _Buffer(size)
         lease = _Lease(buffer, size)
-        weakref.finalize(lease, _keep, weakref.ref(self._free), buffer).atexit = False
+        weakref.finalize(lease, _keep, weakref.ref(free), buffer).atexit = False
         return np.asarray(lease)
 
 

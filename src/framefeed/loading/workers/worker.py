@@ -14,7 +14,8 @@ from typing import NoReturn
 
 from framefeed._support.interpreters import end_with
 from framefeed.backends.choice import inherit_backend
-from framefeed.loading.reading.job import ReadingJob
+from framefeed.loading.reading.columns import as_columns, packed
+from framefeed.loading.reading.job import Answer, ReadingJob
 from framefeed.loading.reading.result import SampleResult
 from framefeed.loading.workers import messages
 from framefeed.loading.workers.open_files import OpenFile, open_under_same_numbers
@@ -61,9 +62,9 @@ def _serve(job: ReadingJob, files: messages.WorkerFiles, status: messages.Status
     while ticket := os.read(files.tasks, messages.TICKET.size):
         box, length = messages.TICKET.unpack(ticket)
         serial, task = messages.collect(files.boxes, box, length)
-        results = job.run(task, regions.view) if serial >= status.first_wanted else []
+        answer = job.run(task, regions.view) if serial >= status.first_wanted else None
         flush_output()  # workers are ended without warning
-        os.write(files.results, messages.post(files.boxes, box, _pickled(results)))
+        os.write(files.results, messages.post(files.boxes, box, _pickled(answer)))
         job.reader.announce("")
 
 
@@ -82,21 +83,21 @@ def _settle_libraries() -> None:
         torch.default_generator.seed()
 
 
-def _pickled(results: list[SampleResult]) -> bytes:
-    for result in results:
-        if result.error is not None:
-            result.error = _portable(result.error)
+def _pickled(answer: Answer | None) -> bytes:
+    if answer is None:
+        return messages.dumps(None)
+    columns = {name: packed(values) for name, values in answer.columns.items()}
+    columns["error"] = [None if each is None else _portable(each) for each in columns["error"]]
     try:
-        return messages.dumps(results)
+        return messages.dumps(answer._replace(columns=columns))
     except Exception as error:
-        indices = [result.sample_index for result in results if result.is_read]
+        indices = answer.columns["sample_index"]
         refusal = TypeError(
             f"The label, fields or annotations of sample {', '.join(map(str, indices))} cannot "
             f"leave the worker: {error}. Use values that can be pickled, or workers=0."
         )
-        return messages.dumps(
-            [SampleResult(result.sample_index, error=refusal) for result in results]
-        )
+        refused = as_columns([SampleResult(index, error=refusal) for index in indices])
+        return messages.dumps(answer._replace(columns=refused))
 
 
 def _portable(error: Exception) -> Exception:
