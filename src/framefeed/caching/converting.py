@@ -7,7 +7,7 @@ from functools import cache
 import av
 
 from framefeed._support.shortage import is_shortage
-from framefeed.caching.division import Part
+from framefeed.caching.division import VideoPart
 from framefeed.errors import LimitError, VideoError
 from framefeed.packing.transcode.excerpt import encode_excerpt
 from framefeed.packing.transcode.picture_conversion import Size
@@ -18,7 +18,7 @@ from framefeed.video.indexed_video import IndexedVideo
 _DEEPEST_COLOUR = 12  # bits
 
 
-def convert(video: IndexedVideo, part: Part, size: Size) -> bytes | None:
+def convert(video: IndexedVideo, part: VideoPart, size: Size) -> bytes | None:
     """The part as a movie, or None if one of its frames is damaged or no codec takes them."""
     while True:
         index = video.index

@@ -14,7 +14,7 @@ from framefeed._support.warning import warn
 from framefeed.backends import CpuChannel
 from framefeed.caching import entries
 from framefeed.caching.converting import can_copy, convert
-from framefeed.caching.division import Division, Part
+from framefeed.caching.division import Division, VideoPart
 from framefeed.caching.entries import DamagedEntryError, PartPackets
 from framefeed.caching.frame_cache import Cache
 from framefeed.caching.naming import let_settle, name_of
@@ -102,7 +102,7 @@ class CopyReader:
     def fill(self, video: IndexedVideo, clips: Sequence[Clip]) -> set[int]:
         """As `video.fill`. It returns the numbers of the clips that the cache did not hold."""
         division = self._division(video)
-        served: dict[Part, list[int]] = defaultdict(list)  # the numbers of each part's clips
+        served: dict[VideoPart, list[int]] = defaultdict(list)  # the numbers of each part's clips
         exact = {number for number, clip in enumerate(clips) if not can_copy(video, clip.pixels)}
         for number, clip in enumerate(clips):
             for part in () if number in exact else division.parts_of(clip.indices):
@@ -112,7 +112,7 @@ class CopyReader:
         upright = Geometry(video.geometry.height, video.geometry.width)
         places = [places_in([clip], upright, FrameWriter) for clip in clips]
 
-        def play(part: Part, name: str, entry: bytes) -> None:
+        def play(part: VideoPart, name: str, entry: bytes) -> None:
             wanted: _Places = {}
             for number in served[part]:
                 for frame, own in places[number].items():
@@ -149,22 +149,24 @@ class CopyReader:
     def _division(self, video: IndexedVideo) -> Division:
         return Division(video, self._name_of(video.source), self.cache.short_side)
 
-    def _make(self, video: IndexedVideo, division: Division, part: Part, name: str) -> bytes:
+    def _make(self, video: IndexedVideo, division: Division, part: VideoPart, name: str) -> bytes:
         entry = entries.part_entry(name, convert(video, part, division.size))
         if division.names([part]) == [name]:  # an image is opened anew, and may have changed
             self._store.write(name, entry)
         return entry
 
-    def _absent(self, division: Division, parts: list[Part]) -> list[Part]:
+    def _absent(self, division: Division, parts: list[VideoPart]) -> list[VideoPart]:
         names = zip(parts, division.names(parts), strict=True)
         return [part for part, name in names if name and name not in self._store]
 
-    def _extras(self, video: IndexedVideo, division: Division, needed: list[Part]) -> list[Part]:
+    def _extras(
+        self, video: IndexedVideo, division: Division, needed: list[VideoPart]
+    ) -> list[VideoPart]:
         """Parts that are cheaper to convert along with the needed ones than when their turn comes.
 
         In a long video, that waits until a second read has come to the same stretch.
         """
-        extras: set[Part] = set()
+        extras: set[VideoPart] = set()
         for part in () if self._store.is_full else needed:
             near = [each for each in division.neighbours(part) if each not in needed]
             absent = self._absent(division, near)

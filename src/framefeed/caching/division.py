@@ -24,7 +24,7 @@ _KEYFRAMES_IN_A_PART = 16
 _MAX_REACH = 256  # frames to each side of a needed part
 
 
-class Part(NamedTuple):
+class VideoPart(NamedTuple):
     """The frames from `start` up to `stop`, with a keyframe every `group_frames` of them."""
 
     start: int
@@ -46,7 +46,7 @@ class Division:
         if self._images is not None:
             self._look += f"-{geometry.rotation}{'m' * geometry.mirrored}"
 
-    def parts_of(self, clip: Sequence[int]) -> list[Part]:
+    def parts_of(self, clip: Sequence[int]) -> list[VideoPart]:
         """The parts that serve a clip, given as frame indices."""
         if self._images is not None:
             length, group_frames = 1, 1
@@ -57,11 +57,11 @@ class Division:
         starts = {frame - frame % length for frame in clip}
         return self._parts(starts, length, group_frames)
 
-    def _parts(self, starts: Iterable[int], length: int, group_frames: int) -> list[Part]:
+    def _parts(self, starts: Iterable[int], length: int, group_frames: int) -> list[VideoPart]:
         count = len(self._video)
-        return [Part(start, min(start + length, count), group_frames) for start in starts]
+        return [VideoPart(start, min(start + length, count), group_frames) for start in starts]
 
-    def neighbours(self, part: Part) -> list[Part]:
+    def neighbours(self, part: VideoPart) -> list[VideoPart]:
         """The parts that start between the same two keyframes of the source, within a reach.
 
         To convert one of them later, the source would have to be decoded from that keyframe again.
@@ -76,7 +76,7 @@ class Division:
         starts = range(start + -start % length, min(end, part.start + _MAX_REACH), length)
         return self._parts(starts, length, part.group_frames)
 
-    def names(self, parts: Sequence[Part]) -> list[str | None]:
+    def names(self, parts: Sequence[VideoPart]) -> list[str | None]:
         """None stands for a part of which no copy can be known to be fresh."""
         if self._images is None:
             stem = self._name and f"{self._name}-{self._look}"
