@@ -19,7 +19,7 @@ from framefeed.caching.entries import DamagedEntryError, PartPackets
 from framefeed.caching.frame_cache import Cache
 from framefeed.caching.naming import let_settle, name_of
 from framefeed.caching.store import EntryStore
-from framefeed.errors import FramefeedError, VideoError
+from framefeed.errors import FramefeedError, OptionTypeError, VideoError
 from framefeed.pixels import FrameWriter, Geometry
 from framefeed.sources import Source
 from framefeed.video.cache import FindIndex, IndexCache
@@ -42,6 +42,8 @@ class CopyReader:
     """
 
     def __init__(self, cache: Cache, index_bytes: int) -> None:
+        if not isinstance(cache, Cache):
+            raise OptionTypeError(f"cache={cache!r:.200} must be a Cache, such as Cache(folder).")
         self.cache = cache
         self._store = EntryStore(cache.folder, cache.max_bytes)
         self._indexes = IndexCache(index_bytes)

@@ -52,7 +52,7 @@ class Cache:
             decrypt=bool(decrypt),
         )
 
-    def refuse_encrypted(self, name: str) -> OptionError:
+    def encryption_error(self, name: str) -> OptionError:
         """The error for encrypted data that has this name."""
         return OptionError(
             f"{name}: this is encrypted, and a cache is not. To write it in the clear to "

@@ -17,6 +17,7 @@ import numpy as np
 from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.jobs import TaskLostError
 from framefeed._support.warning import warn
+from framefeed.caching import Cache
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError
 from framefeed.integrations._ray_loopback import on_loopback_only
@@ -173,6 +174,7 @@ def read_clips(
     extras: bool = False,
     on_error: str = "raise",
     block_size: int = 8,
+    cache: Cache | None = None,
 ) -> Any:
     """A lazy `ray.data.Dataset` with a row for each sample: the clips that a `Loader` would give.
 
@@ -201,7 +203,9 @@ def read_clips(
         audio=audio,
         annotations=extras,
         backend="CPU",
+        cache=cache,
     )
+    reader.check_encryption(dataset)
     seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
     order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size))
     job = ReadingJob(dataset, reader, order, one_of("on_error", on_error, ("raise", "skip")))

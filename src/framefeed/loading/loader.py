@@ -14,6 +14,7 @@ from framefeed._support.arguments import check_dataset, one_of, positive, whole
 from framefeed._support.warning import warn
 from framefeed.backends.choice import check_device, device_of
 from framefeed.backends.pictures import torch_device
+from framefeed.caching import Cache
 from framefeed.datasets import Sample
 from framefeed.errors import FramefeedError, OptionError
 from framefeed.loading.batch import Batch, Legend, emptied, set_legend
@@ -70,6 +71,7 @@ class Loader:
         start_method: "fork" or "spawn"; by default a fork where that is safe. While a file, such
             as a `TarFile`, is open for reading, workers are spawned and each opens it anew.
         index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
+        cache: A `Cache`, from whose fast copies the frames then come, decoded on the CPU.
     """
 
     _gives_annotations = True
@@ -101,6 +103,7 @@ class Loader:
         prefetch: int | None = None,
         start_method: Literal["fork", "spawn"] | str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
+        cache: Cache | None = None,
     ) -> None:
         check_dataset(dataset)
         self._device = None if device is None else torch_device("Loader", device)
@@ -120,9 +123,11 @@ class Loader:
             audio=audio,
             backend=str(decoder),  # with its number, as workers cannot ask the caller's PyTorch
             index_cache_bytes=index_cache_bytes,
+            cache=cache,
             tensors=device is not None,
             annotations=self._gives_annotations,
         )
+        reader.check_encryption(dataset)
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
         self._ranks = Ranks(rank, world_size, self._host_ranks)
         self._options = options = OrderOptions(

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.warning import warn
+from framefeed.caching import Cache
 from framefeed.datasets import Sample
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import to_tensors, unnamed
@@ -71,6 +72,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         on_error: Literal["raise", "replace"] | str = "raise",
         rename: Mapping[str, str] | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
+        cache: Cache | None = None,
     ) -> None:
         check_dataset(dataset)
         self.dataset = dataset
@@ -84,9 +86,11 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
             audio=audio,
             backend=backend,
             index_cache_bytes=index_cache_bytes,
+            cache=cache,
             tensors=True,
             annotations="annotations" in self._keys,
         )
+        self._reader.check_encryption(dataset)
         self._seed = None if seed is None else whole("seed", seed, None)
         self._on_error = one_of("on_error", on_error, ("raise", "replace"))
         self._refusals: set[str] = set()

@@ -15,8 +15,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from framefeed._support.arguments import whole
-from framefeed.backends import backend_name
+from framefeed.backends import CPU, backend_name
+from framefeed.caching import Cache, CopyReader
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import describe
 from framefeed.datasets.sample import for_video
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
@@ -86,6 +88,7 @@ class SampleReader:
         audio: AudioLike = False,
         backend: str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
+        cache: Cache | None = None,
         tensors: bool = False,
         annotations: bool = True,
     ) -> None:
@@ -103,11 +106,23 @@ class SampleReader:
         self._annotations = annotations
         self._audio = audio_options(audio)
         self._cache = VideoCache(whole("index_cache_bytes", index_cache_bytes, 0))
+        self.copies = None if cache is None else CopyReader(cache, index_cache_bytes // 8)
+        """Where the frames come from, if there is a cache."""
+        self._misses: set[int] = set()  # the requests under way that the cache could not serve
         self.backend = backend_name(backend)
+        if cache is not None:  # so that all machines make and read the same copies
+            self.backend = CPU.name
         self.seconds: dict[str, float] = defaultdict(float)
         """The time spent in each stage, for the caller to collect."""
         self.announce: Callable[[str], object] = str
         """It is called with the name of each video before work on it starts."""
+
+    def check_encryption(self, dataset: object) -> None:
+        """Refuse at once a dataset that the cache would refuse sample by sample."""
+        if self.copies is None or self.copies.cache.decrypt:
+            return
+        if (about := describe(dataset)).encrypted:
+            raise self.copies.cache.encryption_error(about.name or "The dataset")
 
     def read(self, requests: Sequence[Request]) -> list[SampleResult]:
         """`try_to_read`, which raises the first error."""
@@ -174,6 +189,11 @@ class SampleReader:
             if last in parts and not _is_whole(requests[last].sample):
                 pause = [part.video for part in parts[last]]
             self._cache.give_back(videos.values(), pause, keep_paused=last not in requests)
+        if self.copies is not None:
+            read = {number for number in requests if results[number].error is None}
+            self.seconds["cache_hits"] += len(read - self._misses)
+            self.seconds["cache_misses"] += len(read & self._misses)
+            self._misses.clear()
         self._lap("open")
 
     def _lap(self, stage: str) -> None:
@@ -189,6 +209,8 @@ class SampleReader:
                 source.close()
             else:
                 saved_index = partial(sample.saved_index, name)
+                if self.copies is not None:
+                    saved_index = partial(self.copies.find_index, saved_index)
                 videos[key] = self._cache.borrow(source, saved_index, self.backend, threads=1)
         except BaseException:
             source.close()
@@ -200,6 +222,9 @@ class SampleReader:
     def _plan(self, request: Request, result: SampleResult, videos: _Videos) -> list[_VideoClips]:
         """Open the sample's videos, choose its frames, and find memory for them."""
         sample, draw, allocate = request
+        if self.copies is not None and sample.encrypted and not self.copies.cache.decrypt:
+            result.may_skip = False
+            raise self.copies.cache.encryption_error(repr(sample))
         result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
         parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
         for name in sample.video_names:
@@ -278,7 +303,12 @@ class SampleReader:
         }
         self.announce(video.name)
         try:
-            video.fill([clip for clips in wanted.values() for clip in clips])
+            all_clips = [clip for clips in wanted.values() for clip in clips]
+            if self.copies is None:
+                video.fill(all_clips)
+            else:
+                owners = [number for number, clips in wanted.items() for _ in clips]
+                self._misses.update(owners[each] for each in self.copies.fill(video, all_clips))
         except Exception as error:
             for number in wanted:
                 if len(wanted) == 1:
