@@ -16,7 +16,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
 from framefeed.sources import glob_urls, is_url, is_url_pattern, redact
-from framefeed.sources.remote.urls import is_http
+from framefeed.sources.remote import hub
+from framefeed.sources.remote.urls import is_http, is_hub
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
@@ -49,7 +50,8 @@ def consulted(location: str) -> None:
         seen[absolute(location)] = None
 
 
-def as_text(path: Any, option: str) -> str:
+def as_text(path: Any, option: str, commits: dict[str, str] | None = None) -> str:
+    """A path or URL as text. One on the Hub is pinned; several can share their `commits`."""
     if not isinstance(path, str | os.PathLike):
         raise OptionTypeError(
             f"{option} must be a path or URL, not {type(path).__name__}. A list of Samples is a "
@@ -62,6 +64,8 @@ def as_text(path: Any, option: str) -> str:
         raise OptionError(
             f"A pipe: command is never run. Pass the shards' URL itself, such as {example}"
         )
+    if is_hub(text):
+        return hub.pinned(text, {} if commits is None else commits)
     if text.startswith("file:") and not os.path.exists(text):
         text = re.sub(r"^file:(//(localhost)?)?", "", text)
         return text if os.path.exists(text) else unquote(text, errors="surrogateescape")
@@ -72,7 +76,8 @@ def as_patterns(source: PathLike | Iterable[PathLike]) -> str | list[str]:
     """The path, URL or pattern that a user passed, or the list of them, as text."""
     if isinstance(source, str | bytes | os.PathLike) or not isinstance(source, Iterable):
         return as_text(source, "The source of a dataset")
-    if not (patterns := [as_text(each, "Each source of a dataset") for each in source]):
+    commits: dict[str, str] = {}
+    if not (patterns := [as_text(each, "Each source of a dataset", commits) for each in source]):
         raise OptionError("The list of sources is empty. Name at least one file.")
     return patterns
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Self
 
 from framefeed.errors import SourceError
-from framefeed.sources.source import Source
+from framefeed.sources.source import Source, Span
 
 
 class DerivedSource(Source):
@@ -84,6 +84,10 @@ class MemberSource(DerivedSource):
                 "Open the dataset again."
             )
         return data
+
+    def fetch_ahead(self, spans: Iterable[Span]) -> None:
+        at = self.offset
+        self.parent.fetch_ahead((at + start, at + min(stop, self._size)) for start, stop in spans)
 
     def moved(self, offset: int, size: int) -> MemberSource:
         """Another range of the same parent, which is opened and closed on its own."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
+
+Span: TypeAlias = tuple[int, int]  # of bytes: the first, and the one after the last
 
 
 class Source(ABC):
@@ -45,6 +47,9 @@ class Source(ABC):
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
         """The bytes of a range; fewer only where the source ends."""
+
+    def fetch_ahead(self, spans: Iterable[Span]) -> None:  # noqa: B027 - most have nothing to do
+        """Say that these bytes will be read. Only a remote source that is fetching ahead acts."""
 
     @cached_property
     def identity(self) -> Hashable:

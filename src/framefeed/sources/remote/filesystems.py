@@ -1,40 +1,39 @@
-"""This process's fsspec file systems, and calls and listings that cannot hang."""
+"""This process's fsspec file systems, and calls that cannot hang."""
 
 from __future__ import annotations
 
 import json
 import os
-import re
-import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
-from framefeed.sources.remote.policy import RequestRefusedError, time_limit, with_retries
+from framefeed.sources.remote.policy import RequestRefusedError, time_limit
+from framefeed.sources.remote.recent import Recent
 from framefeed.sources.remote.urls import is_http
 
 T = TypeVar("T")
 
 # A client reads these once, so other values need another client.
 _AWS_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
-_LISTING_PATIENCE = 60  # a large listing is many requests
 
 _stores: dict[str, Any] = {}
+_others = Recent[tuple[Any, str]](256)
 _inherited: list[Any] = []
-_lock = threading.Lock()
+_lock, _connection_lock = threading.Lock(), threading.Lock()
 
 
 def _after_fork() -> None:
     """A child makes its own connections, and leaves those of its parent alone until it exits."""
-    global _lock
-    _lock = threading.Lock()
-    _inherited.extend(_stores.values())
+    global _lock, _connection_lock, _others
+    _lock, _connection_lock = threading.Lock(), threading.Lock()
+    _inherited.extend([*_stores.values(), _others])
     _stores.clear()
+    _others = Recent(256)
     _event_loop.cache_clear()
-    if asyn := sys.modules.get("fsspec.asyn"):
-        asyn.reset_lock()  # fsspec 2025.3.0 would wait for the thread of the parent's loop
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -55,12 +54,10 @@ def _event_loop() -> Any:
     return loop
 
 
-def filesystem(url: str) -> tuple[Any, str]:
+def filesystem(url: str, proxy: str | None = None) -> tuple[Any, str]:
     """The file system of a URL, configured as fsspec's settings say, and the path within it."""
-    import fsspec  # type: ignore[import-untyped]
-
     if is_http(url):
-        return _shared("http"), url
+        return _shared("http", proxy), url
     protocol, _, path = url.partition("://")
     if protocol in ("s3", "s3a"):
         if ":" in path.partition("/")[0] and "@" in path:  # the client would quote part of it
@@ -68,20 +65,14 @@ def filesystem(url: str) -> tuple[Any, str]:
                 "S3 takes no key in the URL; set AWS_ACCESS_KEY_ID and its secret"
             )
         return _shared("s3"), path
-    is_async = "::" not in url and fsspec.get_filesystem_class(protocol).async_impl
-    with _lock:
-        options = {"loop": _event_loop()} if is_async else {}
-    store, path = _in_time(lambda: fsspec.core.url_to_fs(url, **options), time_limit())
-    if store.async_impl:
-        _stores[str(id(store))] = store
-    return store, path
+    return _other(url)
 
 
-def _shared(protocol: str) -> Any:
-    import fsspec
+def _shared(protocol: str, proxy: str | None = None) -> Any:
+    import fsspec  # type: ignore[import-untyped]
 
-    settings = fsspec.config.conf.get(protocol, {})
-    variables = [os.environ.get(name) for name in _AWS_VARIABLES]
+    settings = ({"proxy": proxy} if proxy else {}) | fsspec.config.conf.get(protocol, {})
+    variables = [os.environ.get(name) for name in _AWS_VARIABLES if protocol == "s3"]
     key = json.dumps([protocol, settings, variables], default=repr)
     with _lock:
         if key not in _stores:
@@ -94,11 +85,40 @@ def _shared(protocol: str) -> Any:
         return _stores[key]
 
 
+def _other(url: str) -> tuple[Any, str]:
+    """Making a file system may connect to a server, so it has a time limit, and is done once."""
+    import fsspec
+
+    kind = None if "::" in url else fsspec.get_filesystem_class(url.partition("://")[0])
+    place = url if kind is None else [kind, kind._get_kwargs_from_urls(url)]
+    key = json.dumps([place, fsspec.config.conf], default=repr)
+    if kept := _others.get(key):
+        return kept if kind is None else (kept[0], kind._strip_protocol(url))
+    with _lock:
+        options = {"loop": _event_loop()} if kind and kind.async_impl else {}
+    store, path = _in_time(
+        lambda: fsspec.core.url_to_fs(url, skip_instance_cache=bool(kind), **options), time_limit()
+    )
+    if store.async_impl:
+        _stores[str(id(store))] = store
+    if store.cachable:  # an archive is not, as it would go on showing what it once held
+        _others.put(key, (store, path))
+    return store, path
+
+
 def call(store: Any, method: str, *arguments: Any, seconds: float, **options: Any) -> Any:
     """Call a file system's method, or raise `TimeoutError`."""
     if store.async_impl:
         return run(store, getattr(store, f"_{method}")(*arguments, **options), seconds)
-    return _in_time(lambda: getattr(store, method)(*arguments, **options), seconds)
+    has_one_connection = type(store).__name__ in ("FTPFileSystem", "SFTPFileSystem")
+    try:
+        with _connection_lock if has_one_connection else nullcontext():
+            return _in_time(lambda: getattr(store, method)(*arguments, **options), seconds)
+    except FileNotFoundError:
+        raise
+    except Exception:
+        _others.clear()  # its connection may be lost, and the next attempt needs a new one
+        raise
 
 
 def run(store: Any, work: Coroutine[Any, Any, T], seconds: float | None) -> T:
@@ -124,28 +144,3 @@ def _in_time(work: Callable[[], T], seconds: float) -> T:
 
     threading.Thread(target=attempt, name="framefeed-remote", daemon=True).start()
     return future.result(seconds)
-
-
-def glob_urls(pattern: str) -> list[str]:
-    """The sorted URLs of the files that match `*`, `**`, `?` and `[...]`; empty if none does.
-
-    HTTP has no listings: there it follows the links of the server's index pages, if it has any.
-    """
-    return with_retries(pattern, lambda: _glob(pattern))
-
-
-def _glob(pattern: str) -> list[str]:
-    store, path = filesystem(pattern)
-    store.invalidate_cache()
-    try:
-        found = call(store, "glob", path, detail=True, seconds=_LISTING_PATIENCE * time_limit())
-    except FileNotFoundError:
-        return []
-    names = sorted(name for name, about in found.items() if about["type"] != "directory")
-    if is_http(pattern):
-        return names
-    # Paths lack what the URL has around them: protocol, user and host, and any outer archive.
-    fixed = re.split(r"[*?\[]", path, maxsplit=1)[0].rpartition("/")[0]
-    varying = path[len(fixed) :].lstrip("/")
-    before, _, after = pattern.rpartition(varying)
-    return [before + name[len(fixed) :].lstrip("/") + after for name in names]

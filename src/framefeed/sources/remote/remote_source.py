@@ -6,15 +6,20 @@ import hashlib
 import os
 import tempfile
 import threading
+import time
 import weakref
+from collections.abc import Iterable
 from functools import partial
 from typing import IO, Any
 
 from framefeed.errors import SourceError
+from framefeed.sources.remote import fetched
+from framefeed.sources.remote.answers import RemoteVersion
+from framefeed.sources.remote.fetched import Block, CannotFetchAheadError
 from framefeed.sources.remote.policy import with_retries
-from framefeed.sources.remote.transports import RemoteVersion, download, fetch
-from framefeed.sources.remote.urls import redact
-from framefeed.sources.source import Source, read_fully
+from framefeed.sources.remote.transports import download, fetch, lasting_version
+from framefeed.sources.remote.urls import is_hub, redact
+from framefeed.sources.source import Source, Span, read_fully
 
 _LEAST_REQUEST = 4 << 10
 _LARGEST_REQUEST = 16 << 20
@@ -47,6 +52,8 @@ class RemoteSource(Source):
 
     is_remote = True
     merge_gap = 128 << 10
+    requests_made = 0
+    """By all sources of this process. It may miss some that threads make at the same moment."""
 
     def __init__(self, url: str) -> None:
         self.identity = self.location = self.url = url
@@ -75,14 +82,45 @@ class RemoteSource(Source):
         return read_fully(self._read_part, offset, length)
 
     def _read_part(self, start: int, length: int) -> bytes:
-        if self._version is not None and start >= self.size:
-            return b""
+        if (version := self._known()) is not None:
+            if start >= self.size:
+                return b""
+            if (held := fetched.current.get()) and (
+                data := held.read(self.url, version, start, length)
+            ):
+                return data
         for at, block in self._blocks:
             if at <= start < at + len(block):
                 return block[start - at : start - at + length]
         return self._fetched(start, start + min(length, _LARGEST_REQUEST))
 
+    def fetch_ahead(self, spans: Iterable[Span]) -> None:
+        held = fetched.current.get()
+        if held is None or held.pool is None:
+            return
+        wanted = fetched.merged(sorted(spans), 0)
+        wanted = fetched.missing(wanted, (each for each in held.blocks if each.url == self.url))
+        shared, own = held.pool.claim(self.url, wanted, min(held.gap, self.merge_gap))
+        try:
+            for block in own:
+                self._fill(block)
+        finally:
+            for block in own:
+                block.done.set()
+        for block in shared:
+            block.done.wait()
+        held.blocks += own
+        held.blocks += (each for each in shared if each.version and each.version.tag)
+
+    def _known(self) -> RemoteVersion | None:
+        """The version, if that takes no request."""
+        if self._version is None and (held := fetched.current.get()):
+            self._version = held.version(self.url)
+        return self._version
+
     def _described(self) -> RemoteVersion:
+        if self._known() is None and is_hub(self.url):
+            self._version = with_retries(self.url, partial(lasting_version, self.url))
         if self._version is None:
             self._request(0, _LEAST_REQUEST)
         assert self._version is not None
@@ -98,18 +136,38 @@ class RemoteSource(Source):
         return self._downloaded(self._described()).read(start, stop)
 
     def _request(self, start: int, stop: int) -> bytes | None:
-        version, data = with_retries(self.url, partial(fetch, self.url, start, stop))
+        block = Block(self.url, start, stop)
+        if not self._fill(block):
+            return None
+        self._blocks = ((start, block.data), *self._blocks[: _BLOCKS_KEPT - 1])
+        self._end = block.stop
+        if held := fetched.current.get():
+            held.keep(block)
+        return block.data
+
+    def _fill(self, block: Block) -> bool:
+        """Make the request for a block. Return False if the server offers only the whole file."""
+        known, held, asked = self._known(), fetched.current.get(), time.monotonic()
+        RemoteSource.requests_made += 1
+        request = partial(fetch, self.url, block.start, block.stop, known)
+        version, data = with_retries(self.url, request)
+        if held and held.pool:
+            if data is None:
+                raise CannotFetchAheadError
+            held.versions.setdefault(self.url, version)
+            if version != known:  # else the request may have passed by a redirect
+                held.pool.learn(self.url, version, asked)
         if version.size is None:
             version = self._downloaded(version).version
         self._expect(version)
         if data is None:
             self._ignores_ranges = True
-        elif not data and start < self.size:
+            return False
+        if not data and block.start < self.size:
             raise self._changed()
-        else:
-            self._blocks = ((start, data), *self._blocks[: _BLOCKS_KEPT - 1])
-            self._end = start + len(data)
-        return data
+        block.version, block.data, block.stop = version, data, block.start + len(data)
+        block.done.set()
+        return True
 
     def _downloaded(self, announced: RemoteVersion) -> _Download:
         if self._pid != os.getpid():  # the lock may be held by a thread that fork left behind

@@ -5,8 +5,13 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote
 
+HUB = "hf://datasets/"
+
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][A-Za-z0-9+._-]+://")
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+# What comes before the `@` in these Azure URLs is the container.
+_USER = re.compile(
+    r"(?<=://)(?<!abfs://)(?<!abfss://)(?<!wasb://)(?<!wasbs://)(?<!\baz://)[^/\s]*@"
+)
 # A password may hold a slash that its owner did not escape. A port is all digits.
 _USER_WITH_SLASH = re.compile(r"(?<=://)[^/@:\[\s]*:(?!\d*/|:)[^@\s]*@")
 # In a message, a colon and a space end the URL. A lone `?` in a pattern starts no query.
@@ -22,6 +27,10 @@ def is_url(location: object) -> bool:
 
 def is_http(url: str) -> bool:
     return _HTTP.match(url) is not None
+
+
+def is_hub(url: str) -> bool:
+    return url.startswith(HUB)
 
 
 def is_url_pattern(url: str) -> bool:
