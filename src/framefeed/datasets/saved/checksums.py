@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from framefeed.bitstream.boxes import find_box
 from framefeed.sources import Source
+from framefeed.sources.remote.hub import unpinned
+from framefeed.sources.source import Span
 
 NO_VERSION = 0
 Range = Sequence[int]  # an offset and a length
@@ -53,7 +55,7 @@ def version_digest(source: Source, *, settled: bool = False) -> int:
     if fingerprint is None or location is None:
         return NO_VERSION
     if source.is_remote:
-        return digest(fingerprint, location)
+        return digest(fingerprint, unpinned(location))
     try:
         status = os.stat(location)
     except OSError:
@@ -73,9 +75,15 @@ def checksum(source: Source, ranges: Iterable[Range]) -> int:
 
 def members_checksum(archive: Source, members: Iterable[Range]) -> int:
     """A checksum of each member's tar header and first block: its name, size and any label."""
-    return checksum(
-        archive, ((at - _TAR_BLOCK, _TAR_BLOCK + min(size, _TAR_BLOCK)) for at, size in members)
-    )
+    return checksum(archive, member_heads(members))
+
+
+def member_heads(members: Iterable[Range]) -> list[Range]:
+    return [(at - _TAR_BLOCK, _TAR_BLOCK + min(size, _TAR_BLOCK)) for at, size in members]
+
+
+def as_spans(ranges: Iterable[Range], base: int = 0) -> list[Span]:
+    return [(base + at, base + at + length) for at, length in ranges]
 
 
 class ContentChecksums(NamedTuple):

@@ -15,6 +15,7 @@ from framefeed.datasets.saved.checksums import digest
 from framefeed.datasets.saved.npz import MAGIC
 from framefeed.errors import OptionTypeError, SourceError
 from framefeed.sources import RemoteSource, is_url, locations, redact
+from framefeed.sources.remote.hub import unpinned
 
 INDEX_NAME = f"{locations.INDEX_PREFIX}.npz"
 
@@ -101,8 +102,13 @@ class DatasetArguments(NamedTuple):
     def cached(self) -> str:
         """The path of its index in the cache."""
         here = os.getcwd() if any("::" in each for each in self.sources) else ""
-        key = digest(self.sources, self.root, self.subset, self._variables, here, *self._reading)
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name.rpartition("/")[2])[:40]
+        sources, root, name = self.sources, self.root, self.name
+        # An index whose paths are all relative holds no commit, and so can serve the next one.
+        if not any(is_url(within(self.folder, each)) for each in (*sources, root or "")):
+            sources, root = tuple(map(unpinned, sources)), root and unpinned(root)
+            name = unpinned(name)
+        key = digest(sources, root, self.subset, self._variables, here, *self._reading)
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name.rpartition("/")[2])[:40]
         return os.path.join(cache_folder(), f"{stem}-{key:016x}.npz")
 
     @property
@@ -138,6 +144,7 @@ def _folder_of(source: str) -> str:
         fixed = f"{protocol}://{_VARYING_IN_URL.split(rest)[0]}"
         name = locations.base_name(fixed)
         is_file = is_shard_name(name) or is_video_name(name) or locations.is_list_name(name)
+        is_file |= name.lower().endswith(".parquet")
         is_folder = fixed == source and not (is_file and "/" in rest)
     else:
         fixed = source if os.path.lexists(source) else _VARYING.split(source)[0]
@@ -150,7 +157,7 @@ def local_copy(url: str) -> str | None:
     with closing(RemoteSource(url)) as source:
         if source.read(0, len(MAGIC)) != MAGIC:  # some servers answer every path with a page
             return None
-        stem = f"remote-{digest(url):016x}-"
+        stem = f"remote-{digest(unpinned(url)):016x}-"
         path = os.path.join(cache_folder(), f"{stem}{digest(source.fingerprint):016x}.npz")
         if source.fingerprint is None or not os.path.exists(path):
             make_cache_folder()
