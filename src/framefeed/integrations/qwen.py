@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from framefeed.integrations._hosts.hooks import install_hooks, require_hooks, uses
+from framefeed.integrations._hosts.hooks import install_hooks, require_hooks, snap_of, uses
 from framefeed.video.other_rates import scanned_timing
 
 __all__ = ["install"]
@@ -16,7 +16,7 @@ _HOST, _TESTED = "qwen-vl-utils", "0.0.14"
 _BACKEND = "framefeed"
 
 
-def install() -> None:
+def install(*, snap: float | None = None) -> None:
     """Make qwen-vl-utils decode videos with framefeed, straight to their final size.
 
     It still chooses the frames and their size. The effect lasts for this process and for those that
@@ -25,10 +25,14 @@ def install() -> None:
         framefeed.integrations.qwen.install()
         images, videos = qwen_vl_utils.process_vision_info(messages)
 
+    Args:
+        snap: Each chosen frame may move this many seconds, to where decoding is cheapest. The
+            metadata has the true indices. It holds until another call gives another value.
+
     Raises:
         ImportError: qwen-vl-utils is missing, or this release of it reads videos in another way.
     """
-    install_hooks(_HOST, {"qwen_vl_utils.vision_process": _hook})
+    install_hooks(_HOST, {"qwen_vl_utils.vision_process": _hook}, snap)
 
 
 def _hook(host: Any) -> None:
@@ -56,13 +60,19 @@ def _backend() -> str:
 def _read_video(host: Any, element: dict[str, Any]) -> tuple[Any, dict[str, Any], float]:
     import torch
 
-    from framefeed.integrations._hosts.pending import ChosenFrames, PendingFrames, open_video
+    from framefeed.integrations._hosts.pending import (
+        ChosenFrames,
+        PendingFrames,
+        open_video,
+        snapped,
+    )
 
     with open_video(element["video"]) as video:
         fps = scanned_timing(video).fps
         first, last, total = host.calculate_video_frame_range(element, len(video), fps)
         count = host.smart_nframes(element, total_frames=total, video_fps=fps)
-        frames = ChosenFrames(video, torch.linspace(first, last, count).round().long())
+        indices = torch.linspace(first, last, count).round().long()
+        frames = ChosenFrames(video, snapped(video, indices, snap_of(_HOST)))
     metadata = {
         "fps": fps,
         "frames_indices": list(frames.indices),

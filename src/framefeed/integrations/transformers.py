@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from framefeed.integrations._hosts.hooks import install_hooks, require_hooks, uses
+from framefeed.integrations._hosts.hooks import install_hooks, require_hooks, snap_of, uses
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.other_rates import scanned_timing, stated_fps
 
@@ -21,7 +21,7 @@ _TENSOR_BACKEND = "framefeed_tensor"  # in place of TorchCodec, which the proces
 _is_preprocessing = ContextVar("is_preprocessing", default=False)
 
 
-def install() -> None:
+def install(*, snap: float | None = None) -> None:
     """Make the video processors and `load_video` of transformers decode with framefeed.
 
     A processor still chooses the frames and their size, and they are decoded straight to that size
@@ -31,6 +31,10 @@ def install() -> None:
         framefeed.integrations.transformers.install()
         inputs = processor(text=prompt, videos="clip.mp4", return_tensors="pt")
 
+    Args:
+        snap: Each chosen frame may move this many seconds, to where decoding is cheapest. The
+            metadata has the true indices. It holds until another call gives another value.
+
     Raises:
         ImportError: transformers is missing, or this release of it reads videos in another way.
     """
@@ -38,7 +42,7 @@ def install() -> None:
         "transformers.video_utils": _hook_loading,
         "transformers.video_processing_utils": _hook_processors,
     }
-    install_hooks(_HOST, hooks)
+    install_hooks(_HOST, hooks, snap)
 
 
 def _hook_loading(host: Any) -> None:
@@ -121,6 +125,8 @@ def _sampled(
     """The host's metadata, with the indices that its sampler chooses."""
     from transformers.video_utils import VideoMetadata
 
+    from framefeed.integrations._hosts.pending import snapped
+
     metadata = VideoMetadata(
         total_num_frames=len(video),
         fps=fps,
@@ -129,5 +135,5 @@ def _sampled(
         width=video.metadata.width,
         video_backend=_BACKEND,
     )
-    metadata.frames_indices = sample(metadata=metadata, **kwargs)
+    metadata.frames_indices = snapped(video, sample(metadata=metadata, **kwargs), snap_of(_HOST))
     return metadata

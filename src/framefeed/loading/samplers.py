@@ -6,6 +6,7 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 from framefeed._support.arguments import positive, whole
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 from framefeed.video import selection
-from framefeed.video.selection import TIME_SLACK
+from framefeed.video.decoding.snapping import Floats, Snapper, costs_of
+from framefeed.video.index.tables import VideoIndex
+from framefeed.video.selection import TIME_SLACK, checked_snap
 
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -32,9 +35,21 @@ class Span(NamedTuple):
 class Sampler(ABC):
     """The base of the samplers here. A user's own is a function of `(timestamps, rng)`."""
 
+    snap: float | None = None
+
     @abstractmethod
     def _choose(self, span: Span, rng: Generator) -> Indices:
         """Indices into the span, shaped (T,) or (views, T). Those outside it mean padding."""
+
+    def _times(self, span: Span, chosen: Indices) -> Floats:
+        """The times that `snap` moves."""
+        return span.timestamps[np.minimum(chosen, len(span.timestamps) - 1)]
+
+    def _move(
+        self, span: Span, chosen: Indices, snapper: Snapper, shifts: Floats | None
+    ) -> Indices:
+        is_padded = chosen[-1] >= len(span.timestamps)  # then every frame is taken
+        return chosen if is_padded else snapper.move_frames(chosen, shifts=shifts)
 
 
 SamplerLike: TypeAlias = Sampler | Callable[[NDArray[np.float64], Generator], ArrayLike] | None
@@ -64,20 +79,25 @@ class ClipSampler(Sampler):
         """The first frame of each view, from 0 to `last`."""
 
     def _choose(self, span: Span, rng: Generator) -> Indices:
-        times = span.timestamps
-        if self.fps is None:
-            steps = np.arange(0, self.n * self.stride, self.stride)
-            last = len(times) - 1 - int(steps[-1])
-            clips = self._starts(max(last, 0), rng)[:, None] + steps
-        else:
-            offsets = np.arange(self.n) / self.fps + TIME_SLACK
-            last = int(times.searchsorted(span.end_seconds - offsets[-1])) - 1
-            wanted = times[self._starts(max(last, 0), rng)][:, None] + offsets
-            clips = times.searchsorted(wanted, side="right") - 1
-            clips[:, 1:] += wanted[:, 1:] >= span.end_seconds
+        clips = self._clips_at(span, self._starts(self._last_start(span), rng))
         return clips[0] if self.views is None else clips
 
+    def _last_start(self, span: Span) -> int:
+        if self.fps is None:
+            return max(len(span.timestamps) - 1 - (self.n - 1) * self.stride, 0)
+        length = (self.n - 1) / self.fps + TIME_SLACK
+        return max(int(span.timestamps.searchsorted(span.end_seconds - length)) - 1, 0)
 
+    def _clips_at(self, span: Span, starts: Indices) -> Indices:
+        if self.fps is None:
+            return starts[:, None] + np.arange(0, self.n * self.stride, self.stride)
+        wanted = span.timestamps[starts][:, None] + (np.arange(self.n) / self.fps + TIME_SLACK)
+        clips: Indices = span.timestamps.searchsorted(wanted, side="right") - 1
+        clips[:, 1:] += wanted[:, 1:] >= span.end_seconds
+        return clips
+
+
+@dataclass
 class RandomClip(ClipSampler):
     """A clip of `n` frames whose start is uniformly random.
 
@@ -89,17 +109,36 @@ class RandomClip(ClipSampler):
         stride: Take every `stride`-th frame.
         fps: Instead, take the frame on screen every `1 / fps` seconds.
         views: Draw this many clips, on an axis of their own.
+        snap: The drawn start may move this many seconds, to where decoding is cheapest.
     """
+
+    _: KW_ONLY
+    snap: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.snap = checked_snap(self.snap)
 
     def _starts(self, last: int, rng: Generator) -> Indices:
         # Scaling one draw keeps cameras with different frame rates at the same moment.
         return (rng.random(self.views or 1) * (last + 1)).astype(np.int64)
 
+    def _times(self, span: Span, chosen: Indices) -> Floats:
+        return span.timestamps[np.atleast_2d(chosen)[:, 0]]
+
+    def _move(
+        self, span: Span, chosen: Indices, snapper: Snapper, shifts: Floats | None
+    ) -> Indices:
+        starts, clips_at = np.atleast_2d(chosen)[:, 0], partial(self._clips_at, span)
+        moved = snapper.move_clips(starts, self._last_start(span), clips_at, shifts=shifts)
+        return clips_at(moved).reshape(chosen.shape)
+
 
 class EvenClips(ClipSampler):
     """The middle clip or, with `views`, clips spread evenly from the first to the last.
 
-    Nothing is random, which suits evaluation. The arguments are those of `RandomClip`.
+    Nothing is random, which suits evaluation. The arguments are those of `RandomClip`, but for
+    `snap`.
 
         EvenClips(16, stride=4, views=5)  # five clips for each sample
     """
@@ -119,6 +158,7 @@ class UniformFrames(Sampler):
     Args:
         minimum: The fewest frames. A sample that has fewer repeats its frames evenly.
         multiple_of: Their number is rounded down to a multiple of this, but not below `minimum`.
+        snap: Each frame may move this many seconds, to where decoding is cheapest.
     """
 
     n: int | None = None
@@ -126,8 +166,10 @@ class UniformFrames(Sampler):
     fps: float | None = None
     minimum: int = 1
     multiple_of: int = 1
+    snap: float | None = None
 
     def __post_init__(self) -> None:
+        self.snap = checked_snap(self.snap)
         if self.n is None and self.fps is None:
             raise OptionError("UniformFrames needs a number of frames. Give n, fps or both.")
         self.n = None if self.n is None else whole("n", self.n)
@@ -156,16 +198,19 @@ class UniformFrames(Sampler):
 class Segments(Sampler):
     """One frame from each of `n` equal parts of the sample: a random one, or the middle.
 
-    Example:
         Segments(8, random=False)  # the middle frame of each eighth
+
+    Args:
+        snap: Each frame may move this many seconds, to where decoding is cheapest.
     """
 
     n: int
     _: KW_ONLY
     random: bool = True
+    snap: float | None = None
 
     def __post_init__(self) -> None:
-        self.n = whole("n", self.n)
+        self.n, self.snap = whole("n", self.n), checked_snap(self.snap)
 
     def _choose(self, span: Span, rng: Generator) -> Indices:
         count = len(span.timestamps)
@@ -253,6 +298,22 @@ class Candidates(NamedTuple):
     def choose(self, rng: Generator) -> Indices:
         """Indices into the span, shaped (T,) or (views, T). Those outside it mean padding."""
         return self.sampler._choose(self.span, rng)
+
+    def snapped(self, chosen: Indices, index: VideoIndex, moves: list[Floats]) -> Indices:
+        """What `choose` gave, moved as far as the sampler's `snap` allows.
+
+        `moves` starts empty for each sample. Its first camera moves to where decoding is cheapest
+        and notes there by how many seconds, and the other cameras follow.
+        """
+        sampler, span = self.sampler, self.span
+        if not sampler.snap:
+            return chosen
+        snapper = Snapper(sampler.snap, span.timestamps, lambda f: costs_of(index, self.indices(f)))
+        times = sampler._times(span, chosen)
+        shifts = moves[0][_spread(len(moves[0]) - 1, len(times))] if moves else None
+        moved = sampler._move(span, chosen, snapper, shifts)
+        moves.append(sampler._times(span, moved) - times)
+        return moved
 
     def indices(self, chosen: Indices) -> Indices:
         """The indices in the video of frames that are counted in the span."""

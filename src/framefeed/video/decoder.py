@@ -15,6 +15,7 @@ from framefeed.pixels import PixelOptions, Pixels
 from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.decoding.clips import Clip, as_array, check_out, new_result
+from framefeed.video.decoding.snapping import snapper_for
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
 
@@ -188,12 +189,15 @@ class VideoDecoder:
         return out
 
     def indices_at(
-        self, seconds: ArrayLike, *, tolerance: float | None = None
+        self, seconds: ArrayLike, *, tolerance: float | None = None, snap: float | None = None
     ) -> NDArray[np.int64]:
         """Return the index of the frame that is on screen at each time.
 
         Times are seconds from the first frame. With `tolerance`, also in seconds, the answer is
         instead the frame that starts nearest to each time.
+
+        With `snap`, each time may then move that many seconds, to where decoding all of them is
+        cheapest. The frames keep their order, and different ones stay different.
 
             video.indices_at([0.0, 0.5])  # array([0, 12]) at 25 frames per second
 
@@ -202,7 +206,11 @@ class VideoDecoder:
                 `tolerance` seconds of it.
         """
         duration = self.metadata.duration_seconds
-        return selection.indices_at(self.name, self.timestamps, duration, seconds, tolerance)
+        found = selection.indices_at(self.name, self.timestamps, duration, seconds, tolerance)
+        if snap := selection.checked_snap(snap, self.name):
+            snapper = snapper_for(self._video.index, self.timestamps, snap)
+            return snapper.move_frames(found, asked=np.asarray(seconds).astype(np.float64))
+        return found
 
     def get_frames_played_at(
         self,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.arguments import number
 from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 
 TIME_SLACK = 1e-6  # so that 3 * 0.1 finds the frame at 0.3 s
@@ -38,6 +39,11 @@ def checked_indices(name: str, indices: Any, count: int) -> list[int]:
             )
         checked.append(index + count if index < 0 else index)
     return checked
+
+
+def checked_snap(snap: Any, name: str = "") -> float | None:
+    """The seconds by which a time may move."""
+    return None if snap is None else number("snap", snap, 0, name=name)
 
 
 def indices_at(

@@ -13,11 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from framefeed.errors import HostError
+from framefeed.video.selection import checked_snap
 
 Hook = Callable[[Any], None]  # changes the module that it is given
 
 _hooks: dict[str, Hook] = {}  # by module; some may still wait for its import
 _applied: set[str] = set()
+_snaps: dict[str, float] = {}  # seconds, by host
 
 
 def require_hooks(host: str, tested: str, found: Mapping[str, object]) -> None:
@@ -35,8 +37,14 @@ def uses(function: Any, *names: str) -> bool:
     return code is not None and set(names) <= set(code.co_names)
 
 
-def install_hooks(host: str, hooks: Mapping[str, Hook]) -> None:
+def snap_of(host: str) -> float:
+    """The seconds by which the frames that a host chooses may move."""
+    return _snaps.get(host, 0.0)
+
+
+def install_hooks(host: str, hooks: Mapping[str, Hook], snap: float | None = None) -> None:
     """Import each module and apply its hook, once. Child processes do so when they import it."""
+    snap = checked_snap(snap)
     for name, hook in hooks.items():
         try:
             module = importlib.import_module(name)
@@ -46,6 +54,8 @@ def install_hooks(host: str, hooks: Mapping[str, Hook]) -> None:
             ) from error
         _apply(module, hook)
     _hooks.update(hooks)
+    if snap is not None:
+        _snaps[host] = snap
     # Each new `Process` copies these settings, and a spawned one inherits nothing else.
     vars(multiprocessing.current_process())["_config"]["framefeed_hooks"] = _Inheritance()
 
@@ -60,12 +70,13 @@ class _Inheritance:
     """Brings the hooks to the process that unpickles it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (_hooks,)
+        return _inherit, (_hooks, _snaps)
 
 
-def _inherit(hooks: Mapping[str, Hook]) -> _Inheritance:
+def _inherit(hooks: Mapping[str, Hook], snaps: Mapping[str, float]) -> _Inheritance:
     """The hosts take seconds to import, which a child that never uses them should not pay."""
     _hooks.update(hooks)
+    _snaps.update(snaps)
     for name, hook in hooks.items():
         if name in sys.modules:
             _apply(sys.modules[name], hook)

@@ -17,6 +17,7 @@ from framefeed._support import allocation
 from framefeed.sources import as_source
 from framefeed.video import selection
 from framefeed.video.decoder import decoder_of
+from framefeed.video.decoding.snapping import snapper_for
 from framefeed.video.indexed_video import IndexedVideo
 
 _RESIZES = {"_upsample_bilinear2d_aa": "bilinear", "_upsample_bicubic2d_aa": "bicubic"}
@@ -26,6 +27,20 @@ _RESHAPES = {"view", "unsqueeze", "squeeze", "alias", "detach"}
 def open_video(source: Any) -> IndexedVideo:
     """Open what a host was given."""
     return IndexedVideo(as_source(source))
+
+
+def snapped(video: IndexedVideo, indices: Any, seconds: float) -> Any:
+    """A host's indices, moved within their own range. A tensor or an array stays one."""
+    if not seconds:
+        return indices
+    frames = np.array(selection.checked_indices(video.name, indices, len(video)), np.int64)
+    if len(frames):
+        first, last = frames.min(), frames.max()
+        snapper = snapper_for(video.index, video.timestamps[first : last + 1], seconds, first)
+        frames = snapper.move_frames(frames - first) + first
+    if isinstance(indices, torch.Tensor):
+        return indices.new_tensor(frames)
+    return frames.astype(indices.dtype) if isinstance(indices, np.ndarray) else frames.tolist()
 
 
 class ChosenFrames:
