@@ -41,6 +41,7 @@ from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
+from framefeed.video.decoding.snapping import Floats
 from framefeed.video.indexed_video import IndexedVideo
 
 INDEX_CACHE_BYTES = 256 << 20
@@ -227,10 +228,11 @@ class SampleReader:
             raise self.copies.cache.encryption_error(repr(sample))
         result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
         parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
+        moves: list[Floats] = []  # of each camera's frames, by `snap`
         for name in sample.video_names:
             video = self._open(sample, name, videos)
             rng = draw.rng()  # the same for each camera, which keeps them in step
-            views[name] = self._choose(sample, name, video, rng, result)
+            views[name] = self._choose(sample, name, video, rng, result, moves)
             *leading, length = result.frame_indices[name].shape
             shape = (*leading, *self._pixels_of(views[name][0]).shape(length))
             size = math.prod(shape) * frames_dtype(dtype).itemsize
@@ -268,11 +270,20 @@ class SampleReader:
             raise
 
     def _choose(
-        self, sample: Sample, name: Name, video: IndexedVideo, rng: Generator, result: SampleResult
+        self,
+        sample: Sample,
+        name: Name,
+        video: IndexedVideo,
+        rng: Generator,
+        result: SampleResult,
+        moves: list[Floats],
     ) -> list[View]:
         """Note in `result` which frames are read, and draw how each view of them is cut."""
         candidates = candidate_frames(sample, self._sampler, video, *_span(sample, name, video))
-        span, wanted = candidates.span, candidates.choose(rng)
+        span, wanted = (
+            candidates.span,
+            candidates.snapped(candidates.choose(rng), video.index, moves),
+        )
         clips = 1 if wanted.ndim == 1 else len(wanted)
         length = wanted.shape[-1]
         views = [view for _ in range(clips) for view in self.pipeline.draw(video, length, rng)]
