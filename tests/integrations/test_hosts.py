@@ -59,7 +59,7 @@ def transformers(torch, monkeypatch):
 def restoring(*tables):
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.dict(multiprocessing.current_process()._config))
-        stack.enter_context(mock.patch.multiple(hooks, _hooks={}, _applied=set()))
+        stack.enter_context(mock.patch.multiple(hooks, _hooks={}, _applied=set(), _snaps={}))
         for table in tables:
             stack.enter_context(mock.patch.dict(table))
         yield
@@ -256,6 +256,21 @@ def test_a_transformers_that_no_longer_calls_the_hook_is_refused(transformers, m
 
     with pytest.raises(ImportError, match=r"fetch_videos.*transformers==5"):
         our_transformers.install()
+
+
+def test_snap_moves_the_hosts_frames_and_tells_them(qwen, transformers, tmp_path):
+    path = str(write_video(tmp_path / "long.mp4", 110, gop=25))
+    our_qwen.install(snap=0.5)
+    our_transformers.install(snap=0.5)
+    our_qwen.install()
+
+    entry = {"video": path, "nframes": 4, "video_start": 0.2, "max_pixels": 200_000}
+    frames, metadata = qwen.fetch_video(entry, return_video_metadata=True)
+    shown = read_barcodes(frames.permute(0, 2, 3, 1).byte().numpy())
+    assert shown == metadata["frames_indices"] and shown[0] >= 5 and shown[1:] == [50, 75, 100]
+
+    frames, metadata = transformers.video_utils.load_video(path, num_frames=4)
+    assert read_barcodes(frames) == metadata.frames_indices.tolist() == [0, 25, 50, 75]
 
 
 WORKERS = """

@@ -82,7 +82,7 @@ class FrameReader:
                 self._read_in_threads(runs, sink)
                 return
             joined = planner.join(runs)
-            read_on = read_on or self._follows(previous, runs[0])
+            read_on = read_on or self._follows(previous, runs)
             self._cursor = self._cursor or self._new_cursor()
             for run in joined:
                 self._cursor.decode(run, sink, read_on=read_on and run is joined[-1])
@@ -92,11 +92,12 @@ class FrameReader:
                 with closing(self._new_cursor()) as cursor:
                     cursor.decode(run, sink, skip=False)
 
-    def _follows(self, previous: int, run: Run) -> bool:
+    def _follows(self, previous: int, runs: Sequence[Run]) -> bool:
         """Whether the caller seems to be walking forward through the video."""
+        run = runs[0]
         first = run.frames[0]
         if previous < 0:
-            return run.frames == [0]
+            return runs[-1].frames == [0]
         return previous <= first and (
             first <= previous + 1 or run.start <= self.index.frame_packets.item(previous)
         )
