@@ -9,16 +9,21 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 _BOOT = (
-    "import json, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "sys.path[:], arguments = json.loads(sys.argv[1]); "
+    "import json, sys; sys.path[:], arguments = json.loads(sys.argv[1]); "
+    f"from {__name__} import outlive_signals; outlive_signals(); "
     "from {0.__module__} import {0.__name__} as main; main(*arguments)"
 )
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _ORPHAN_CHECK_SECONDS = 0.25
+# What terminals and schedulers send to a whole job. A handler may be set after the workers start.
+_TO_JOBS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+# A process has to learn of its own faults, and of its own children's ends.
+_OWN = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGCHLD}
 
 
 def start_interpreter(
@@ -26,11 +31,40 @@ def start_interpreter(
 ) -> subprocess.Popen[bytes]:
     """Call an importable function with JSON arguments. `options` are those of `Popen`."""
     message = json.dumps([list(map(str, sys.path)), arguments])
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", _BOOT.format(main), message],
-        env={**_ONE_THREAD, **os.environ},
-        **options,
-    )
+    with signals_held():
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT.format(main), message],
+            env={**_ONE_THREAD, **os.environ},
+            **options,
+        )
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """A process started in this block gets none of the caller's signals until `outlive_signals`."""
+    handled = {each for each in signal.valid_signals() if callable(signal.getsignal(each))}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _TO_JOBS | handled)
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def outlive_signals() -> None:
+    """In a new worker, leave the held signals to the caller. If one ends it, `end_with` follows."""
+    signal.set_wakeup_fd(-1)
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    for each in _OWN:
+        if each in held or each == signal.SIGCHLD:
+            signal.signal(each, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for each in held - _OWN:
+        if signal.getsignal(each) != signal.SIG_IGN:
+            # Programs that a transform runs would inherit SIG_IGN, and could not be terminated.
+            signal.signal(each, lambda number, frame: None)
+            signal.siginterrupt(each, False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, held)
 
 
 def end_with(parent: int) -> None:

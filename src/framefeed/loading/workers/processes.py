@@ -10,7 +10,12 @@ import sys
 import warnings
 from threading import active_count
 
-from framefeed._support.interpreters import describe_ending, start_interpreter
+from framefeed._support.interpreters import (
+    describe_ending,
+    outlive_signals,
+    signals_held,
+    start_interpreter,
+)
 from framefeed.backends import backend_for
 from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.workers import worker
@@ -45,22 +50,18 @@ class WorkerProcess:
     def fork(cls, files: WorkerFiles, number: int, job: ReadingJob) -> WorkerProcess:
         worker.flush_output()  # or the child would print it again
         parent = os.getpid()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
-            pid = os.fork()
-        if pid:
-            return cls(pid)
-        try:
-            gc.freeze()  # collecting would copy the caller's pages and finalise its objects
-            signal.set_wakeup_fd(-1)
-            for each in signal.valid_signals():  # such as a handler that saves a checkpoint
-                if callable(signal.getsignal(each)):
-                    signal.signal(
-                        each, signal.SIG_DFL if each == signal.SIGTERM else signal.SIG_IGN
-                    )
-            worker.run(files, number, parent, lambda: job)
-        finally:
-            os._exit(1)
+        with signals_held():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)  # about libraries' idle threads
+                pid = os.fork()
+            if pid:
+                return cls(pid)
+            try:
+                gc.freeze()  # collecting would copy the caller's pages and finalise its objects
+                outlive_signals()  # and so never run a handler that saves a checkpoint
+                worker.run(files, number, parent, lambda: job)
+            finally:
+                os._exit(1)
 
     @classmethod
     def spawn(
