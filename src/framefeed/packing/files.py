@@ -23,16 +23,22 @@ def write_whole(path: Path, data: bytes, work: Path) -> None:
 def write_output(path: Path, data: bytes) -> None:
     """Write a file that a user has named, so that a failure leaves an earlier one as it was.
 
-    A link, a device or a pipe is written through, as is a file that we may not replace.
+    A link stays, and its target is replaced. A device or a pipe is written through, as are
+    `/dev/stdout` and a file that we may not replace.
     """
-    may_replace = path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
-    if path.is_symlink() or (path.exists() and not may_replace):
+    target = Path(os.path.realpath(path))
+    may_replace = target.is_file() and all(os.access(at, os.W_OK) for at in (target, target.parent))
+    if _is_descriptor(path) or (path.exists() and not may_replace):
         path.write_bytes(data)
         return
-    with replacing(path) as partial:
+    with replacing(target) as partial:
         partial.write_bytes(data)
         if may_replace:
-            shutil.copymode(path, partial)
+            shutil.copymode(target, partial)
+
+
+def _is_descriptor(path: Path) -> bool:
+    return os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
 
 
 def pieces(source: Source) -> Iterator[bytes]:

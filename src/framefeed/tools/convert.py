@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
+from framefeed._support.atomic import replacing
 from framefeed.datasets import Dataset, Sample, open_dataset
 from framefeed.datasets.dataset import describe, warn
 from framefeed.datasets.formats.datumaro import KeyLike, WriteReport, generate_key
@@ -95,10 +96,12 @@ def convert(
 
 def _save(key: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "x", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-        file.write(key)
-        file.flush()
-        os.fsync(file.fileno())
+    with replacing(path) as partial:
+        with open(partial, "x", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+            file.write(key)
+            file.flush()
+            os.fsync(file.fileno())
+        path.touch(0o600, exist_ok=False)  # another's key is never replaced
 
 
 def _counted(dataset: Dataset, progress: Progress) -> Iterator[Sample]:
