@@ -42,6 +42,8 @@ def groups_and_strata(samples: Iterable[Sample], stratify: bool) -> tuple[list[i
 
 
 def _identities(sample: Sample) -> list[Hashable]:
+    if sample.row is not None:  # one file may hold all of a dataset's episodes
+        return [sample.row.episode.identity]
     try:
         videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
         identities = [identity_of(each) for each in videos if each is not None]

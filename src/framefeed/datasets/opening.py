@@ -15,6 +15,7 @@ from framefeed.datasets.formats.interface import Format, SourcePath, name_of
 from framefeed.datasets.formats.shards.tar import BLOCK
 from framefeed.datasets.formats.table import FORMATS
 from framefeed.datasets.saved import open_saved
+from framefeed.datasets.saved.lookup import SavedDataset
 from framefeed.datasets.string_table import Texts
 from framefeed.errors import (
     DatasetError,
@@ -28,7 +29,7 @@ from framefeed.sources.locations import PathLike
 
 _DEFAULTS: dict[str, Any]
 _DEFAULTS = {"root": None, "subset": None, "encryption_key": None, "coordinates": "upright"}
-_DEFAULTS |= {"columns": None, "images": False}
+_DEFAULTS |= {"columns": None, "images": False, "episodes": None, "cameras": None}
 _REFUSALS = {
     "root": "root is only for the paths in a list file. Leave it out.",
     "subset": "{noun}s have no subsets. Name only the files of {value!r}.",
@@ -36,6 +37,8 @@ _REFUSALS = {
     "coordinates": "not a Datumaro dataset. Leave coordinates out.",
     "columns": "{noun}s have no columns. Leave columns out.",
     "images": "images is only for folders, separate files and lists. Leave it out.",
+    "episodes": "not a LeRobot dataset, as it has no meta/info.json. Leave episodes out.",
+    "cameras": "not a LeRobot dataset, as it has no meta/info.json. Leave cameras out.",
 }
 
 
@@ -49,8 +52,10 @@ def open_dataset(
     coordinates: str = "upright",
     columns: Mapping[str, str | int | None] | None = None,
     images: bool = False,
+    episodes: Iterable[int] | None = None,
+    cameras: Iterable[str] | None = None,
 ) -> Dataset:
-    """The samples of a folder, list file, set of tar shards, pack or Datumaro dataset.
+    """The samples of a folder, list file, set of tar shards, pack, Datumaro or LeRobot dataset.
 
     The format is recognised from the source, and no video is decoded. If `index` has saved an
     index that still holds, the samples come from that, without listing the files again.
@@ -69,6 +74,8 @@ def open_dataset(
             `end_frame` (which is excluded). A column is given by its name or its position from 0.
             None says that there is none. Roles that are left out are found by the columns' names.
         images: Whether stills are taken too, as videos of one frame.
+        episodes: The `episode_index` of each LeRobot episode to read. None is all.
+        cameras: The keys of the LeRobot cameras to read. None is all.
 
     Raises:
         DatasetError: The source holds no video, or can be understood in more than one way.
@@ -79,7 +86,7 @@ def open_dataset(
     """
     options: dict[str, Any] = {"root": root, "subset": subset, "workers": workers}
     options |= {"encryption_key": encryption_key, "coordinates": coordinates}
-    options |= {"columns": columns, "images": images}
+    options |= {"columns": columns, "images": images, "episodes": episodes, "cameras": cameras}
     for form in FORMATS:
         if form.recognises_object(source):
             return _open(form, source, f"the {form.noun}", options)
@@ -96,6 +103,8 @@ def open_dataset(
         scan=scan,
         reopen=open_dataset,
     )
+    if isinstance(saved, SavedDataset) and (episodes is not None or cameras is not None):
+        return scan()  # which refuses them, as no saved listing is of a LeRobot dataset
     return scan() if saved is None else saved
 
 
@@ -129,8 +138,10 @@ def _open(form: Format, found: object, name: str, given: dict[str, Any]) -> Data
 
     def refuse(*names: str) -> None:
         for option in names:
-            if option not in form.options and options[option] != _DEFAULTS[option]:
-                cause = _REFUSALS[option].format(noun=form.noun, value=options[option])
+            default, value = _DEFAULTS[option], options[option]
+            is_given = value is not None if default is None else value != default
+            if option not in form.options and is_given:
+                cause = _REFUSALS[option].format(noun=form.noun, value=value)
                 raise OptionError(f"{name}: {cause}")
 
     refuse("root", "subset")

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from framefeed._support.arguments import whole
 from framefeed.annotations import Timeline
 from framefeed.annotations.kinds import only_label
+from framefeed.datasets.episodes.depth_coding import DepthCoding
+from framefeed.datasets.episodes.episode import EpisodeRow, RowValues, stated_places
 from framefeed.datasets.ranges import (
     FrameRange,
     TimeRange,
@@ -87,6 +89,9 @@ class Sample:
     index_tables: IndexTables | None = None
     """The packet tables of its dataset's saved index."""
 
+    row: EpisodeRow | None = None
+    """The time step that it stands for in a robot dataset's episode, whose frames are its range."""
+
     def __init__(
         self,
         video: SourceLike | Mapping[str, SourceLike],
@@ -108,6 +113,19 @@ class Sample:
         self.frame_range: FrameRange | dict[str, FrameRange] | None = None
         self._place_in_video(frame_range, time_range)
 
+    @classmethod
+    def of_row(cls, row: EpisodeRow, videos: Mapping[str, SourceLike], key: str | None) -> Self:
+        """A time step of an episode, for the library's own formats. It may have no camera."""
+        sample = cls(b"", key=key, fields=RowValues(row))
+        sample.video, sample.row = videos, row
+        sample.frame_range, sample.anchor = stated_places(row)
+        return sample
+
+    def depth_coding(self, name: str | None) -> DepthCoding | None:
+        """What the values of one of its videos mean, if that is a robot's depth camera."""
+        footage = None if self.row is None else self.row.episode.cameras.get(str(name))
+        return None if footage is None else footage.depth
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some values changed, which keeps all else.
 
@@ -120,6 +138,9 @@ class Sample:
         those stored for that frame, as does a `label` that came from them. New `annotations` apply
         to the sample's own frame only. A new `video` is taken to show the same pictures, unless new
         `annotations` come with it; then the annotations of the other frames are dropped.
+
+        A row of a robot dataset that is given another range or anchor becomes a plain sample. It
+        keeps the row's values as its fields.
 
         Raises:
             OptionError: A name is unknown, or the constructor would refuse a value.
@@ -140,6 +161,8 @@ class Sample:
             setattr(new, name, value)
         if changes.keys() & {"video", *_PLACES}:
             new._place_in_video(new.frame_range, new.time_range)
+        if self.row is not None and changes.keys() & {*_PLACES}:
+            new.row = None
         if changes.keys() >= {"video", "annotations"}:
             new.stated_size, new.timeline = None, None if self.timeline is None else {}
         if self.timeline is not None and changes.keys() & {"frame_range", "anchor", "annotations"}:

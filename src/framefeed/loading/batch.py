@@ -14,6 +14,7 @@ from framefeed.errors import BackendError, OptionError
 from framefeed.loading.reading.clip_audio import stack_padded
 from framefeed.loading.reading.columns import Columns, by_key, listed
 from framefeed.loading.reading.result import BFLOAT16, PER_VIDEO, Name, Shapes, dtype_name
+from framefeed.loading.row_dicts import RowForm
 from framefeed.pixels import Pixels
 
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
@@ -24,6 +25,7 @@ class Legend(NamedTuple):
 
     pixels: Pixels
     classes: Sequence[str] = ()
+    pixels_by_name: dict[str, Pixels] | None = None  # where videos have transforms of their own
 
 
 class BatchArray(Any):  # type: ignore[misc]
@@ -79,6 +81,7 @@ class Batch:
     fields: list[dict[str, Any]]
     annotations: list[Any]
     _legend: Legend | None = None
+    _row_form: RowForm | None = field(default=None, kw_only=True)
     if TYPE_CHECKING:
         metadata: Any = field(default=None, kw_only=True)
         """A list of each sample's `VideoMetadata`, or a dict of such lists by the videos' names."""
@@ -95,6 +98,25 @@ class Batch:
         """This batch with tensors for arrays. They share its memory unless `device` is another."""
         moved = {name: to_tensors(getattr(self, name), device) for name in _NUMERIC}
         return replace(self, **moved)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The batch as one flat dict, whose arrays share its frames' memory.
+
+        For a robot dataset it is what LeRobot's items collate to: each camera and column, `task`,
+        and `<key>_is_pad` for each key of a `Window`. As there, only a key with offsets has a time
+        axis, and a video only with several. Pictures have the loader's layout and type. Other
+        batches give their attributes that are not None. A batch of tensors gives tensors.
+
+            loss, _ = policy(batch.to_dict())
+        """
+        if self._row_form is None:
+            values = {name: each for name, each in vars(self).items() if not name.startswith("_")}
+            return {name: each for name, each in values.items() if each is not None}
+        columns = self._row_form.columns(self.fields)
+        if not isinstance(self.sample_indices, np.ndarray):
+            columns = to_tensors(columns, self.sample_indices.device)
+        layout = "THWC" if self._legend is None else self._legend.pixels.layout
+        return self._row_form.cameras(self.frames, layout) | columns
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self)}: frames {_describe(self.frames)}>"
@@ -191,13 +213,15 @@ def collate(columns: Columns, is_repeat: Sequence[bool], *, stack: bool) -> Batc
             }
         )
 
+    fields, forms = listed(columns["fields"]), columns["single_frames"]
     return Batch(
+        _row_form=RowForm(forms[0], fields[0]) if forms and None not in forms else None,
         **{attribute: per_video(attribute) for attribute in PER_VIDEO},
         labels=_labels(listed(columns["label"])),
         keys=listed(columns["key"]),
         sample_indices=np.array(columns["sample_index"], np.int64),
         is_repeat=np.array(is_repeat, bool),
-        fields=listed(columns["fields"]),
+        fields=fields,
         annotations=listed(columns["annotations"]),
         metadata=per_video("metadata", stack=False),
     )
@@ -227,6 +251,8 @@ def _labels(labels: list[Any]) -> Any:
 
 
 def _describe(value: Any) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name}: {_describe(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):

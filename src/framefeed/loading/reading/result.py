@@ -73,14 +73,16 @@ class SampleResult:
     """What each attempt at the row wrote into the batch's memory. This sample's comes last."""
     identities: tuple[str, ...] = ()
     """Those of its videos, if they are all stored ones."""
+    single_frames: tuple[str, ...] | None = None
+    """For a robot dataset's row, the cameras that have no time axis in `Batch.to_dict`."""
 
     @property
     def is_read(self) -> bool:
-        return self.error is None and bool(self.frame_indices)
+        return self.error is None and bool(self.frame_indices or self.single_frames is not None)
 
     @property
     def is_tried(self) -> bool:
-        return bool(self.frame_indices or self.skipped) or self.error is not None
+        return self.is_read or bool(self.skipped) or self.error is not None
 
     def about(self, extras: bool) -> dict[str, Any]:
         """The values that are not `PER_VIDEO`; `fields` and `annotations` only with `extras`."""

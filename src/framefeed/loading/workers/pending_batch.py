@@ -53,7 +53,8 @@ class PendingBatch:
         attempts = [shapes for own in columns["written"] for shapes in own]
         kept = list(range(len(self.step.draws)))
         if skipped:
-            kept = [row for row, read in enumerate(listed(columns["frame_indices"])) if read]
+            frames, forms = listed(columns["frame_indices"]), columns["single_frames"]
+            kept = [row for row in kept if frames[row] or forms[row] is not None]
             columns = {name: selected(column, kept) for name, column in columns.items()}
         shapes = [own[-1] for own in columns["written"]]
         check_alike(columns, shapes, stack=stack)

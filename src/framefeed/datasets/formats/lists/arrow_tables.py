@@ -47,7 +47,7 @@ def is_parquet(location: str) -> bool:
 
 
 @contextmanager
-def _pyarrow(name: str) -> Iterator[Any]:
+def using_pyarrow(name: str) -> Iterator[Any]:
     """The module, whose errors become ours."""
     try:
         import pyarrow
@@ -70,7 +70,7 @@ def read_table_in_memory(table: Any, name: str) -> Iterator[Chunk]:
             f"{name}: a {type(table).__name__} has no rows to index. Pass one split that is not "
             "streamed, such as dataset['train']."
         )
-    with _pyarrow(name) as arrow:
+    with using_pyarrow(name) as arrow:
         if _is_a(table, "pandas", "DataFrame"):  # an index with a name is a column like any other
             table = table.apply(_paths_as_text) if len(table) else table
             table = arrow.Table.from_pandas(table, preserve_index=any(table.index.names))
@@ -88,7 +88,7 @@ def _paths_as_text(column: Any) -> Any:
 
 def read_parquet(location: str) -> Iterator[Chunk]:
     locations.consulted(location)
-    with _pyarrow(location):
+    with using_pyarrow(location):
         yield from _ParquetRows(locations.absolute(location))
 
 
@@ -231,17 +231,22 @@ def _row_group(location: str, version: str | None, token: str, group: int, colum
         return _parts(file.read_row_group(group, [column], use_threads=False)[column])[0]
 
 
-class _ArrowFile(SourceFile, io.RawIOBase):  # type: ignore[misc]
+class ArrowFile(SourceFile, io.RawIOBase):  # type: ignore[misc]
     """pyarrow asks a file object for more than FFmpeg does."""
 
     def readable(self) -> bool:
         return True
 
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
 
 @contextmanager
 def _parquet_file(location: str) -> Iterator[tuple[Any, Any, str | None]]:
-    with _pyarrow(location) as arrow, closing(as_source(location)) as source:
-        file = arrow.parquet.ParquetFile(_ArrowFile(source), pre_buffer=False)
+    with using_pyarrow(location) as arrow, closing(as_source(location)) as source:
+        file = arrow.parquet.ParquetFile(ArrowFile(source), pre_buffer=False)
         yield arrow, file, source.fingerprint
 
 

@@ -1,0 +1,1 @@
+"""Episodes: tables with a row for each time step, beside the cameras that filmed them."""

@@ -1,0 +1,83 @@
+"""Parquet files from any source, and their columns as NumPy arrays."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from numpy.typing import NDArray
+
+from framefeed.datasets.formats.lerobot.info import understanding
+from framefeed.datasets.formats.lists.arrow_tables import ArrowFile, using_pyarrow
+from framefeed.errors import SourceNotFoundError
+from framefeed.sources import BufferSource, as_source
+
+_BUFFER_BYTES = 1 << 20  # for each column
+_FETCHED_WHOLE_BYTES = 16 << 20  # a request for each column of each row group would cost more
+
+
+@contextmanager
+def open_parquet(location: str) -> Iterator[Any]:
+    """A `ParquetFile` that reads a little at a time."""
+    with (
+        using_pyarrow(location) as arrow,
+        understanding(location),
+        closing(as_source(location)) as source,
+    ):
+        if source.is_remote and source.size <= _FETCHED_WHOLE_BYTES:
+            file: Any = ArrowFile(BufferSource(source.read(0, source.size)))
+        elif source.is_remote:
+            file = io.BufferedReader(ArrowFile(source), _BUFFER_BYTES)
+        else:
+            file = ArrowFile(source)
+        try:
+            yield arrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+        finally:
+            arrow.default_memory_pool().release_unused()
+
+
+def as_numbers(column: Any) -> NDArray[Any] | None:
+    """A column of numbers, or of lists of them that have one shape; None for any other."""
+    import pyarrow.types as kinds
+
+    values = column.combine_chunks() if hasattr(column, "chunks") else column
+    values, shape = getattr(values, "storage", values), [len(values)]
+    while kinds.is_nested(values.type) and hasattr(values.type, "value_type"):
+        if values.null_count:
+            return None
+        if kinds.is_fixed_size_list(values.type):
+            lengths = {values.type.list_size}
+        else:
+            ends = values.offsets.to_numpy()
+            lengths = set((ends[1:] - ends[:-1]).tolist())
+        if len(lengths) != 1:
+            return None
+        shape.append(lengths.pop())
+        values = values.flatten()
+    is_whole = kinds.is_integer(values.type) or kinds.is_boolean(values.type)
+    if not (kinds.is_floating(values.type) or (is_whole and not values.null_count)):
+        return None
+    numbers: NDArray[Any] = values.to_numpy(zero_copy_only=False)
+    return numbers.reshape(shape)
+
+
+def numbered_files(location_of: Callable[[int, int], str]) -> Iterator[str]:
+    """The files of each chunk and number from 0 up, for servers that list no folders."""
+    chunk = number = 0
+    last = None
+    while (location := location_of(chunk, number)) != last:
+        if _exists(last := location):
+            yield location
+            number += 1
+        elif number:
+            chunk, number = chunk + 1, 0
+
+
+def _exists(location: str) -> bool:
+    try:
+        with closing(as_source(location)) as source:
+            return source.size >= 0
+    except SourceNotFoundError:
+        return False

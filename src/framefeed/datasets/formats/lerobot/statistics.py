@@ -1,0 +1,56 @@
+"""A dataset's statistics, as LeRobot stored them."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefeed.datasets.formats.lerobot.info import RobotInfo, json_lines, read_file, understanding
+from framefeed.errors import SourceNotFoundError
+
+Statistics: TypeAlias = dict[str, dict[str, NDArray[Any]]]
+
+
+def read_statistics(info: RobotInfo) -> Statistics:
+    """Those of the whole dataset, by feature; empty if it has none."""
+    paths = ["meta/episodes_stats.jsonl"] * (info.version == "v2.1") + ["meta/stats.json"]
+    for location in map(info.inside, paths):
+        try:
+            with understanding(location):
+                if location.endswith(".jsonl"):
+                    return _of_all_episodes(location)
+                stored = json.loads(read_file(location))
+                return {key: _arrays(values) for key, values in stored.items()}
+        except SourceNotFoundError:
+            continue
+    return {}
+
+
+def _arrays(values: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    return {name: np.array(value) for name, value in values.items()}
+
+
+def _of_all_episodes(location: str) -> Statistics:
+    lists: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for line in json_lines(location):
+        for key, values in line["stats"].items():
+            for name, value in values.items():
+                lists[key][name].append(value)
+    return {key: _pooled(_arrays(values)) for key, values in lists.items()}
+
+
+def _pooled(episodes: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    means, weights = episodes["mean"], episodes["count"].ravel()
+    mean = np.average(means, axis=0, weights=weights)
+    variance = np.average(episodes["std"] ** 2 + (means - mean) ** 2, axis=0, weights=weights)
+    return {
+        "min": episodes["min"].min(axis=0),
+        "max": episodes["max"].max(axis=0),
+        "mean": mean,
+        "std": np.sqrt(variance),
+        "count": episodes["count"].sum(axis=0),
+    }
