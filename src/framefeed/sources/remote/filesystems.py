@@ -90,10 +90,12 @@ def _other(url: str) -> tuple[Any, str]:
     import fsspec
 
     kind = None if "::" in url else fsspec.get_filesystem_class(url.partition("://")[0])
-    place = url if kind is None else [kind, kind._get_kwargs_from_urls(url)]
+    # The path has no bearing on the file system, unless it is part of a chain or names a version.
+    is_plain = kind is not None and "?" not in url and "#" not in url
+    place = [kind, url.split("/", 3)[:3] if is_plain else url]
     key = json.dumps([place, fsspec.config.conf], default=repr)
     if kept := _others.get(key):
-        return kept if kind is None else (kept[0], kind._strip_protocol(url))
+        return (kept[0], fsspec.core.strip_protocol(url)) if is_plain else kept
     with _lock:
         options = {"loop": _event_loop()} if kind and kind.async_impl else {}
     store, path = _in_time(

@@ -91,9 +91,9 @@ def _generation_range(
     """On Google's storage, a request that names the generation proves the version by itself."""
     url = store.url(path)
     url += "" if "&generation=" in url else f"&generation={generation}"
-    request = store._call("GET", url, headers={"Range": f"bytes={start}-{stop - 1}"})
+    wanted = {"Range": f"bytes={start}-{stop - 1}"}
     try:
-        _, data = run(store, request, time_limit(stop - start))
+        _, data = call(store, "call", "GET", url, headers=wanted, seconds=time_limit(stop - start))
     except FileNotFoundError:  # another generation has replaced it
         return _described(store, path), b""
     if len(data) != stop - start:
