@@ -34,6 +34,7 @@ def open_loader(
     dataset: Sequence[ff.Sample],
     workers: int = WORKERS,
     batch_size: int = _BATCH_SIZE,
+    cache: ff.Cache | None = None,
 ) -> ff.Loader:
     """Random clips. The crop is the centre's, so that rivals can be asked for the same pixels."""
     return ff.Loader(
@@ -43,6 +44,7 @@ def open_loader(
         batch_size=batch_size,
         workers=workers,
         backend=bench.backend,
+        cache=cache,
     )
 
 
@@ -55,7 +57,7 @@ def run_first_epoch(loader: ff.Loader) -> None:
 def wait_for_idle_workers() -> None:
     """Let workers finish prefetching, which would take the cores from the next contender."""
     before = -1.0
-    while (used := _cpu_seconds_of_children()) - before > _IDLE_SECONDS:
+    while (used := cpu_seconds_of_children()) - before > _IDLE_SECONDS:
         before = used
         time.sleep(0.1)
 
@@ -68,35 +70,45 @@ def compare_loaders(
     videos: Sequence[tuple[Path | bytes, Recipe]],
     *,
     target: float,
+    cache: ff.Cache | None = None,
 ) -> Result:
     """Both sides deliver the same clips, from warm workers with empty queues.
 
     `Loader` reads `dataset`; for its n-th sample the rival and the floor read `videos[n]`.
     """
-    with open_loader(bench, dataset) as ours:
+    with open_loader(bench, dataset, cache=cache) as ours:
         # DataLoader deals batches in turn, so it gets an order that loads its workers equally.
         requests = sorted(
-            _record_requests(ours, videos), key=lambda each: (each.recipe, each.source)
+            record_requests(ours, videos), key=lambda each: (each.recipe, each.source)
         )
         wait_for_idle_workers()
         notes: list[str] = []
-        heat = [requests[0], requests[-1]]
-        times = race(finalists(heat, len(heat), notes), rounds=1)
-        rival = min(times, key=times.__getitem__)
-        theirs = torch.utils.data.DataLoader(
-            _Clips(rivals.configurations(heat[0])[rival], requests),
-            batch_size=_BATCH_SIZE,
-            num_workers=WORKERS,
-            persistent_workers=True,
-            multiprocessing_context="fork",
-        )
+        rival = fastest_rival(requests, notes)
+        theirs = rival_loader(rival, requests)
         _check_first_batch("DataLoader", next(iter(theirs)), requests)
         epochs = {OURS: [partial(run_first_epoch, ours)], rival: [partial(_consume, theirs)]}
-        if bench.on_cpu:
+        if bench.on_cpu and cache is None:
             epochs[FLOOR] = [floor_in_threads(requests[::-1], WORKERS)]  # the largest first
         per_epoch = race(epochs, bench.rounds, time.perf_counter, wait_for_idle_workers)
     per_clip = {contender: total / len(requests) for contender, total in per_epoch.items()}
     return against_fastest(name, task, per_clip, target, notes)
+
+
+def fastest_rival(requests: Sequence[Request], notes: list[str]) -> str:
+    """Judged by the first and the last of requests that are sorted by recipe."""
+    heat = [requests[0], requests[-1]]
+    times = race(finalists(heat, len(heat), notes), rounds=1)
+    return min(times, key=times.__getitem__)
+
+
+def rival_loader(rival: str, requests: list[Request]) -> torch.utils.data.DataLoader:
+    return torch.utils.data.DataLoader(
+        _Clips(rivals.configurations(requests[0])[rival], requests),
+        batch_size=_BATCH_SIZE,
+        num_workers=WORKERS,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
 
 
 def cpu_time_over_floor(
@@ -105,7 +117,7 @@ def cpu_time_over_floor(
     """A loader without workers against the floor, batch by batch on one core."""
     size = 8
     with open_loader(bench, dataset, workers=0, batch_size=size) as loader:
-        clips = floor_jobs(_record_requests(loader, videos))
+        clips = floor_jobs(record_requests(loader, videos))
         floors = [clips[first : first + size] for first in range(0, len(clips), size)]
         loader.set_epoch(0)
         states = [loader.state_dict(), *(loader.state_dict() for _ in loader)][:-1]
@@ -133,7 +145,7 @@ class _Clips(torch.utils.data.Dataset):
         return torch.as_tensor(serve(self._opener, self._requests[number]))
 
 
-def _record_requests(
+def record_requests(
     loader: ff.Loader, videos: Sequence[tuple[Path | bytes, Recipe]]
 ) -> list[Request]:
     requests: list[Request] = []
@@ -162,7 +174,7 @@ def _consume(batches: Iterable[object]) -> None:
         pass
 
 
-def _cpu_seconds_of_children() -> float:
+def cpu_seconds_of_children() -> float:
     total = 0.0
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):

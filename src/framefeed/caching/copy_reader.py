@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from av import VideoFrame
-
 from framefeed._support.warning import warn
-from framefeed.backends import CpuChannel
 from framefeed.caching import entries
-from framefeed.caching.converting import can_copy, convert
+from framefeed.caching.converting import convert
 from framefeed.caching.division import Division, VideoPart
-from framefeed.caching.entries import DamagedEntryError, PartPackets
+from framefeed.caching.entries import DamagedEntryError
 from framefeed.caching.frame_cache import Cache
 from framefeed.caching.naming import let_settle, name_of
+from framefeed.caching.playback import Playback
 from framefeed.caching.store import EntryStore
 from framefeed.errors import FramefeedError, OptionTypeError, VideoError
-from framefeed.pixels import FrameWriter, Geometry
 from framefeed.sources import Source
 from framefeed.video.cache import FindIndex, IndexCache
-from framefeed.video.decoding.clips import Clip, places_in
+from framefeed.video.decoding.clips import Clip
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.images.still import decode_still
 from framefeed.video.index.building import build_index
@@ -32,7 +28,7 @@ from framefeed.video.indexed_video import IndexedVideo
 
 _SHORT_VIDEO_FRAMES = 330
 
-_Places: TypeAlias = dict[int, list[tuple[FrameWriter, int]]]  # by frame; see `places_in`
+_Names: TypeAlias = dict[VideoPart, str]  # of entries
 
 
 class CopyReader:
@@ -104,49 +100,43 @@ class CopyReader:
     def fill(self, video: IndexedVideo, clips: Sequence[Clip]) -> set[int]:
         """As `video.fill`. It returns the numbers of the clips that the cache did not hold."""
         division = self._division(video)
-        served: dict[VideoPart, list[int]] = defaultdict(list)  # the numbers of each part's clips
-        exact = {number for number, clip in enumerate(clips) if not can_copy(video, clip.pixels)}
-        for number, clip in enumerate(clips):
-            for part in () if number in exact else division.parts_of(clip.indices):
-                served[part].append(number)
-        parts = sorted(served)
-        names = dict(zip(parts, division.names(parts), strict=True))
-        upright = Geometry(video.geometry.height, video.geometry.width)
-        places = [places_in([clip], upright, FrameWriter) for clip in clips]
-
-        def play(part: VideoPart, name: str, entry: bytes) -> None:
-            wanted: _Places = {}
-            for number in served[part]:
-                for frame, own in places[number].items():
-                    if part.start <= frame < part.stop:
-                        wanted.setdefault(frame - part.start, []).extend(own)
-            if (packets := entries.read_part(name, entry, wanted)) is None:
-                exact.update(served[part])
+        playback = Playback(video, division, clips)
+        parts = sorted(playback.served)
+        names = {}
+        for part, name in zip(parts, division.names(parts), strict=True):
+            if name is None:
+                playback.from_source.update(playback.served[part])
             else:
-                _decode(video.name, packets, wanted)
+                names[part] = name
+        if absent := self._play_stored(playback, names):
+            first = min(absent)
+            with self._store.claim(division.stretch_name(first) or absent[first]):
+                # Another process may have made them while this one waited.
+                self._convert(video, division, playback, self._play_stored(playback, absent))
+        if playback.from_source:
+            video.fill([clips[number] for number in playback.from_source])
+        return playback.from_source.union(*(playback.served[part] for part in absent))
 
-        absent = []
+    def _play_stored(self, playback: Playback, names: _Names) -> _Names:
+        """Returns the parts that are absent or damaged."""
+        absent = {}
         for part, name in names.items():
             try:
-                if name is None:
-                    exact.update(served[part])
-                else:
-                    play(part, name, self._store.read(name))
+                playback.play(part, name, self._store.read(name))
             except DamagedEntryError:
-                absent.append(part)
-        if absent:
-            extras = [part for part in self._extras(video, division, absent) if part not in names]
-            names |= zip(extras, division.names(extras), strict=True)
-            for part in sorted(absent + extras):
-                name = str(names[part])
-                if part in served:
-                    play(part, name, self._make(video, division, part, name))
-                elif not self._store.is_full:
-                    with suppress(FramefeedError):  # no sample has asked for it
-                        self._make(video, division, part, name)
-        if exact:
-            video.fill([clips[number] for number in exact])
-        return exact.union(*(served[part] for part in absent))
+                absent[part] = name
+        return absent
+
+    def _convert(
+        self, video: IndexedVideo, division: Division, playback: Playback, needed: _Names
+    ) -> None:
+        """Make and play the needed parts, and make any extra ones, in one pass over the source."""
+        for part in sorted({*needed, *self._extras(video, division, list(needed))}):
+            if name := needed.get(part):
+                playback.play(part, name, self._make(video, division, part, name))
+            elif not self._store.is_full and (name := division.names([part])[0]):
+                with suppress(FramefeedError):  # no sample has asked for it
+                    self._make(video, division, part, name)
 
     def _division(self, video: IndexedVideo) -> Division:
         return Division(video, self._name_of(video.source), self.cache.short_side)
@@ -185,19 +175,3 @@ def _rests_on_name(source: Source) -> bool:
         except VideoError:  # so the size is that of a later image
             return False
     return True
-
-
-def _decode(name: str, part: PartPackets, wanted: _Places) -> None:
-    """Write the wanted frames of a part, whose packets are known to be sound."""
-
-    def write(pictures: list[VideoFrame]) -> None:
-        for picture in pictures:
-            for writer, position in wanted.pop(picture.pts or 0, ()):
-                writer.write(picture, position)
-
-    with closing(CpuChannel(part.spec)) as channel:
-        for frame, packet in part.packets:
-            write(channel.send(packet, frame))
-        write(channel.drain())
-    if wanted:
-        raise MemoryError(f"{name}: its copy cannot be decoded, most likely for lack of memory.")

@@ -76,6 +76,13 @@ class Division:
         starts = range(start + -start % length, min(end, part.start + _MAX_REACH), length)
         return self._parts(starts, length, part.group_frames)
 
+    def stretch_name(self, part: VideoPart) -> str | None:
+        """A name that a part shares with its neighbours. An image has none."""
+        if self._images is not None:
+            return None
+        interval = bisect_right(self._video.index.entry_frames.data, part.start)
+        return f"{self._name}-{interval}-{part.start // (2 * _MAX_REACH)}"
+
     def names(self, parts: Sequence[VideoPart]) -> list[str | None]:
         """None stands for a part of which no copy can be known to be fresh."""
         if self._images is None:

@@ -11,8 +11,10 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from framefeed._support.atomic import PARTIAL, partial_path
@@ -26,8 +28,10 @@ _UNFINISHED = re.compile(r"\.framefeed-[0-9a-f]{16}" + re.escape(PARTIAL))
 _BLOCK_BYTES = 4096
 _LEDGER_BYTES = 12
 _KEPT_SHARE = 0.9  # of the limit, so that the files are seldom listed
-_LOCK_SECONDS = 2.0
+_LOCK_SECONDS, _CLAIM_SECONDS = 2.0, 5.0
 _ABANDONED_SECONDS = 600
+_SHARED_FILE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+_AT_ONCE = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
 class EntryStore:
@@ -72,9 +76,9 @@ class EntryStore:
             with self._room_for(_on_disk(len(data))) as has_room:
                 if has_room:
                     os.makedirs(os.path.dirname(path), exist_ok=True)
-                    with partial_path(self._root) as partial:
-                        partial.write_bytes(data)
-                        partial.replace(path)
+                    with partial_path(self._root) as unfinished:
+                        unfinished.write_bytes(data)
+                        unfinished.replace(path)
         except OSError as error:
             self.is_full = True
             if not self._has_warned:
@@ -83,6 +87,21 @@ class EntryStore:
                     f"{self._root}: the cache cannot be written ({error.strerror or error}). "
                     "Batches are the same, but slower. Free some space, or choose another folder."
                 )
+
+    @contextmanager
+    def claim(self, work: str) -> Iterator[None]:
+        """Wait a little for any process that is doing the same work, and then have others wait.
+
+        That only saves doing it twice, so the block runs whether or not the claim is had.
+        """
+        with ExitStack() as stack:
+            with suppress(OSError):
+                os.makedirs(self._root, exist_ok=True)
+                claims = os.open(os.path.join(self._root, "claims"), _SHARED_FILE, 0o666)
+                stack.callback(os.close, claims)
+                byte = zlib.crc32(work.encode()) >> 1  # any byte can be locked in an empty file
+                _wait_for(partial(fcntl.lockf, claims, _AT_ONCE, 1, byte), _CLAIM_SECONDS)
+            yield
 
     def tidy(self) -> None:
         """Remove what killed writers left, and whatever exceeds a limit that has been lowered."""
@@ -116,14 +135,11 @@ class EntryStore:
     @contextmanager
     def _locked_ledger(self) -> Iterator[int]:
         os.makedirs(self._root, exist_ok=True)
-        ledger = os.open(self._ledger, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        ledger = os.open(self._ledger, _SHARED_FILE, 0o666)
         try:
-            deadline = time.monotonic() + self._patience
-            while not _try_to_lock(ledger):
-                if time.monotonic() >= deadline:
-                    self._patience = 0  # its holder may be suspended, so do not wait again
-                    raise TimeoutError("another process keeps it locked")
-                time.sleep(0.001)
+            if not _wait_for(partial(fcntl.flock, ledger, _AT_ONCE), self._patience):
+                self._patience = 0  # its holder may be suspended, so do not wait again
+                raise TimeoutError("another process keeps it locked")
             self._patience = _LOCK_SECONDS
             try:
                 yield ledger
@@ -163,9 +179,15 @@ def _listed(folder: str, names: re.Pattern[str]) -> list[os.DirEntry[str]]:
         return [each for each in found if names.fullmatch(each.name) and not each.is_symlink()]
 
 
-def _try_to_lock(file: int) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _wait_for(lock: Callable[[], object], seconds: float) -> bool:
+    """Whether a lock that does not block could be taken within so long."""
+    started = time.monotonic()
+    while True:
+        try:
+            lock()
+        except (BlockingIOError, PermissionError):
+            if (waited := time.monotonic() - started) >= seconds:
+                return False
+            time.sleep(min(0.001 + waited / 10, 0.02))
+        else:
+            return True
