@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from framefeed.loading.reading.result import Skipped
-from framefeed.loading.workers.prefetch import Delivery
+from framefeed.loading.workers.pending_batch import Delivery
 
 _COUNTS = ("batches", "samples", "skipped", "cache_hits", "cache_misses")
 _STAGES = ("wait", "dataset", "open", "sample", "decode", "audio", "transform")
@@ -23,4 +23,7 @@ class Tally:
         self.stats["samples"] += len(delivery.batch)
         self.stats["skipped"] += len(delivery.skipped)
         for name, amount in {**delivery.seconds, "wait": wait_seconds}.items():
-            self.stats[name if name in _COUNTS else f"{name}_seconds"] += amount
+            if name in _COUNTS:
+                self.stats[name] += int(amount)
+            else:
+                self.stats[f"{name}_seconds"] += amount
