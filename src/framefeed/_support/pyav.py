@@ -40,8 +40,15 @@ DROPS_DAMAGED_FLV_TAGS = _IS_FFMPEG_7
 """Whether the FLV demuxer withholds the packet in which damage begins."""
 
 Plane: TypeAlias = NDArray[np.uint8]
-SideDataKind: TypeAlias = Literal["palette", "new_extradata", "quality_stats"]
-_SIDE_DATA_CODES = {"palette": 0, "new_extradata": 1, "quality_stats": 8}
+SideDataKind: TypeAlias = Literal[
+    "palette", "new_extradata", "quality_stats", "matroska_block_additional"
+]
+_SIDE_DATA_CODES = {
+    "palette": 0,
+    "new_extradata": 1,
+    "quality_stats": 8,
+    "matroska_block_additional": 15,
+}
 _DISCARD_DEFAULT, _DISCARD_ALL = 0, 48
 _TWO_NAMES_OF_BT601 = 5, 6
 _DISPLAY_MATRIX = 6

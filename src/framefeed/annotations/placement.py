@@ -60,7 +60,7 @@ class Placement(NamedTuple):
     @classmethod
     def upright(cls, geometry: Geometry) -> Placement:
         """From a video's stored picture to the one that a player shows."""
-        height, width, rotation, mirrored = geometry
+        height, width, rotation, mirrored = geometry[:4]
         transposed = rotation % 180 != 0
         if transposed:
             height, width = width, height

@@ -90,6 +90,8 @@ class PictureWriter:
             self.tensors = TensorWriter(pixels, geometry, out)
             out = self._staged = np.empty(pixels.shape(1), array_dtype(pixels.dtype))
         self._kernel = FrameWriter(pixels, geometry, out)
+        self.needs_kernel = geometry.hdr is not None or pixels.color == "rgba"
+        """Whether the request has a step that `tensors` lacks."""
 
     def write(self, frame: VideoFrame, position: int) -> None:
         """Convert a frame that is in host memory."""
@@ -107,6 +109,7 @@ def write_picture(
     """Convert a picture for each writer and position, downloading it at most once."""
     frame = None
     for writer, position in places:
-        if writer.tensors is None or not backend.write_on_device(picture, writer.tensors, position):
+        tensors = None if writer.needs_kernel else writer.tensors
+        if tensors is None or not backend.write_on_device(picture, tensors, position):
             frame = frame or backend.download(picture)
             writer.write(frame, position)

@@ -62,6 +62,12 @@ class Av1Syntax(InOrderSyntax):
         return bits.take(8) == 0
 
 
+def sequence_header(packet: bytes) -> bytes:
+    """The payload of a packet's sequence header, or no bytes."""
+    units = _units(packet, 0, len(packet))
+    return next((packet[at:end] for kind, at, end in units if kind == _SEQUENCE_HEADER), b"")
+
+
 def _units(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
     """The type and payload range of each OBU."""
     at = start

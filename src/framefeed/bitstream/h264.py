@@ -6,6 +6,7 @@ import contextlib
 from functools import lru_cache
 from typing import NamedTuple
 
+from framefeed.bitstream.appearance import Appearance, read_usability
 from framefeed.bitstream.nal import (
     START_CODE,
     NalSyntax,
@@ -47,6 +48,7 @@ class _H264Sequence(NamedTuple):
     order_bits: int
     has_order_deltas: bool
     allows_gaps: bool
+    usability: tuple[Appearance, int | None]  # as `read_usability` gives it
 
 
 class _PictureSet(NamedTuple):
@@ -75,7 +77,7 @@ class H264Syntax(NalSyntax):
             return kind, unit_bits(unit[1:8]).golomb() & 255
         if kind != _SPS:
             return None
-        sequence = _parse_sequence(unit[:4096])
+        sequence = parse_sequence(unit[:4096])
         if self._sequence is None or self.reorder_depth == 0:
             self.reorder_depth = sequence.reorder_depth
         self._sequence = sequence
@@ -190,7 +192,7 @@ def _picture_sets(headers: bytes) -> dict[int, _PictureSet]:
     for unit in headers.split(START_CODE)[1:]:
         with contextlib.suppress(ValueError, LookupError):
             if unit[0] & 31 == _SPS:
-                sequence = _parse_sequence(unit[:4096])
+                sequence = parse_sequence(unit[:4096])
                 sequences[sequence.id] = sequence
                 continue
             bits = unit_bits(unit[1:])
@@ -208,6 +210,11 @@ def _picture_sets(headers: bytes) -> dict[int, _PictureSet]:
 
 def _recovers_at_once(sei: bytes) -> bool:
     """Whether the messages hold a recovery point that needs no gradual refresh."""
+    return sei_start(sei, _RECOVERY_POINT) >= 0x80
+
+
+def sei_start(sei: bytes, kind: int) -> int:
+    """The first byte of the message of some kind, or 0. H.265 frames its messages likewise."""
     sei, at = sei.replace(b"\0\0\3", b"\0\0"), 0
     with contextlib.suppress(IndexError):
         while True:
@@ -218,14 +225,14 @@ def _recovers_at_once(sei: bytes) -> bool:
                     at += 1
                 fields[field] += sei[at]
                 at += 1
-            if fields[0] == _RECOVERY_POINT:
-                return sei[at] >= 0x80
+            if fields[0] == kind:
+                return sei[at]
             at += fields[1]
-    return False
+    return 0
 
 
 @lru_cache(maxsize=256)
-def _parse_sequence(unit: bytes) -> _H264Sequence:
+def parse_sequence(unit: bytes) -> _H264Sequence:
     bits = unit_bits(unit[1:])
     profile = bits.take(24) >> 16
     sequence_id = bits.golomb()
@@ -246,13 +253,15 @@ def _parse_sequence(unit: bytes) -> _H264Sequence:
     height = fields * (height - (top + bottom) * (2 if chroma_format == 1 else 1))
 
     reorder_depth = 0 if order_type == 2 or profile == _BASELINE else None
+    usability: tuple[Appearance, int | None] = Appearance(), None
     with contextlib.suppress(ValueError):  # some encoders cut the usability information short
-        if reorder_depth is None and bits.take(1):
-            reorder_depth = _declared_reorder_depth(bits)
+        if bits.take(1):
+            usability = read_usability(bits)
+            reorder_depth = _declared_reorder_depth(bits) if reorder_depth is None else 0
     picture = PictureFormat(height, width, yuv_format(chroma_format or 1, depth))
     layout = picture, bool(left or top), chroma_format, fields == 2, reorder_depth
     return _H264Sequence(
-        sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps
+        sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps, usability
     )
 
 
@@ -271,11 +280,6 @@ def _sample_format(bits: Bits) -> tuple[int, int]:
 
 
 def _declared_reorder_depth(bits: Bits) -> int | None:
-    if bits.take(1) and bits.take(8) == 255:  # aspect ratio
-        bits.take(32)
-    bits.take(bits.take(1))  # overscan
-    if bits.take(1) and bits.take(5) & 1:  # signal type and colours
-        bits.take(24)
     bits.skip_golombs(2 * bits.take(1))  # chroma position
     bits.take(65 * bits.take(1))  # timing
     has_buffer_model = 0

@@ -76,14 +76,15 @@ def _listed_sets(headers: bytes) -> dict[int, list[_ReferenceSet]]:
             bits = unit_bits(unit[2:])
             if unit[0] >> 1 == _SPS:
                 sequence_id = read_sequence(bits).id
-                sequences[sequence_id] = _read_listed_sets(bits)
+                sequences[sequence_id] = read_listed_sets(bits)
             elif unit[0] >> 1 == _PPS:
                 set_id = bits.golomb()
                 found[set_id] = sequences[bits.golomb()]
     return found
 
 
-def _read_listed_sets(bits: Bits) -> list[_ReferenceSet]:
+def read_listed_sets(bits: Bits) -> list[_ReferenceSet]:
+    """Go on from `read_sequence` to the end of the short-term reference sets."""
     bits.skip_golombs(7)  # the latency, and the sizes of blocks
     if bits.take(1) and bits.take(1):  # scaling lists
         for coefficients in [16] * 6 + [64] * 6 + [65] * 8:

@@ -100,6 +100,10 @@ class NalSyntax(Syntax, ABC):
     def _is_slice(self, unit: bytes) -> bool:
         return self._kind(unit) in self._SLICE_KINDS
 
+    def parameter_sets(self, kind: int) -> list[bytes]:
+        """Those of one `nal_unit_type` that are in force."""
+        return [unit for (own, _), unit in self._sets.items() if own == kind]
+
     def ends_in_slice(self, packet: bytes) -> bool:
         """Whether a packet's last unit is part of its picture."""
         return any(map(self._is_slice, self._split(packet)[-1:]))

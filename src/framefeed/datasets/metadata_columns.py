@@ -19,7 +19,6 @@ from framefeed.sources import Source
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import describe
-from framefeed.video.transfer import is_hdr
 
 MetadataColumns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -73,7 +72,7 @@ class VideoUses:
         self.is_first.append(is_first)
 
 
-def measure(index: VideoIndex, hdr: bool, parts: Sequence[Part]) -> NDArray[Any]:
+def measure(index: VideoIndex, parts: Sequence[Part]) -> NDArray[Any]:
     """A `ROW` for each part of a video. It is all zero if the video lacks that part."""
     about, base = describe(index), index.info.time_base
     times = (index.ticks - index.ticks[0]) * float(base.numerator) / base.denominator
@@ -86,7 +85,7 @@ def measure(index: VideoIndex, hdr: bool, parts: Sequence[Part]) -> NDArray[Any]
             continue
         end = times[frames.stop] if frames.stop < len(times) else about.duration_seconds
         extent = len(frames[:: part.step]), end - times[frames.start]
-        flags = about.has_audio, hdr, True
+        flags = about.has_audio, about.is_hdr, True
         rows[number] = about.width, about.height, *extent, about.average_fps, *flags
     return rows[[numbers[part] for part in parts]]
 
@@ -186,8 +185,8 @@ def _measure_one(task: _VideoToMeasure) -> NDArray[Any] | None:
     try:
         with closing(task.source.copy()) as source:
             if task.tables is not None and (saved := task.tables.find(source)) is not None:
-                return measure(saved, is_hdr(source, saved.info), task.parts)
+                return measure(saved, task.parts)
             with IndexedVideo(source, backend="CPU", threads=1) as video:
-                return measure(video.index, is_hdr(source, video.index.info), task.parts)
+                return measure(video.index, task.parts)
     except (FramefeedError, OSError):
         return None

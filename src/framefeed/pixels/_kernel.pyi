@@ -6,6 +6,8 @@ Plan = NewType("Plan", object)
 Axis = tuple[int, float, float, int, bool, int, int]
 # a weight for each plane, offset, scale, bias
 Channel = tuple[float, float, float, float, float, float]
+# Channel's first four numbers for HDR red, green and blue, and the float32 tables
+Tone = tuple[Any, ...]
 
 def plan(
     x: Axis,
@@ -18,6 +20,7 @@ def plan(
     out_type: int,
     channel_stride: int,  # in elements; 0 interleaves the channels
     portable: bool,
+    tone: Tone = ...,  # with it, `channels` weigh the SDR green, blue and red
     /,
 ) -> Plan: ...
 def run(plan: Plan, out: Any, offset: int, /, *planes_and_strides: Any) -> None: ...

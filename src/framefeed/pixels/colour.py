@@ -18,6 +18,7 @@ _RED_AND_BLUE_SHARE = {
     10: (0.2627, 0.0593),
 }
 
+BT709, UNSPECIFIED_MATRIX, BT2020 = 1, 2, 9
 FULL_RANGE = 2  # as FFmpeg numbers colour ranges
 
 Row = tuple[float, float, float, float]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
-from av.video.plane import VideoPlane
 from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
-from framefeed.pixels.colour import FULL_RANGE, colour_rows
+from framefeed.pixels.alpha import alpha_plane, rows_of
+from framefeed.pixels.colour import BT709, BT2020, FULL_RANGE, UNSPECIFIED_MATRIX, colour_rows
 from framefeed.pixels.options import DTYPES, Geometry, Pixels
 from framefeed.pixels.pixel_formats import (
     PlanarFormat,
@@ -20,6 +20,9 @@ from framefeed.pixels.pixel_formats import (
     planar_format,
     to_planar,
 )
+from framefeed.pixels.tone_mapping import tone_tables
+
+_LEVEL_BITS = 15
 
 # Format, width, height, colour matrix, colour range, and whether it is interlaced.
 _FrameKind = tuple[str, int, int, int, int, bool]
@@ -36,6 +39,7 @@ class FrameWriter:
     def __init__(
         self, pixels: Pixels, geometry: Geometry, out: NDArray[Any], *, portable: bool = False
     ) -> None:
+        self._rgba = _RgbaWriter(pixels, geometry, out) if pixels.color == "rgba" else None
         area, channels, layout = pixels.size[0] * pixels.size[1], pixels.channels, pixels.layout
         channel_stride = (
             0 if layout == "THWC" else area if layout == "TCHW" else out.size // channels
@@ -47,6 +51,8 @@ class FrameWriter:
 
     def write(self, frame: VideoFrame, position: int) -> None:
         """Convert `frame` into frame number `position` of the array."""
+        if self._rgba is not None:
+            return self._rgba.write(frame, position)
         kind = (
             frame.format.name,
             frame.width,
@@ -70,13 +76,42 @@ class FrameWriter:
         if chroma_rows is None:
             _kernel.run(plan, self._out, offset, a, a.line_size, b, b.line_size, c, c.line_size)
         else:
-            u, v = (_rows(plane)[chroma_rows] for plane in (b, c))
+            u, v = (rows_of(plane)[chroma_rows] for plane in (b, c))
             _kernel.run(plan, self._out, offset, a, a.line_size, u, u.shape[1], v, v.shape[1])
 
 
-def _rows(plane: VideoPlane) -> NDArray[np.uint8]:
-    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
-    return rows[::-1] if plane.line_size < 0 else rows
+class _RgbaWriter:
+    """Converts the colours and the alpha apart, and then joins them."""
+
+    def __init__(self, pixels: Pixels, geometry: Geometry, out: NDArray[Any]) -> None:
+        self._colours = pixels._replace(
+            color="rgb", mean=pixels.mean[:3], std=pixels.std[:3], layout="TCHW"
+        )
+        self._alpha, self._geometry = alpha_options(pixels), geometry
+        self._out = out.transpose([pixels.layout.index(axis) for axis in "TCHW"])
+        self._opaque = np.empty((1, 1, 1, 1), out.dtype)
+        white = VideoFrame.from_ndarray(np.full((1, 1), 255, np.uint8), "gray")
+        dot = self._alpha._replace(crop=(0, 0, 1, 1), size=(1, 1))
+        FrameWriter(dot, Geometry(1, 1), self._opaque).write(white, 0)
+
+    def write(self, frame: VideoFrame, position: int) -> None:
+        planes = np.empty((4, *self._alpha.size), self._out.dtype)
+        FrameWriter(self._colours, self._geometry, planes).write(frame, 0)
+        if (alpha := alpha_plane(frame)) is None:
+            planes[3] = self._opaque[0, 0]
+        else:
+            name = "gray" if alpha.depth == 8 else f"gray{alpha.depth}le"
+            kind = name, frame.width, frame.height, UNSPECIFIED_MATRIX, FULL_RANGE, False
+            prepared = _prepare(kind, self._alpha, self._geometry._replace(hdr=None), 0, False)
+            assert prepared is not None
+            _kernel.run(prepared[0], planes[3], 0, alpha.samples, alpha.stride)
+        for channel, plane in enumerate(planes):
+            self._out[position, channel] = plane
+
+
+def alpha_options(pixels: Pixels) -> Pixels:
+    """The options that make the fourth channel of an RGBA result from a grey picture."""
+    return pixels._replace(color="gray", mean=pixels.mean[3:], std=pixels.std[3:])
 
 
 @lru_cache(maxsize=16)
@@ -93,12 +128,21 @@ def _prepare(
         planar, chroma_rows = planar._replace(shift_y=0), chroma_rows_by_field(height)
     # swscale, and so every player, takes grey as full range.
     full_range = planar.model == "gray" or color_range == FULL_RANGE or name.startswith("yuvj")
-    rows = colour_rows(planar.model, planar.depth, matrix, full_range, pixels.color)
+    tone: list[_kernel.Tone] = []
+    if geometry.hdr is None:
+        rows = from_planes = colour_rows(
+            planar.model, planar.depth, matrix, full_range, pixels.color
+        )
+    else:
+        matrix = BT2020 if matrix == UNSPECIFIED_MATRIX else matrix
+        from_planes = colour_rows(planar.model, planar.depth, matrix, full_range, "rgb")
+        rows = colour_rows("gbr", _LEVEL_BITS, BT709, True, pixels.color)
+        tone.append((*from_planes, tone_tables(geometry.hdr)))
     channels = tuple(
         (*row, 1 / std, -mean / std)
         for row, mean, std in zip(rows, pixels.mean, pixels.std, strict=True)
     )
-    plane_count = 3 if any(row[1] or row[2] for row in rows) else 1
+    plane_count = 3 if any(row[1] or row[2] for row in from_planes) else 1
     plan = _kernel.plan(
         *stored_axes(width, height, planar, pixels, geometry),
         geometry.rotation % 180 != 0,
@@ -109,6 +153,7 @@ def _prepare(
         DTYPES.index(pixels.dtype),
         channel_stride,
         portable,
+        *tone,
     )
     return plan, plane_count, chroma_rows
 
@@ -125,13 +170,14 @@ def stored_axes(
     x, y = (down, across) if geometry.rotation % 180 else (across, down)
     chroma_x, chroma_y = chroma_upsampling(planar, stored_width, stored_height)
     return (
-        (*_axis(stored_width, *x), planar.shift_x, chroma_x),
-        (*_axis(stored_height, *y), planar.shift_y, chroma_y),
+        (*_axis(stored_width, geometry.margins[2:], *x), planar.shift_x, chroma_x),
+        (*_axis(stored_height, geometry.margins[:2], *y), planar.shift_y, chroma_y),
     )
 
 
 def _axis(
     stored: int,
+    margins: tuple[int, ...],
     upright: int,
     start: float,
     length: float,
@@ -141,5 +187,9 @@ def _axis(
 ) -> tuple[int, float, float, int, bool]:
     if backwards:
         start = max(upright - start - length, 0)
-    scale = stored / upright
-    return stored, start * scale, length * scale, outputs, backwards != flip
+    before, after = margins if 0 < sum(margins) < stored else (0, 0)
+    scale = (stored - before - after) / upright
+    start, length = before + start * scale, length * scale
+    if after:  # or rounding could let the filter reach into the margin
+        length = min(length, stored - after - start)
+    return stored, start, length, outputs, backwards != flip

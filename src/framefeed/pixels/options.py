@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from framefeed._support.arguments import one_of
 from framefeed.errors import OptionError, OptionTypeError
+from framefeed.pixels.tone_mapping import HdrColours
 
 LAYOUTS = ("THWC", "TCHW", "CTHW")
-COLORS = ("rgb", "bgr", "gray")
+COLORS = ("rgb", "bgr", "gray", "rgba")
+_CHANNELS = {"rgb": 3, "bgr": 3, "gray": 1, "rgba": 4}
 FLOAT_DTYPES = ("float32", "float16", "bfloat16")
 DTYPES = ("uint8", "uint16", *FLOAT_DTYPES)  # in the order of the kernel's OutType
 INTERPOLATIONS = ("bilinear", "bicubic")
@@ -22,19 +24,28 @@ _MAX_SIDE = 1 << 20  # the kernel's limit
 
 # The literals are for editors to suggest. A caller's plain `str` still passes a type check.
 Layout: TypeAlias = Literal["THWC", "TCHW", "CTHW"] | str
-Color: TypeAlias = Literal["rgb", "bgr", "gray"] | str
+Color: TypeAlias = Literal["rgb", "bgr", "gray", "rgba"] | str
 # Or NumPy's or PyTorch's type.
 DType: TypeAlias = Literal["uint8", "uint16", "float32", "float16", "bfloat16"] | Any
 _Box = tuple[float, float, float, float]  # top, left, height, width
 
 
 class Geometry(NamedTuple):
-    """The size of an upright picture, and how the stored one is turned to make it."""
+    """The size of an upright picture, and how the stored one is made into it."""
 
     height: int
     width: int
     rotation: int = 0  # clockwise degrees
     mirrored: bool = False  # left to right, after turning
+    margins: tuple[int, ...] = ()  # cut off first: top, bottom, left and right, if any
+    hdr: HdrColours | None = None  # only if it is to be tone-mapped
+
+    def uncropped(self) -> Geometry:
+        """That of the whole stored picture, with its margins."""
+        rows, columns = sum(self.margins[:2]), sum(self.margins[2:])
+        if self.rotation % 180:
+            rows, columns = columns, rows
+        return self._replace(height=self.height + rows, width=self.width + columns, margins=())
 
 
 class PixelOptions(TypedDict, total=False):
@@ -56,7 +67,7 @@ class PixelOptions(TypedDict, total=False):
     flip: bool
     """Whether to mirror left to right."""
     color: Color
-    """The channels; "rgb" by default. "gray" has one."""
+    """The channels; "rgb" by default. "gray" has one, and "rgba" four."""
     dtype: DType
     """The default is "uint8", and floats are in [0, 1]. NumPy's and PyTorch's types work too."""
     mean: ArrayLike | None
@@ -82,7 +93,7 @@ class Pixels(NamedTuple):
 
     @property
     def channels(self) -> int:
-        return 1 if self.color == "gray" else 3
+        return _CHANNELS[self.color]
 
     def shape(self, frames: int) -> tuple[int, ...]:
         """The shape of a result with this many frames."""
@@ -102,7 +113,7 @@ def resolve_pixels(name: str, geometry: Geometry, **given: Unpack[PixelOptions])
         )
     size, mean, std = given.get("size"), given.get("mean"), given.get("std")
     color = one_of("color", given.get("color", "rgb"), COLORS, name=name)
-    channels = 1 if color == "gray" else 3
+    channels = _CHANNELS[color]
     try:
         box = _crop_box(given.get("crop"), geometry, whole_pixels=size is None)
         output_size = _output_size(size, box)

@@ -10,6 +10,7 @@ from framefeed._support.cores import default_threads
 from framefeed.backends import backend_for, backend_name
 from framefeed.sources import Source
 from framefeed.video.decoder import VideoDecoder, decoder_of
+from framefeed.video.display import AS_STORED, Display
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
@@ -58,7 +59,8 @@ class VideoCache:
     cache arrives empty. Threads may share a cache only if it keeps no indexes.
     """
 
-    def __init__(self, index_bytes: int = 0) -> None:
+    def __init__(self, index_bytes: int = 0, display: Display = AS_STORED) -> None:
+        self.display = display
         self._indexes = IndexCache(index_bytes)
         # Popping gives an entry to one thread only. A lock could deadlock in `__del__`.
         self._paused: dict[Hashable, BorrowedVideo] = {}
@@ -89,9 +91,15 @@ class VideoCache:
             index, small = self._indexes.get(key), None
             if index is None:
                 index = saved_index(source)
-                if index is not None and index.nbytes <= _SMALL_INDEX_BYTES:
+                if (
+                    index is not None
+                    and index.nbytes <= _SMALL_INDEX_BYTES
+                    and not index.info.is_revised
+                ):
                     small = index
-            video = IndexedVideo(source, index, backend=backend, threads=threads)
+            video = IndexedVideo(
+                source, index, backend=backend, threads=threads, display=self.display
+            )
         except BaseException:
             source.close()
             raise
@@ -124,4 +132,4 @@ class VideoCache:
                 video.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return VideoCache, (self._indexes.max_bytes,)
+        return VideoCache, (self._indexes.max_bytes, self.display)

@@ -16,6 +16,7 @@ from framefeed.sources import SourceLike, as_source
 from framefeed.video import selection
 from framefeed.video.decoding.clips import Clip, as_array, check_out, new_result
 from framefeed.video.decoding.snapping import snapper_for
+from framefeed.video.display import Display
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
 
@@ -38,6 +39,9 @@ class VideoDecoder:
             `set_video_backend` chose.
         threads: The cores that one large read may use. None is all that the process may have,
             or one inside a worker process.
+        tone_map: Turn HDR (HLG or PQ) into BT.709 SDR. Other videos are untouched.
+        square_pixels: Stretch the picture to the shape that a player shows. Crops, sizes and
+            `metadata` then refer to that picture.
 
     Raises:
         SourceError: The source is missing or cannot be read.
@@ -54,9 +58,14 @@ class VideoDecoder:
         stream_index: int | None = None,
         backend: str | None = None,
         threads: int | None = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
     ) -> None:
         given = as_source(source)
-        video = IndexedVideo(given, stream_index=stream_index, backend=backend, threads=threads)
+        display = Display(bool(tone_map), bool(square_pixels))
+        video = IndexedVideo(
+            given, stream_index=stream_index, backend=backend, threads=threads, display=display
+        )
         self._attach(video)
 
     def _attach(
@@ -132,7 +141,7 @@ class VideoDecoder:
             size: (height, width), or the length of the shorter side.
             interpolation: "bilinear" (default) or "bicubic", both antialiased.
             flip: Whether to mirror left to right.
-            color: "rgb" (default), "bgr" or "gray" (one channel).
+            color: "rgb" (default), "bgr", "gray" (one channel) or "rgba" (opaque if no alpha).
             dtype: "uint8" (default), "uint16", or "float32", "float16" or "bfloat16" in [0, 1].
                 "bfloat16" needs `device`, or a tensor as `out`.
             mean, std: Normalise each channel; `dtype` then defaults to "float32".
@@ -277,13 +286,14 @@ class VideoDecoder:
 
     def __getstate__(self) -> tuple[Any, ...]:
         video = self._open_video
-        choices = video.chosen_backend, video.chosen_threads
+        choices = video.chosen_backend, video.chosen_threads, video.display
         return video.source.copy(), video.source.version, video.index, *choices
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        source, version, index, backend, threads = state
+        source, version, index, backend, threads, display = state
         options = {"stream_index": index.info.stream_index, "backend": backend, "threads": threads}
-        self._attach(IndexedVideo(source, index if source.version == version else None, **options))
+        index = index if source.version == version else None
+        self._attach(IndexedVideo(source, index, display=display, **options))
 
     def _repr_png_(self) -> bytes | None:
         return None if self._closed else notebook_png(self)

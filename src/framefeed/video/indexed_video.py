@@ -15,13 +15,16 @@ from framefeed.backends import CPU, backend_for, backend_name
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
 from framefeed.sources import Source
 from framefeed.video.audio.soundtrack import Soundtrack
+from framefeed.video.decoding.alpha_stream import AlphaStream, has_alpha_stream
 from framefeed.video.decoding.clips import Clip, new_result
 from framefeed.video.decoding.cursor import Sink
 from framefeed.video.decoding.device_reader import DeviceReader
 from framefeed.video.decoding.feeds import access_units
 from framefeed.video.decoding.frame_reader import FrameReader
+from framefeed.video.display import AS_STORED, Display
+from framefeed.video.images.animated_webp import ANIMATED_WEBP
 from framefeed.video.images.image_index import IMAGE_SEQUENCE
-from framefeed.video.images.image_reader import ImageReader
+from framefeed.video.images.image_reader import AnimationReader, ImageReader
 from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.metadata import VideoMetadata, describe
@@ -51,6 +54,7 @@ class IndexedVideo:
         stream_index: int | None = None,
         backend: str | None = None,
         threads: int | None = None,
+        display: Display = AS_STORED,
     ) -> None:
         threads = whole_or_none("threads", threads, name=source.name, strict=False)
         self.source, self.name = source, source.name
@@ -61,6 +65,8 @@ class IndexedVideo:
             self._reader: FrameReader
             if index.info.container == IMAGE_SEQUENCE:
                 self._reader = ImageReader(source, index, threads)
+            elif index.info.container == ANIMATED_WEBP:
+                self._reader = AnimationReader(source, index, threads)
             elif backend_for(self.chosen_backend) is CPU:
                 self._reader = FrameReader(source, index, threads)
             else:
@@ -68,6 +74,8 @@ class IndexedVideo:
         except BaseException:
             source.close()
             raise
+        self.display = self._reader.display = display
+        self._alpha: AlphaStream | None = None
         self._sound = Soundtrack(source, self._reader)
         self.get_audio = self._sound.read
         """As `VideoDecoder.get_audio`."""
@@ -79,7 +87,8 @@ class IndexedVideo:
 
     @property
     def geometry(self) -> Geometry:
-        return self._reader.index.info.geometry
+        """The picture that crops and sizes refer to."""
+        return self._reader.geometry
 
     @property
     def backend(self) -> str:
@@ -88,7 +97,7 @@ class IndexedVideo:
 
     @cached_property
     def metadata(self) -> VideoMetadata:
-        return describe(self.index)
+        return describe(self.index, self.display)
 
     @cached_property
     def timestamps(self) -> NDArray[np.float64]:
@@ -109,6 +118,9 @@ class IndexedVideo:
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode. `read_on` says that the next read follows on."""
         self._reader.fill(clips, read_on=read_on)
+        if has_alpha_stream(self.index) and (rgba := [c for c in clips if c.pixels.channels == 4]):
+            self._alpha = self._alpha or AlphaStream(self.source, self.index)
+            self._alpha.fill(rgba, self.geometry, read_on=read_on)
 
     def read(self, frames: Sequence[int], pixels: Pixels, *, read_on: bool = False) -> NDArray[Any]:
         """Frames in a new array."""
@@ -135,6 +147,7 @@ class IndexedVideo:
     def close(self) -> None:
         """Release the file and the codec."""
         self._reader.close()
+        self._alpha = None
         self.pause()
 
     def __enter__(self) -> Self:

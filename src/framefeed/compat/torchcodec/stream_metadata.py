@@ -9,14 +9,11 @@ from typing import Any
 from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.indexed_video import IndexedVideo
+from framefeed.video.metadata import PRIMARIES, TRANSFERS, names_by_code
 from framefeed.video.other_rates import scanned_timing
 
-# FFmpeg's names for the codes of ITU-T H.273. A dash is a code that says nothing.
-_PRIMARIES = "- bt709 - - bt470m bt470bg smpte170m smpte240m film bt2020 smpte428 smpte431 smpte432"
-_MATRICES = "gbr bt709 - - fcc bt470bg smpte170m smpte240m ycgco bt2020nc bt2020c smpte2085"
-_TRANSFERS = (
-    "- bt709 - - bt470m bt470bg smpte170m smpte240m linear log100 log316 iec61966-2-4 bt1361e "
-    "iec61966-2-1 bt2020-10 bt2020-12 smpte2084 smpte428 arib-std-b67"
+_MATRICES = names_by_code(
+    "gbr bt709 - - fcc bt470bg smpte170m smpte240m ycgco bt2020nc bt2020c smpte2085"
 )
 
 
@@ -87,14 +84,9 @@ def _read_header(source: Source, stream_index: int) -> dict[str, Any]:
                 "bit_rate": float(codec.bit_rate or 0),
                 "pixel_aspect_ratio": stream.sample_aspect_ratio or Fraction(0),
                 "pixel_format": codec.pix_fmt,
-                "color_primaries": _name_of(codec.color_primaries, _PRIMARIES),
-                "color_space": _name_of(codec.colorspace, _MATRICES),
-                "color_transfer_characteristic": _name_of(codec.color_trc, _TRANSFERS),
+                "color_primaries": PRIMARIES.get(codec.color_primaries),
+                "color_space": _MATRICES.get(codec.colorspace),
+                "color_transfer_characteristic": TRANSFERS.get(codec.color_trc),
             }
     finally:
         source.close()
-
-
-def _name_of(code: int, names: str) -> str | None:
-    name = dict(enumerate(names.split())).get(code)
-    return None if name == "-" else name

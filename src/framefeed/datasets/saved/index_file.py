@@ -81,7 +81,6 @@ class IndexFile:
                 for name, content in arrays.items()
                 if name.startswith(_METADATA)
             }
-            self._hdr = arrays.get("video_hdr")
             self.samples = ByteRows(arrays["samples"], arrays["sample_bounds"])
             self._videos = ByteRows(arrays["videos"], arrays["video_bounds"])
             self._keys = arrays["video_keys"].cast("Q")
@@ -103,12 +102,6 @@ class IndexFile:
 
     def video(self, key: int) -> memoryview | None:
         return None if (row := self._row(key)) is None else self._videos[row]
-
-    def is_hdr(self, key: int) -> bool | None:
-        """Whether a video was found to be HDR, or None if the index does not say."""
-        return (
-            None if self._hdr is None or (row := self._row(key)) is None else bool(self._hdr[row])
-        )
 
     def metadata(self) -> dict[str, memoryview] | None:
         """The arrays behind `Dataset.metadata`, unless they are absent or damaged."""
@@ -151,19 +144,19 @@ class SavedTables:
                 files.append(IndexFile(path))
         return files
 
-    def records(self, source: Source) -> Iterator[tuple[VideoRecord, bool | None]]:
-        """Each record and `is_hdr` for the place of a video, even if that has changed since."""
+    def records(self, source: Source) -> Iterator[VideoRecord]:
+        """Each record for the place of a video, even if that has changed since."""
         if (key := video_key(self._folder, source)) is None:
             return
         for file in self._files:
             if (data := file.video(key)) and (record := VideoRecord.parse(data)):
-                yield record, file.is_hdr(key)
+                yield record
 
     def find(self, source: Source) -> VideoIndex | None:
         """The saved index of a video, if it describes the bytes that are there now."""
-        for record, _ in self.records(source):
+        for record in self.records(source):
             if record.describes(source):
-                return record.video_index()
+                return record.current_index(source)
         return None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -187,24 +180,22 @@ class IndexWriter:
         self._samples = _SpooledRows(os.path.dirname(self._path))
         self._videos = _SpooledRows(os.path.dirname(self._path))
         self._keys = array("Q")
-        self._hdr = bytearray()
         self._listing_id = 0
 
     def add_sample(self, row: bytes | memoryview) -> None:
         self._samples.append(row)
         self._listing_id = digest(self._listing_id, bytes(row[:4]))  # the row's checksum
 
-    def add_video(self, key: int, record: bytes | memoryview, is_hdr: bool = False) -> None:
+    def add_video(self, key: int, record: bytes | memoryview) -> None:
         self._videos.append(record)
         self._keys.append(key)
-        self._hdr.append(is_hdr)
 
-    def videos(self) -> Iterator[tuple[int, bytes, bool]]:
+    def videos(self) -> Iterator[tuple[int, bytes]]:
         """What `add_video` was given. No video may be added afterwards."""
         file, bounds = self._videos.file, self._videos.bounds
         file.seek(0)
         for row, key in enumerate(self._keys):
-            yield key, file.read(bounds[row + 1] - bounds[row]), bool(self._hdr[row])
+            yield key, file.read(bounds[row + 1] - bounds[row])
 
     def save(
         self,
@@ -217,8 +208,7 @@ class IndexWriter:
     ) -> None:
         """Without `dependencies`, the samples could not be trusted later, so they are left out.
 
-        `notes` are further entries of `about`. Without them the index says nothing of HDR either,
-        so that a pack has the same bytes from release to release.
+        `notes` are further entries of `about`.
         """
         is_listed = dependencies is not None
         about = {
@@ -230,7 +220,7 @@ class IndexWriter:
             "witnesses": dependencies or [],
             **(notes or {}),
         }
-        more = {} if notes is None else {"video_hdr": ("|b1", io.BytesIO(self._hdr))}
+        more = {}
         if metadata is not None:
             about["metadata_checksum"] = _checksum(metadata)
             for name, values in metadata.items():

@@ -134,7 +134,7 @@ class IndexJob:
             for results, done in run_tasks(self._tasks(dataset, writer, collector), pool):
                 for result in results:
                     if result.failure is None:
-                        writer.add_video(result.key, result.record, result.is_hdr)
+                        writer.add_video(result.key, result.record)
                         summary.videos += 1
                         summary.reused += result.reused
                     else:
@@ -210,7 +210,7 @@ class IndexJob:
             if key is not None and key not in self._seen:
                 self._seen.add(key)
                 records = self.earlier.records(source) if self.earlier else ()
-                earlier = [(bytes(record.data), hdr) for record, hdr in records]
+                earlier = [bytes(record.data) for record in records]
                 yield VideoToIndex(key, source, earlier, self.for_pack)
 
 

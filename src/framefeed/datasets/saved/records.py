@@ -2,7 +2,8 @@
 
 A record is a CRC-32 of the rest, the length of the JSON, the digest of the video's version, the
 JSON, and the tables. Each record starts at a multiple of 8 bytes, and its wider tables come first,
-so all are aligned.
+so all are aligned. After them comes more JSON, which readers of the first release pass over and its
+records lack: the revision (see `video.index.revisions`) and the stream's appearance.
 
 Earlier versions could misnumber the last frames of a cut file that states no length. Records of
 such containers are therefore trusted only if their JSON begins with a space, which those versions
@@ -12,6 +13,7 @@ never wrote and can still read.
 from __future__ import annotations
 
 import json
+import operator
 import struct
 import zlib
 from fractions import Fraction
@@ -20,9 +22,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framefeed.backends import CodecSpec
+from framefeed.bitstream.appearance import Appearance
 from framefeed.datasets.saved.checksums import NO_VERSION, ContentChecksums, version_digest
 from framefeed.pixels import Geometry
 from framefeed.sources import Source
+from framefeed.video.index.first_appearance import with_appearance
+from framefeed.video.index.revisions import REVISION, brought_up_to_date
 from framefeed.video.index.scan import OPEN_ENDED
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
 
@@ -37,6 +42,7 @@ _TABLES: dict[str, np.dtype[Any]] = {
     "checksums": np.dtype("<u4"),
     "disposable": np.dtype("?"),
 }
+_ITEM_BYTES = [dtype.itemsize for dtype in _TABLES.values()]
 
 
 def with_checksum(content: bytes) -> bytes:
@@ -53,12 +59,21 @@ def checked(data: memoryview) -> memoryview | None:
 def encode(index: VideoIndex, version: int, checksums: ContentChecksums) -> bytes:
     tables = [np.asarray(getattr(index, name), dtype) for name, dtype in _TABLES.items()]
     about = [checksums, [len(table) for table in tables], _plain(index.info)]
-    text = json.dumps(about, separators=(",", ":"), default=np.generic.item).encode()
+    text = _json(about)
     if index.info.container in OPEN_ENDED:
         text = _ENDING_CHECKED + text
     text += b" " * (-len(text) % 8)
     content = b"".join(table.tobytes() for table in tables)
-    return with_checksum(_HEAD.pack(len(text), version) + text + content + bytes(-len(content) % 8))
+    content += bytes(-len(content) % 8)
+    appearance = index.info.appearance
+    aspect = appearance.pixel_aspect and appearance.pixel_aspect.as_integer_ratio()
+    content += _json([REVISION, [*appearance[:2], aspect, *appearance[3:]]])
+    content += b" " * (-len(content) % 8)
+    return with_checksum(_HEAD.pack(len(text), version) + text + content)
+
+
+def _json(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":"), default=np.generic.item).encode()
 
 
 class VideoRecord(NamedTuple):
@@ -70,6 +85,8 @@ class VideoRecord(NamedTuple):
     lengths: list[int]
     info: list[Any]
     tables_start: int
+    revision: int
+    appearance: list[Any] | None
 
     @classmethod
     def parse(cls, data: memoryview) -> VideoRecord | None:
@@ -81,7 +98,12 @@ class VideoRecord(NamedTuple):
         checksums, lengths, info = json.loads(text.decode("ascii"))
         if info[0] in OPEN_ENDED and not text.startswith(_ENDING_CHECKED):
             return None
-        return cls(data, version, ContentChecksums(*checksums), lengths, info, _TEXT_START + length)
+        start = _TEXT_START + length
+        end = start + sum(map(operator.mul, lengths, _ITEM_BYTES))
+        later = str(data[end + -end % 8 :], "ascii")
+        revision, appearance, *_ = json.loads(later) if later else (0, None)
+        content = ContentChecksums(*checksums)
+        return cls(data, version, content, lengths, info, start, revision, appearance)
 
     def describes(self, source: Source) -> bool:
         """Whether the source still has the bytes that were indexed."""
@@ -92,13 +114,26 @@ class VideoRecord(NamedTuple):
         head = _HEAD.pack(self.tables_start - _TEXT_START, version)
         return with_checksum(head + self.data[_TEXT_START:])
 
+    def current_index(self, source: Source) -> VideoIndex:
+        """The index of a source that it describes, corrected if an earlier release saved it."""
+        return brought_up_to_date(source, self.video_index(), self.revision)
+
     def video_index(self) -> VideoIndex:
-        """The video's index, whose tables are views of the record and not copies."""
+        """The index as it was saved, whose tables are views of the record and not copies."""
         tables, at = {}, self.tables_start
         for (name, dtype), length in zip(_TABLES.items(), self.lengths, strict=True):
             tables[name] = np.frombuffer(self.data, dtype, length, at)
             at += length * dtype.itemsize
-        return VideoIndex(_stream_info(*self.info), **tables)
+        info = _stream_info(*self.info)
+        if self.appearance is not None:
+            info = with_appearance(info, _appearance(*self.appearance))
+        return VideoIndex(info, **tables)
+
+
+def _appearance(*values: Any) -> Appearance:
+    primaries, transfer, aspect, margins, pixel_format, has_alpha_stream, *_ = values
+    aspect = aspect and Fraction(*aspect)
+    return Appearance(primaries, transfer, aspect, tuple(margins), pixel_format, has_alpha_stream)
 
 
 def _plain(info: StreamInfo) -> list[Any]:
@@ -106,7 +141,7 @@ def _plain(info: StreamInfo) -> list[Any]:
         info.container,
         info.stream_index,
         [info.spec.codec, info.spec.extradata.hex(), *info.spec[2:]],
-        info.geometry,
+        info.geometry.uncropped()[:4],  # which is what the first release shows
         info.time_base.as_integer_ratio(),
         info.end_tick,
         info.average_rate.as_integer_ratio(),

@@ -70,10 +70,10 @@ class MetadataCollector:
     def arrays(self, count: int, writer: IndexWriter) -> dict[str, NDArray[Any]]:
         """What the index is to hold for its `count` samples, once `writer` has all the videos."""
         table, failed = MetadataTable(count), dict(self._files)
-        for key, data, hdr in writer.videos():
+        for key, data in writer.videos():
             if (record := VideoRecord.parse(memoryview(data))) is not None:
                 uses = failed.pop(key).uses
-                table.fill(uses, measure(record.video_index(), hdr, uses.parts))
+                table.fill(uses, measure(record.video_index(), uses.parts))
         for uses in [self._keyless, *(file.uses for file in failed.values())]:
             if uses.positions:
                 table.fill(uses, None)

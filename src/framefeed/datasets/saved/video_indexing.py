@@ -18,8 +18,8 @@ from framefeed.errors import FramefeedError, SourceError
 from framefeed.sources import Source
 from framefeed.video.index.building import build_index
 from framefeed.video.index.from_header import index_from_header
+from framefeed.video.index.revisions import REVISION
 from framefeed.video.index.tables import Evidence, VideoIndex
-from framefeed.video.transfer import is_hdr
 
 _TASKS_AHEAD = 4  # for each worker
 _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
@@ -28,8 +28,8 @@ _HEADER_TABLES = ("offsets", "sizes", "frame_packets", "entries")
 class VideoToIndex(NamedTuple):
     key: int
     source: Source
-    earlier: list[tuple[bytes, bool | None]]  # records that may still describe it, and `is_hdr`
-    for_pack: bool  # whose index holds neither versions nor `is_hdr`
+    earlier: list[bytes]  # records that may still describe it
+    for_pack: bool  # whose index holds no versions
 
 
 class IndexingResult(NamedTuple):
@@ -37,7 +37,6 @@ class IndexingResult(NamedTuple):
     record: bytes = b""
     reused: bool = False
     failure: str | None = None
-    is_hdr: bool = False
 
 
 class IndexingTask(NamedTuple):
@@ -77,21 +76,22 @@ def _index_video(video: VideoToIndex) -> IndexingResult:
     key, source, earlier, for_pack = video
     before = version_digest(source)
     version = NO_VERSION if for_pack else version_digest(source, settled=True)
-    for data, hdr in earlier:
+    for data in earlier:
         old = VideoRecord.parse(memoryview(data))
         # Without a version only the edges would be compared, and this is the time to be sure.
         if old is not None and before != NO_VERSION and old.describes(source):
-            hdr = is_hdr(source, old.video_index().info) if hdr is None else hdr
-            return IndexingResult(key, old.with_version(version), reused=True, is_hdr=hdr)
+            if old.revision >= REVISION:
+                return IndexingResult(key, old.with_version(version), reused=True)
+            record = records.encode(old.current_index(source), version, old.content)
+            return IndexingResult(key, record, reused=True)
     index, header_tells_all = _best_index(source)
     ends = [(int(index.offsets[at]), int(index.sizes[at])) for at in (0, -1)]
     content = ContentChecksums.of(
         source, ends if header_tells_all else None, thorough=not source.is_remote
     )
-    hdr = not for_pack and is_hdr(source, index.info)
     if version_digest(source) != before:
         raise SourceError(f"{source.name}: it changed while it was indexed. Run the command again.")
-    return IndexingResult(key, records.encode(index, version, content), is_hdr=hdr)
+    return IndexingResult(key, records.encode(index, version, content))
 
 
 def _best_index(source: Source) -> tuple[VideoIndex, bool]:

@@ -275,7 +275,8 @@ static void convert_pair(const uint8_t *const luma[2], const uint8_t *const chro
 #endif
 
 const RowOps *avx2_ops(void) {
-    static const RowOps ops = {plain_widen, vertical, horizontal, store, convert_pair};
+    static const RowOps ops = {plain_widen, vertical, horizontal, store,
+                               convert_pair, plain_tone_map, plain_store_exact};
     return __builtin_cpu_supports("avx2") ? &ops : NULL;
 }
 

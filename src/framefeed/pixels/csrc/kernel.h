@@ -59,6 +59,17 @@ typedef struct {
     Colour colour;
 } Output;
 
+/* Tone mapping's tables, which tone_mapping.py fills. Light is counted in reference whites. The
+ * last two are indexed by its exponent and leading digits, since dark steps must be finer. */
+enum { SIGNAL_STEPS = 4096, LIGHT_BITS = 9, DARKEST = -24, BRIGHTEST = 7 };
+enum { LIGHT_STEPS = (BRIGHTEST - DARKEST) << LIGHT_BITS };
+typedef struct {
+    float gamut[3][3];
+    float light[SIGNAL_STEPS];
+    float encoded[LIGHT_STEPS];
+    float gain[LIGHT_STEPS]; /* for the encoded channels, by the light of the largest */
+} Tone;
+
 /* The row operations, which exist once per instruction set and agree to the bit. */
 typedef struct {
     void (*widen)(const uint8_t *row, int depth, int first, int count, int shift, int reversed,
@@ -72,6 +83,9 @@ typedef struct {
      * half-width chroma. Needs three uint8 channels with one luma weight; `count` even, >= 32. */
     void (*convert_pair)(const uint8_t *const luma[2], const uint8_t *const chroma[2], int count,
                          const Output *output, uint8_t *const out[2]);
+    void (*tone_map)(const int16_t *const levels[3], int count, const Colour *signal,
+                     const Tone *tone, int16_t *const mapped[3]);
+    void (*store_exact)(const float *const levels[3], int count, const Output *output, void *out);
 } RowOps;
 
 typedef struct {
@@ -79,6 +93,9 @@ typedef struct {
     int planes, depth;
     int transposed;
     int resampled;
+    int exact;     /* 16-bit samples are only moved, and so keep the bit that a level lacks */
+    Tone *tone;    /* NULL, or owned. `output.colour` then takes levels of SDR green, blue, red */
+    Colour signal; /* with `tone`: from the planes to HDR red, green and blue */
     Filter across[2], down[2]; /* for the first plane and for the others */
     Output output;
     const RowOps *ops;
@@ -96,6 +113,7 @@ void colour_set_channel(Colour *colour, int channel, const double row[3], double
 
 /* These return 0, or -1 when memory runs out. */
 int filter_build(Filter *filter, const Axis *axis, int chroma, int bicubic, int even_starts);
+int plan_set_tone(Plan *plan, const double signal[3][4], const void *tables);
 int plan_prepare(Plan *plan, int bicubic, int portable);
 int plan_run(const Plan *plan, const uint8_t *const planes[3], const ptrdiff_t strides[3],
              uint8_t *out);

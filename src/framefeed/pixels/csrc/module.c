@@ -54,13 +54,26 @@ static void destroy(Plan *plan) {
 
 static void destroy_capsule(PyObject *capsule) { destroy(PyCapsule_GetPointer(capsule, CAPSULE)); }
 
+static int parse_tone(PyObject *values, void *plan) {
+    double s[3][4];
+    Py_buffer tables;
+    if (!PyArg_ParseTuple(values, "(dddd)(dddd)(dddd)y*", &s[0][0], &s[0][1], &s[0][2], &s[0][3], &s[1][0],
+                          &s[1][1], &s[1][2], &s[1][3], &s[2][0], &s[2][1], &s[2][2], &s[2][3], &tables))
+        return 0;
+    if (tables.len != sizeof(Tone)) refuse("the tone tables have the wrong size");
+    else if (plan_set_tone(plan, s, tables.buf)) PyErr_NoMemory();
+    PyBuffer_Release(&tables);
+    return !PyErr_Occurred();
+}
+
 static PyObject *make_plan(PyObject *module, PyObject *args) {
     Plan request = {0};
     int bicubic, type, portable;
     Py_ssize_t channel_stride;
-    if (!PyArg_ParseTuple(args, "O&O&ppiiO&inp", parse_axis, &request.x, parse_axis, &request.y,
+    PyObject *tone = NULL;
+    if (!PyArg_ParseTuple(args, "O&O&ppiiO&inp|O", parse_axis, &request.x, parse_axis, &request.y,
                           &request.transposed, &bicubic, &request.planes, &request.depth,
-                          parse_channels, &request.output, &type, &channel_stride, &portable))
+                          parse_channels, &request.output, &type, &channel_stride, &portable, &tone))
         return NULL;
     if ((request.planes != 1 && request.planes != 3) || request.depth < 8 || request.depth > 16 ||
         type < OUT_UINT8 || type > OUT_BFLOAT16 || channel_stride < 0 ||
@@ -72,6 +85,10 @@ static PyObject *make_plan(PyObject *module, PyObject *args) {
     Plan *plan = malloc(sizeof(Plan));
     if (!plan) return PyErr_NoMemory();
     *plan = request;
+    if (tone && !parse_tone(tone, plan)) {
+        destroy(plan);
+        return NULL;
+    }
     PyObject *capsule = plan_prepare(plan, bicubic, portable)
                             ? PyErr_NoMemory()
                             : PyCapsule_New(plan, CAPSULE, destroy_capsule);

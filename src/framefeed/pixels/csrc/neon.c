@@ -167,7 +167,8 @@ static void neon_convert_pair(const uint8_t *const luma[2], const uint8_t *const
 }
 
 const RowOps *neon_ops(void) {
-    static const RowOps ops = {plain_widen, neon_vertical, neon_horizontal, neon_store, neon_convert_pair};
+    static const RowOps ops = {plain_widen, neon_vertical, neon_horizontal, neon_store,
+                               neon_convert_pair, plain_tone_map, plain_store_exact};
     return &ops;
 }
 

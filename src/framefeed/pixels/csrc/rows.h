@@ -112,7 +112,7 @@ INLINE uint8_t byte_colour(const Colour *colour, int channel, int16_t a, int16_t
     return (uint8_t)(value < 0 ? 0 : value > 255 ? 255 : value);
 }
 
-INLINE float float_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+INLINE float float_colour(const Colour *colour, int channel, float a, float b, float c) {
     const float *row = colour->matrix[channel];
     float value = a * row[0] + b * row[1] + c * row[2] + colour->offset[channel];
     value = value > 0 ? value : 0;
@@ -120,7 +120,7 @@ INLINE float float_colour(const Colour *colour, int channel, int16_t a, int16_t 
     return value * colour->scale[channel] + colour->bias[channel];
 }
 
-INLINE uint16_t word_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+INLINE uint16_t word_colour(const Colour *colour, int channel, float a, float b, float c) {
     return (uint16_t)(int32_t)(float_colour(colour, channel, a, b, c) * 65535.0f + 0.5f);
 }
 
@@ -135,7 +135,7 @@ INLINE uint32_t round_off(uint32_t bits, int count) {
     return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
-INLINE uint16_t bfloat16_colour(const Colour *colour, int channel, int16_t a, int16_t b, int16_t c) {
+INLINE uint16_t bfloat16_colour(const Colour *colour, int channel, float a, float b, float c) {
     return (uint16_t)round_off(bits_of(float_colour(colour, channel, a, b, c)), 16);
 }
 
@@ -156,9 +156,13 @@ INLINE void plain_eight_to_float16(const float *values, uint16_t *out) {
     for (int x = 0; x < 8; x++) out[x] = to_float16(values[x]);
 }
 
-#define DEFINE_STORE(name, type, convert)                                                       \
-    static void name(const int16_t *restrict a, const int16_t *restrict b,                      \
-                     const int16_t *restrict c, ptrdiff_t count, const Output *output,          \
+INLINE uint16_t float16_colour(const Colour *colour, int channel, float a, float b, float c) {
+    return to_float16(float_colour(colour, channel, a, b, c));
+}
+
+#define DEFINE_STORE(name, level, type, convert)                                                \
+    static void name(const level *restrict a, const level *restrict b,                          \
+                     const level *restrict c, ptrdiff_t count, const Output *output,            \
                      type *restrict out) {                                                      \
         const Colour colour = output->colour;                                                   \
         if (output->interleaved) {                                                              \
@@ -174,10 +178,14 @@ INLINE void plain_eight_to_float16(const float *values, uint16_t *out) {
         }                                                                                       \
     }
 
-DEFINE_STORE(store_bytes, uint8_t, byte_colour)
-DEFINE_STORE(store_words, uint16_t, word_colour)
-DEFINE_STORE(store_floats, float, float_colour)
-DEFINE_STORE(store_bfloat16, uint16_t, bfloat16_colour)
+DEFINE_STORE(store_bytes, int16_t, uint8_t, byte_colour)
+DEFINE_STORE(store_words, int16_t, uint16_t, word_colour)
+DEFINE_STORE(store_floats, int16_t, float, float_colour)
+DEFINE_STORE(store_bfloat16, int16_t, uint16_t, bfloat16_colour)
+DEFINE_STORE(exact_words, float, uint16_t, word_colour)
+DEFINE_STORE(exact_floats, float, float, float_colour)
+DEFINE_STORE(exact_float16, float, uint16_t, float16_colour)
+DEFINE_STORE(exact_bfloat16, float, uint16_t, bfloat16_colour)
 
 /* Goes through float32, a block at a time. */
 INLINE void store_float16(const int16_t *const levels[3], ptrdiff_t count, const Output *output,
@@ -208,6 +216,59 @@ static void plain_store(const int16_t *const levels[3], int count, const Output 
     case OUT_FLOAT32: store_floats(levels[0], levels[1], levels[2], count, output, out); break;
     case OUT_FLOAT16: store_float16(levels, count, output, out, plain_eight_to_float16); break;
     case OUT_BFLOAT16: store_bfloat16(levels[0], levels[1], levels[2], count, output, out); break;
+    }
+}
+
+/* The same from levels with fractions, which bytes have no use for. */
+static void plain_store_exact(const float *const levels[3], int count, const Output *output, void *out) {
+    switch (output->type) {
+    case OUT_UINT8: break;
+    case OUT_UINT16: exact_words(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_FLOAT32: exact_floats(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_FLOAT16: exact_float16(levels[0], levels[1], levels[2], count, output, out); break;
+    case OUT_BFLOAT16: exact_bfloat16(levels[0], levels[1], levels[2], count, output, out); break;
+    }
+}
+
+/* Positive floats are ordered as their bits are, and negative ones come before them all. */
+INLINE int32_t light_step(float light) {
+    enum { FIRST = (127 + DARKEST) << LIGHT_BITS };
+    int32_t step = ((int32_t)bits_of(light) >> (23 - LIGHT_BITS)) - FIRST;
+    return step < 0 ? 0 : step < LIGHT_STEPS ? step : LIGHT_STEPS - 1;
+}
+
+/* Levels of HDR planes to levels of SDR green, blue and red. The look-ups have loops of their own,
+ * so that the arithmetic between them is done in vectors. */
+static void plain_tone_map(const int16_t *const levels[3], int count, const Colour *signal,
+                           const Tone *tone, int16_t *const mapped[3]) {
+    enum { BLOCK = 256 };
+    const Colour colour = *signal;
+    int32_t steps[4][BLOCK];
+    float values[4][BLOCK];
+    for (ptrdiff_t from = 0; from < count; from += BLOCK) {
+        ptrdiff_t length = count - from < BLOCK ? count - from : BLOCK;
+        const int16_t *y = levels[0] + from, *u = levels[1] + from, *v = levels[2] + from;
+        for (int c = 0; c < 3; c++) {
+            for (ptrdiff_t x = 0; x < length; x++)
+                steps[c][x] = (int32_t)float_colour(&colour, c, y[x], u[x], v[x]);
+            for (ptrdiff_t x = 0; x < length; x++) values[c][x] = tone->light[steps[c][x]];
+        }
+        for (int c = 0; c < 3; c++) {
+            const float *row = tone->gamut[c];
+            for (ptrdiff_t x = 0; x < length; x++)
+                steps[c][x] = light_step(values[0][x] * row[0] + values[1][x] * row[1] + values[2][x] * row[2]);
+        }
+        for (ptrdiff_t x = 0; x < length; x++) {
+            int32_t larger = steps[0][x] > steps[1][x] ? steps[0][x] : steps[1][x];
+            steps[3][x] = larger > steps[2][x] ? larger : steps[2][x];
+        }
+        for (ptrdiff_t x = 0; x < length; x++) values[3][x] = tone->gain[steps[3][x]];
+        for (int c = 0; c < 3; c++) {
+            int16_t *out = mapped[(c + 2) % 3] + from;
+            for (ptrdiff_t x = 0; x < length; x++) values[c][x] = tone->encoded[steps[c][x]];
+            for (ptrdiff_t x = 0; x < length; x++)
+                out[x] = (int16_t)((int32_t)(values[c][x] * values[3][x] * 32767.0f + 0.5f) - LEVEL_CENTRE);
+        }
     }
 }
 

@@ -47,7 +47,7 @@ class DeviceReader(FrameReader):
 
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """As on the CPU, but a clip's `out` may also be a tensor on a device."""
-        places = places_in(clips, self.index.info.geometry, PictureWriter)
+        places = places_in(clips, self.geometry, PictureWriter)
         devices = (str(clip.out.device) for clip in clips if is_on_device(clip.out))
 
         def write(frame: int, picture: Picture) -> None:

@@ -13,12 +13,13 @@ from av import VideoFrame
 
 from framefeed.backends import CPU, Backend, CpuChannel
 from framefeed.errors import DamagedFrameError, VideoError
-from framefeed.pixels import FrameWriter
+from framefeed.pixels import FrameWriter, Geometry
 from framefeed.sources import Source
 from framefeed.video.decoding import planner
 from framefeed.video.decoding.clips import Clip, places_in
 from framefeed.video.decoding.cursor import Cursor, Sink
 from framefeed.video.decoding.planner import Run
+from framefeed.video.display import AS_STORED
 from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import Evidence, IndexMismatchError, VideoIndex
 
@@ -33,12 +34,17 @@ class FrameReader:
 
     backend: Backend = CPU
     """The back end that serves the stream."""
+    display = AS_STORED
 
     def __init__(self, source: Source, index: VideoIndex, threads: int) -> None:
         self.index = index
         self._source = source
         self._threads = threads
         self._start_afresh()
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.display.geometry(self.index.info)
 
     def _start_afresh(self) -> None:
         self._pid = os.getpid()
@@ -53,7 +59,7 @@ class FrameReader:
 
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Decode every frame that the clips name once, and write it wherever it is wanted."""
-        places = places_in(clips, self.index.info.geometry, FrameWriter)
+        places = places_in(clips, self.geometry, FrameWriter)
 
         def write(frame: int, picture: VideoFrame) -> None:
             for writer, position in places[frame]:

@@ -1,4 +1,4 @@
-"""Reads the frames of an image sequence, each from its own file and always on the CPU."""
+"""Reads the frames of image sequences and of animated WebP, always on the CPU."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from framefeed.sources import Source
 from framefeed.video.decoding.clips import Clip, places_in
 from framefeed.video.decoding.cursor import Sink
 from framefeed.video.decoding.frame_reader import FrameReader
+from framefeed.video.images.animated_webp import Animation
 from framefeed.video.images.image_index import images_of
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.images.still import Still, decode_still
@@ -81,6 +82,24 @@ class ImageReader(FrameReader):
                 f"{self._source.name}: frame {frame} cannot be decoded, though the others may be. "
                 f"{error}"
             ) from None
+
+
+class AnimationReader(FrameReader):
+    """A read that goes forward continues from the previous one."""
+
+    _animation: Animation | None = None
+
+    def read(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
+        with self._own_lock():
+            # It is put back only if all goes well, and so is never used half-way through a frame.
+            animation, self._animation = self._animation, None
+            animation = animation or Animation(self._source, self.index)
+            for frame in frames:
+                sink(frame, animation.picture(frame))
+            self._animation = animation
+
+    def close(self) -> None:
+        self._animation = None
 
 
 def _stored_like(common: Geometry, still: Still) -> VideoFrame:

@@ -19,6 +19,7 @@ from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource, Source
 from framefeed.video.decoding.cursor import Cursor
 from framefeed.video.decoding.planner import plan
+from framefeed.video.images.animated_webp import Animation, index_of_animation
 from framefeed.video.index.first_picture import (
     display_matrix,
     exif_matrix,
@@ -86,6 +87,8 @@ def _is_jpeg_with_scan(data: bytes) -> bool:
 
 
 def _as_video(image: Source) -> Still:
+    if (index := index_of_animation(image)) is not None:
+        return Still(Animation(image, index).picture(0), index.info.geometry, "webp", image.size)
     index = index_from_packets(image, None, decode=False)
     pictures: dict[int, VideoFrame] = {}
     with closing(Cursor(image, index, partial(CpuChannel, index.info.spec))) as cursor:

@@ -8,6 +8,7 @@ import numpy as np
 
 from framefeed.errors import NoVideoStreamError
 from framefeed.sources import Source
+from framefeed.video.images.animated_webp import index_of_animation
 from framefeed.video.images.image_index import index_of_images
 from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.from_packets import index_from_packets
@@ -18,10 +19,10 @@ def build_index(
     source: Source, stream_index: int | None = None, at_least: Evidence = Evidence.HEADER
 ) -> VideoIndex:
     """Index a stream, or the one that a player would show."""
-    if (images := index_of_images(source)) is not None:
+    if (images := index_of_images(source) or index_of_animation(source)) is not None:
         if stream_index not in (None, 0):
             raise NoVideoStreamError(
-                f"{source.name}: an image sequence has no stream {stream_index}. Leave "
+                f"{source.name}: a sequence of images has no stream {stream_index}. Leave "
                 "stream_index out."
             )
         return images

@@ -10,9 +10,11 @@ import numpy as np
 from framefeed.backends import CodecSpec, CpuChannel, PacketRejectedError
 from framefeed.bitstream import syntax_for
 from framefeed.bitstream.boxes import looks_like_mp4
+from framefeed.bitstream.sequence_headers import coded_appearance
 from framefeed.bitstream.syntax import PictureFormat, Syntax, Trait
 from framefeed.sources import Source
 from framefeed.video.index import display_order
+from framefeed.video.index.first_appearance import with_appearance
 from framefeed.video.index.first_picture import check_size, format_of, upright_geometry
 from framefeed.video.index.mp4 import Track, UnusualMp4Error, read_track, require
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
@@ -79,6 +81,8 @@ def _index(source: Source, track: Track) -> VideoIndex:
         truncated=truncated,
         headers=((0, syntax.headers()),) if inline_headers else (),
     )
+    coded = coded_appearance(spec.codec, syntax, first, spec.colorspace)
+    info = with_appearance(info, track.appearance.over(coded))
     offsets = track.offsets[:count]
     return VideoIndex(
         info, offsets, sizes, packet_frames, frame_packets, ticks, entries, entry_frames

@@ -11,6 +11,7 @@ from framefeed.sources import Source
 from framefeed.video.index import display_order
 from framefeed.video.index.damage.losses import add_lost_packets
 from framefeed.video.index.display_order import NO_TIME
+from framefeed.video.index.first_appearance import with_appearance
 from framefeed.video.index.first_picture import upright_geometry
 from framefeed.video.index.from_decode import learn_order
 from framefeed.video.index.scan import (
@@ -100,7 +101,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
     demuxed = bool(rows["offset"].min() < 0)
     by_demuxer = slice(None if demuxed else 0)
     return VideoIndex(
-        info,
+        with_appearance(info, scan.appearance),
         offsets=rows["position" if demuxed else "offset"].copy(),
         sizes=np.where(flags & CORRUPT, 0, rows["size"]).astype(np.int32),
         packet_frames=packet_frames,

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.backends import CodecSpec
+from framefeed.bitstream.appearance import Appearance
 from framefeed.bitstream.boxes import BrokenBoxError, child_boxes, find_box
+from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, track_appearance
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.tables import Int64s
@@ -28,7 +30,6 @@ _CODECS = {
 }
 _IDENTITY = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 _MAX_MOOV_BYTES = 1 << 30
-_VISUAL_ENTRY_BYTES = 78
 
 
 class UnusualMp4Error(Exception):
@@ -49,6 +50,7 @@ class Track(NamedTuple):
     last_duration: int
     hidden: NDArray[np.bool_]  # by the edit list
     keyframes: Int64s
+    appearance: Appearance
 
 
 def read_track(source: Source) -> Track:
@@ -127,6 +129,7 @@ def _read_track(name: str, moov: memoryview) -> Track:
         last_duration,
         hidden,
         keyframes,
+        track_appearance(track[b"tkhd"], tables[b"stsd"][16:]),
     )
 
 
@@ -136,7 +139,7 @@ def _codec_spec(descriptions: memoryview) -> CodecSpec:
     tag, entry = entries[0]
     codec, record_name = _CODECS[tag]
     width, height = struct.unpack_from(">HH", entry, 24)
-    boxes = _children(entry[_VISUAL_ENTRY_BYTES:])
+    boxes = _children(entry[VISUAL_ENTRY_BYTES:])
     record = boxes[record_name]
     colorspace, color_range = 2, 0
     colours = boxes.get(b"colr", b"")

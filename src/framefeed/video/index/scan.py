@@ -19,6 +19,8 @@ from framefeed._support.pyav import DROPS_DAMAGED_FLV_TAGS, listed_packets, pack
 from framefeed.backends import CodecSpec
 from framefeed.backends.contexts import configure
 from framefeed.bitstream import syntax_for
+from framefeed.bitstream.appearance import Appearance
+from framefeed.bitstream.sequence_headers import coded_appearance
 from framefeed.bitstream.syntax import PictureFormat, Syntax, Trait
 from framefeed.errors import VideoError
 from framefeed.limits import FRAME_COUNT
@@ -26,6 +28,7 @@ from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.fragments import Hole
 from framefeed.video.index.display_order import NO_TIME
+from framefeed.video.index.first_appearance import decoded_appearance, stated_appearance
 from framefeed.video.index.first_picture import check_size, display_matrix, exif_matrix, format_of
 from framefeed.video.index.tables import Int64s
 
@@ -74,6 +77,7 @@ class Scan:
     rows: NDArray[np.void]  # of ROW; `offset` is the payload's, or -1 if it is not in one piece
     picture: PictureFormat
     matrix: tuple[int, ...] | None
+    appearance: Appearance
     headers: list[tuple[int, bytes]]
     side_data: list[tuple[int, str, bytes]]
     listed: Int64s  # (position, time) of each chunk in an AVI's own index
@@ -111,6 +115,8 @@ class _Scanner:
         self._side_data: list[tuple[int, str, bytes]] = []
         self._picture: PictureFormat | None = None
         self._matrix: tuple[int, ...] | None = None
+        self._stated = stated_appearance(source, demuxer.format, stream)
+        self._coded = Appearance()
         self._payload_gap = 0  # -1 once a payload was not found in one piece
         self._keeps_tail = demuxer.format in OPEN_ENDED
         # The tail is kept as two stretches of packets, each begun at an entry where there is one.
@@ -150,6 +156,7 @@ class _Scanner:
             rows=np.frombuffer(rows, ROW),
             picture=self._picture,
             matrix=self._matrix,
+            appearance=self._stated.over(self._coded),
             headers=self._headers if self._has_inline_headers else [],
             side_data=self._side_data,
             listed=listed,
@@ -186,6 +193,7 @@ class _Scanner:
             if number == 0 and flags & Trait.ENTRY and self._cannot_be_turned(position):
                 spec = self._spec
                 self._picture = self._syntax.picture_format(data, spec.height, spec.width)
+                self._coded = coded_appearance(spec.codec, self._syntax, data, spec.colorspace)
             if self._picture is None:
                 self._decode_first_picture(packet)
         flags |= KEY * packet.is_keyframe | HIDDEN * packet.is_discard | CORRUPT * packet.is_corrupt
@@ -257,6 +265,7 @@ class _Scanner:
             return
         if frames:
             self._picture, self._matrix = format_of(frames[0]), display_matrix(frames[0])
+            self._coded = decoded_appearance(self._stream, self._picture.pixel_format)
             if self._matrix is None and packet is not None:
                 self._matrix = exif_matrix(self._spec.codec, bytes(packet))
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.backends import CodecSpec
+from framefeed.bitstream.appearance import Appearance
 from framefeed.pixels import Geometry
 
 Int32s = NDArray[np.int32]
@@ -47,6 +48,9 @@ class StreamInfo:
     headers: tuple[tuple[int, bytes], ...] = ()
     # (packet, kind, content) of FFmpeg side data that holds from that packet on
     side_data: tuple[tuple[int, str, bytes], ...] = ()
+    appearance: Appearance = field(default_factory=Appearance)
+    # Whether an earlier release saved it, so that it has cost reads to correct.
+    is_revised: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,0 +1,181 @@
+"""The appearance that an MP4 or Matroska file states for a track. PyAV shows only part of it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+
+from framefeed.bitstream.appearance import UNSPECIFIED, Appearance, aspect_of, margins_within
+from framefeed.bitstream.boxes import BrokenBoxError, Read, box_at, child_boxes, find_box
+
+VISUAL_ENTRY_BYTES = 78
+"""The fields of a video's sample description, which its boxes follow."""
+
+_MAX_HEADER_BYTES = 1 << 20
+_MAX_SIBLINGS = 1024
+
+# Matroska's elements (RFC 9559).
+_SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = 0x18538067, 0x114D9B74, 0x1654AE6B, 0x1F43B675
+_SEEK_ID, _SEEK_POSITION = 0x53AB, 0x53AC
+_TRACK_ENTRY, _TRACK_TYPE, _CODEC_ID, _VIDEO = 0xAE, 0x83, 0x86, 0xE0
+_PIXEL_SIZE, _DISPLAY_SIZE, _DISPLAY_UNIT = (0xBA, 0xB0), (0x54BA, 0x54B0), 0x54B2
+_PIXEL_CROP = 0x54BB, 0x54AA, 0x54CC, 0x54DD
+_COLOUR, _TRANSFER, _PRIMARIES, _ALPHA_MODE, _STEREO_MODE = 0x55B0, 0x55BA, 0x55BB, 0x53C0, 0x53B8
+_UNKNOWN_UNIT = 4
+_STREAM_TYPES = (1, 2, 17, 33)  # the kinds of track that FFmpeg makes a stream of
+# The display size of a stereo picture is that of one eye's half.
+_STEREO_STRETCH = dict.fromkeys([1, 8, 9, 11], Fraction(2)) | dict.fromkeys(
+    [2, 3, 6, 7], Fraction(1, 2)
+)
+
+_Span = tuple[int, int]  # where some content starts and ends in the file
+
+
+def mp4_appearance(read: Read, file_size: int, stream_index: int) -> Appearance:
+    """That of a stream, found without reading the track's tables."""
+    with suppress(LookupError, ValueError):
+        at, size = find_box(read, file_size, b"moov") or (0, 0)
+        track = _boxes(read, (at + 8, at + size), b"trak")[stream_index]
+        header, descriptions = _boxes(read, track, b"tkhd")[0], track
+        for kind in (b"mdia", b"minf", b"stbl", b"stsd"):
+            descriptions = _boxes(read, descriptions, kind)[0]
+        return track_appearance(_content(read, header), _content(read, descriptions)[16:])
+    return Appearance()
+
+
+def _boxes(read: Read, parent: _Span, wanted: bytes) -> list[_Span]:
+    found, (at, end) = [], parent
+    for _ in range(_MAX_SIBLINGS):
+        kind, size = box_at(read, end, at) if at + 8 <= end else (b"", 0)
+        if size < 8:
+            break
+        if kind == wanted:
+            found.append((at + 8, at + size))
+            if wanted != b"trak":
+                break
+        at += size
+    return found
+
+
+def _content(read: Read, span: _Span) -> bytes:
+    return read(span[0], min(span[1] - span[0], _MAX_HEADER_BYTES))
+
+
+def track_appearance(header: bytes | memoryview, entry: bytes | memoryview) -> Appearance:
+    """From the content of an MP4's `tkhd` box and of its first sample description."""
+    boxes: dict[bytes, memoryview] = {}
+    with suppress(BrokenBoxError):  # QuickTime may leave other bytes after them
+        for kind, box in child_boxes(entry[VISUAL_ENTRY_BYTES:]):
+            if kind != b"colr" or box[:4] in (b"nclx", b"nclc"):  # or it is an ICC profile
+                boxes.setdefault(kind, box)
+    try:
+        width, height = struct.unpack_from(">HH", entry, 24)
+        margins = _clean_aperture(boxes[b"clap"], height, width) if b"clap" in boxes else ()
+        aspect = aspect_of(*struct.unpack_from(">II", boxes[b"pasp"])) if b"pasp" in boxes else None
+        return Appearance(
+            *_colours(boxes), aspect or _track_stretch(header, height, width, margins), margins
+        )
+    except (struct.error, IndexError, ZeroDivisionError):
+        return Appearance()
+
+
+def _colours(boxes: Mapping[bytes, memoryview]) -> tuple[int, int]:
+    if b"colr" in boxes:
+        return struct.unpack_from(">HH", boxes[b"colr"], 4)
+    if b"vpcC" in boxes and boxes[b"vpcC"][0] == 1:
+        return boxes[b"vpcC"][7], boxes[b"vpcC"][8]
+    return UNSPECIFIED, UNSPECIFIED
+
+
+def _clean_aperture(box: memoryview, height: int, width: int) -> tuple[int, ...]:
+    """The box gives the size of what is shown, and how far its centre is from the picture's."""
+    pairs = struct.iter_unpack(">ii", struct.unpack_from("32s", box)[0])
+    wide, tall, across, down = (Fraction(count, unit or 1) for count, unit in pairs)
+    top, left = int((height - tall) / 2 + down), int((width - wide) / 2 + across)
+    bottom, right = height - top - round(tall), width - left - round(wide)
+    return margins_within(height, width, top, bottom, left, right)
+
+
+def _track_stretch(
+    header: bytes | memoryview, height: int, width: int, margins: tuple[int, ...]
+) -> Fraction | None:
+    """The pixel shape that follows from a track's matrix, or from the size that it is shown at."""
+    a, b, _, c, d, *_, wide, tall = struct.unpack_from(">9i2I", header, 52 if header[0] else 40)
+    across, down = abs(a) + abs(b), abs(c) + abs(d)
+    if abs(across - down) * 100 > down:
+        return aspect_of(across, down)
+    shown = wide >> 16, tall >> 16
+    if shown in ((width, height), (height, width)):  # some writers give the turned size
+        return None
+    height, width = height - sum(margins[:2]), width - sum(margins[2:])
+    return None if shown == (width, height) else aspect_of(shown[0] * height, shown[1] * width)
+
+
+def matroska_appearance(read: Read, file_size: int, stream_index: int) -> Appearance:
+    """That of a stream, found without reading any cluster."""
+    with suppress(LookupError, ValueError):
+        tracks = [dict(_children(entry)) for entry in _track_entries(read, file_size)]
+        streams = [
+            track
+            for track in tracks
+            if _CODEC_ID in track and int.from_bytes(track.get(_TRACK_TYPE, b"")) in _STREAM_TYPES
+        ]
+        return _video_appearance(dict(_children(streams[stream_index][_VIDEO])))
+    return Appearance()
+
+
+def _track_entries(read: Read, file_size: int) -> list[bytes]:
+    segment = dict(islice(_elements(read, (0, file_size)), 2))[_SEGMENT]
+    places = {}
+    for kind, span in islice(_elements(read, segment), _MAX_SIBLINGS):
+        if kind == _SEEK_HEAD:
+            for seek in (dict(_children(each)) for _, each in _children(_content(read, span))):
+                target, position = seek.get(_SEEK_ID, b""), seek.get(_SEEK_POSITION, b"")
+                places[int.from_bytes(target)] = segment[0] + int.from_bytes(position)
+        if kind == _CLUSTER:  # an editor has moved the tracks to the end
+            kind, span = next(_elements(read, (places[_TRACKS], file_size)), (0, span))
+            if kind != _TRACKS:
+                break
+        if kind == _TRACKS:
+            return [each for kind, each in _children(_content(read, span)) if kind == _TRACK_ENTRY]
+    return []
+
+
+def _video_appearance(video: Mapping[int, bytes]) -> Appearance:
+    def number(kind: int, default: int = 0, within: Mapping[int, bytes] = video) -> int:
+        return int.from_bytes(within[kind]) if kind in within else default
+
+    height, width = map(number, _PIXEL_SIZE)
+    margins = margins_within(height, width, *map(number, _PIXEL_CROP))
+    height, width = height - sum(margins[:2]), width - sum(margins[2:])
+    tall, wide = map(number, _DISPLAY_SIZE, (height, width))
+    stretch = _STEREO_STRETCH.get(number(_STEREO_MODE), 1) if _DISPLAY_SIZE[1] in video else 1
+    is_stated = number(_DISPLAY_UNIT) != _UNKNOWN_UNIT
+    colour = dict(_children(video.get(_COLOUR, b"")))
+    return Appearance(
+        number(_PRIMARIES, UNSPECIFIED, colour),
+        number(_TRANSFER, UNSPECIFIED, colour),
+        aspect_of(wide * height * stretch, tall * width) if is_stated else None,
+        margins,
+        has_alpha_stream=bool(number(_ALPHA_MODE)),
+    )
+
+
+def _children(data: bytes) -> Iterator[tuple[int, bytes]]:
+    for kind, (at, end) in _elements(lambda at, size: data[at : at + size], (0, len(data))):
+        yield kind, data[at:end]
+
+
+def _elements(read: Read, parent: _Span) -> Iterator[tuple[int, _Span]]:
+    """The ID and content of each element. Leading zeros give the length of an ID or size."""
+    at, end = parent
+    while at < end and len(head := read(at, 12)) > 1:
+        size_at = 9 - head[0].bit_length()
+        length = 9 - head[size_at].bit_length()
+        size = int.from_bytes(head[size_at : size_at + length]) & (1 << 7 * length) - 1
+        start = at + size_at + length
+        at = end if size == (1 << 7 * length) - 1 else min(start + size, end)  # all ones: unknown
+        yield int.from_bytes(head[:size_at]), (start, max(at, start))

@@ -1,0 +1,34 @@
+"""`Display`: how far a video's pictures are made to look as they do in a player."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from framefeed.pixels import Geometry
+from framefeed.pixels.tone_mapping import HLG, PQ, HdrColours
+from framefeed.video.index.tables import StreamInfo
+
+
+class Display(NamedTuple):
+    """The options of `VideoDecoder` that are fixed when a video is opened."""
+
+    tone_map: bool = False
+    square_pixels: bool = False
+
+    def geometry(self, info: StreamInfo) -> Geometry:
+        """The picture that crops and sizes refer to, and how the stored one becomes it."""
+        geometry, appearance = info.geometry, info.appearance
+        if self.tone_map and is_hdr(info):
+            geometry = geometry._replace(hdr=HdrColours(appearance.transfer, appearance.primaries))
+        if self.square_pixels and appearance.pixel_aspect:
+            side = "height" if geometry.rotation % 180 else "width"  # the stored width
+            length = max(round(getattr(geometry, side) * appearance.pixel_aspect), 1)
+            geometry = geometry._replace(**{side: length})
+        return geometry
+
+
+AS_STORED = Display()
+
+
+def is_hdr(info: StreamInfo) -> bool:
+    return info.appearance.transfer in (PQ, HLG)
