@@ -19,7 +19,7 @@ from framefeed.annotations import (
 )
 from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
 from framefeed.caching import Cache
-from framefeed.datasets import Dataset, Sample, open_dataset
+from framefeed.datasets import Dataset, Mix, Sample, mix, open_dataset
 from framefeed.datasets.formats.datumaro import WriteReport, generate_key, write_datumaro
 from framefeed.datasets.formats.datumaro.media import Media
 from framefeed.datasets.saved.npz import UnusableIndexError
@@ -46,6 +46,9 @@ from framefeed.errors import (
 )
 from framefeed.loading import (
     Batch,
+    BucketReport,
+    Buckets,
+    BucketUse,
     CenterCrop,
     EvenClips,
     Loader,
@@ -102,6 +105,9 @@ __all__ = [
     "Batch",
     "Bbox",
     "BenchReport",
+    "BucketReport",
+    "BucketUse",
+    "Buckets",
     "Cache",
     "Caption",
     "CenterCrop",
@@ -130,6 +136,7 @@ __all__ = [
     "Mask",
     "Media",
     "MissingKeyError",
+    "Mix",
     "NoAudioStreamError",
     "NoVideoStreamError",
     "Normalize",
@@ -176,6 +183,7 @@ __all__ = [
     "generate_key",
     "get_video_backend",
     "index",
+    "mix",
     "open_dataset",
     "pack",
     "probe",

@@ -22,7 +22,7 @@ class Staircase:
         return [start for start in starts if place.position <= start < self.length]
 
     def step(self, place):
-        epoch, position = place
+        epoch, position = place.epoch, place.position
         stop = [*self.step_positions(place), self.length][1]
         indices = [(self.top - epoch - each) % self.length for each in range(position, stop)]
         draws = [Draw(self.seed, epoch, index) for index in indices]

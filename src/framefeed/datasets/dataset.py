@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self, SupportsIndex, overload
+from functools import cached_property
+from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,12 +18,18 @@ from framefeed._support import warning
 from framefeed._support.arguments import number, whole
 from framefeed._support.job_pool import worker_count
 from framefeed._support.progress_bar import progress_bar
+from framefeed.datasets.fingerprints import Fingerprint, name_of_sample, probed
 from framefeed.datasets.holdout import groups_and_strata, hold_out
-from framefeed.datasets.metadata_columns import SavedColumns, find_metadata
+from framefeed.datasets.metadata_columns import MetadataColumns, SavedColumns, find_metadata
+from framefeed.datasets.mixing.balancing import recipe_by_class
+from framefeed.datasets.mixing.recipe import Recipe
 from framefeed.datasets.sample import IndexTables, Sample
+from framefeed.datasets.split_mix import pieces
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import redact
 from framefeed.sources.member import MemberSource
+
+RowFunction: TypeAlias = Callable[[MetadataColumns], NDArray[Any]]
 
 _DETAILS = ("infos", "categories", "subsets", "media_type", "ann_types")
 _given_warnings: ContextVar[list[str]] = ContextVar("warnings")
@@ -159,6 +167,24 @@ class Dataset(Sequence[Sample]):
         is_held = hold_out(groups, strata, fraction, seed)
         return self.select(~is_held), self.select(is_held)
 
+    def balanced(self) -> Mix:
+        """A `mix` over the classes, with equal weights and with epochs of this dataset's length.
+
+        Each sample is made once now, for its label. `batch.sample_indices` count in this dataset,
+        and a class without samples is passed over.
+
+        Raises:
+            DatasetError: A sample has no label, or several.
+
+        Example:
+            >>> loader = Loader(train.balanced(), RandomClip(16))
+        """
+        samples, about = with_methods(samples_of(self)), describe(self)
+        name = about.name or "a dataset"
+        length = len(self) if isinstance(self, Mix) else None
+        recipe = recipe_by_class(samples, about.classes, name, length)
+        return Mix(samples, recipe, f"the balanced classes of {name}")
+
     def metadata(
         self,
         *,
@@ -196,6 +222,27 @@ class Dataset(Sequence[Sample]):
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         """Those rows of `metadata`, if an index holds them."""
         return None
+
+    def map_metadata(self, function: RowFunction, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
+        """A function of each row of `metadata`, in little memory. Unwanted rows hold anything."""
+        is_whole = is_wanted.all()
+        columns = (self if is_whole else self.select(is_wanted)).metadata()
+        parts = list(pieces(len(columns["readable"]))) or [slice(0)]
+        found = np.concatenate([function({n: c[at] for n, c in columns.items()}) for at in parts])
+        if is_whole:
+            return found
+        values = np.zeros(len(self), found.dtype)
+        values[is_wanted] = found
+        return values
+
+    def sample_name(self, position: int) -> str:
+        """What tells a sample from the others, found without reading any file of its own."""
+        entry = self.archive_entry(position)
+        return name_of_sample(self._sample(position)) if entry is None else entry.key
+
+    def fingerprint(self, probes: int) -> Fingerprint:
+        """Checksums of the order of the samples, for which at most `probes` of them are named."""
+        return probed(self.sample_name, len(self), probes)
 
     @overload
     def __getitem__(self, key: SupportsIndex) -> Sample: ...
@@ -277,6 +324,88 @@ class Selection(Dataset):
         if not isinstance(self._samples, Dataset):
             return None
         return self._samples.saved_metadata(self._positions[positions])
+
+    def map_metadata(self, function: RowFunction, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
+        is_used = np.zeros(len(self._samples), bool)
+        is_used[self._positions[is_wanted]] = True
+        return self._whole.map_metadata(function, is_used)[self._positions]
+
+    def sample_name(self, position: int) -> str:
+        return self._whole.sample_name(int(self._positions[position]))
+
+    @cached_property
+    def _whole(self) -> Dataset:
+        return with_methods(self._samples)
+
+    def fingerprint(self, probes: int) -> Fingerprint:
+        own = super().fingerprint(probes)
+        if len(self) > probes:  # what the probes may miss
+            chosen = zlib.crc32(self._positions.data)
+            for kind, value in self._whole.fingerprint(probes).items():
+                own[f"selected {kind}"] = zlib.crc32(str(value).encode(), chosen)
+        return own
+
+
+class Mix(Dataset):
+    """What `mix` and `Dataset.balanced` return. A loader draws each of its epochs anew.
+
+    As a sequence it is one fixed epoch: the first, with the seed 0. That is all that indexing,
+    `select`, `split` and `pack` see, so select and split before mixing.
+
+    Example:
+        >>> data = mix([clips, stills], weights=[3, 1])
+        >>> sample = data.samples[batch.sample_indices[0]]
+    """
+
+    samples: Dataset
+    """Every sample of every source, end to end. `batch.sample_indices` count in these."""
+
+    def __init__(self, samples: Dataset, recipe: Recipe, name: str) -> None:
+        _, classes, self.shares_videos, self.encrypted, details = describe(samples)
+        self.name, self.classes = name, list(classes)
+        vars(self).update(details)
+        self.samples, self.recipe = samples, recipe
+
+    def __len__(self) -> int:
+        return len(self.recipe)
+
+    def _sample(self, position: int) -> Sample:
+        return self.samples[self.recipe.epoch(0, 0).item(position)]
+
+    def sample_name(self, position: int) -> str:
+        return self.samples.sample_name(self.recipe.epoch(0, 0).item(position))
+
+    def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
+        return self.samples.saved_metadata(self.recipe.epoch(0, 0)[positions])
+
+
+def samples_of(dataset: Sequence[Sample]) -> Sequence[Sample]:
+    """The sequence in which a loader's sample indices count."""
+    return dataset.samples if isinstance(dataset, Mix) else dataset
+
+
+def with_methods(samples: Sequence[Sample]) -> Dataset:
+    """Any sequence of samples as a `Dataset`."""
+    return samples if isinstance(samples, Dataset) else _Wrapped(samples)
+
+
+class _Wrapped(Dataset):
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        name, classes, _, self.encrypted, _ = describe(samples)
+        self.name, self.classes = name or "a dataset", list(classes)
+        self.shares_videos = bool(getattr(samples, "shares_videos", False))
+        self._samples = samples
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def _sample(self, position: int) -> Sample:
+        return self._samples[position]
+
+    def fingerprint(self, probes: int) -> Fingerprint:
+        own = super().fingerprint(probes)
+        is_at_hand = type(self._samples) in (list, tuple, SampleList)
+        return own | super().fingerprint(len(self)) if is_at_hand and len(self) > probes else own
 
 
 def _positions(given: Any, count: int, name: str) -> NDArray[Any]:

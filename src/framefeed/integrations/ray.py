@@ -18,11 +18,14 @@ from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.jobs import TaskLostError
 from framefeed._support.warning import warn
 from framefeed.caching import Cache
-from framefeed.datasets import Sample
+from framefeed.datasets import Mix, Sample
+from framefeed.datasets.dataset import samples_of
+from framefeed.datasets.mixing.recipe import Recipe
 from framefeed.errors import BackendError
 from framefeed.integrations._ray_loopback import on_loopback_only
-from framefeed.loading import WorkerError
-from framefeed.loading.order.ordering import order_for
+from framefeed.loading import Buckets, WorkerError
+from framefeed.loading.order.bucket_table import bucket_table
+from framefeed.loading.order.ordering import order_for, step_places
 from framefeed.loading.order.steps import OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
 from framefeed.loading.reading.job import ReadingJob
@@ -175,12 +178,14 @@ def read_clips(
     on_error: str = "raise",
     block_size: int = 8,
     cache: Cache | None = None,
+    buckets: Buckets | None = None,
 ) -> Any:
     """A lazy `ray.data.Dataset` with a row for each sample: the clips that a `Loader` would give.
 
     The columns are `frames`, `frame_indices`, `timestamps`, `is_padding`, `label`, `key` and
     `sample_index`, and `audio` and `audio_lengths` if asked for. Named videos have columns such
-    as `frames.left`.
+    as `frames.left`. A `mix` adds `dataset_index`, and `buckets` add `bucket`, which is equal
+    for clips of one shape.
 
         clips = read_clips(open_dataset("videos"), UniformFrames(8), transform=CenterCrop(224))
         first = clips.take_batch(4)["frames"]
@@ -190,6 +195,7 @@ def read_clips(
         extras: Add `fields` and `annotations`, as columns of Python objects.
         on_error: "raise", or "skip" to leave out an unreadable sample with a warning.
         block_size: The samples that are read together. Those of one video share its decode.
+            With `buckets` it is their batch size, and a block has one bucket.
 
     The other arguments are those of `Loader`.
     """
@@ -207,30 +213,37 @@ def read_clips(
     )
     reader.check_encryption(dataset)
     seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
-    order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size))
-    job = ReadingJob(dataset, reader, order, one_of("on_error", on_error, ("raise", "skip")))
+    on_error = one_of("on_error", on_error, ("raise", "skip"))
+    table = bucket_table(dataset, buckets, sampler, on_error)
+    order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size, buckets=table))
+    job = ReadingJob(samples_of(dataset), reader, order, on_error, table)
+    recipe = dataset.recipe if isinstance(dataset, Mix) else None
     start = Place(whole("epoch", epoch, 0), 0)
     ray = _import_ray()
     start_ray()
     blocks = len(order.step_positions(start))
     numbers = ray.data.range(blocks, override_num_blocks=min(max(blocks, 1), _MAX_READ_TASKS))
-    arguments = [ray.put(job)], start, extras
+    arguments = [ray.put((job, recipe))], start.epoch, extras
     return numbers.map_batches(_read_blocks, fn_args=arguments, batch_size=None)
 
 
 @lru_cache(maxsize=2)  # a worker keeps the dataset, and the indexes it has built, between tasks
-def _fetch(reference: Any) -> ReadingJob:
-    job: ReadingJob = _import_ray().get(reference)
-    return job
+def _fetch(reference: Any, epoch: int) -> tuple[ReadingJob, Recipe | None, Callable[[int], Place]]:
+    job, recipe = _import_ray().get(reference)
+    return job, recipe, step_places(job.order, epoch)
 
 
 def _read_blocks(
-    numbers: dict[str, Any], references: list[Any], start: Place, extras: bool
+    numbers: dict[str, Any], references: list[Any], epoch: int, extras: bool
 ) -> Iterator[dict[str, Any]]:
-    job = _fetch(references[0])
-    positions = job.order.step_positions(start)
+    job, recipe, place_of = _fetch(references[0], epoch)
     for block in numbers["id"].tolist():
-        rows = list(_read_rows(job, Place(start.epoch, positions[block]), extras))
+        rows = list(_read_rows(job, place_of(block), extras))
+        for row in rows:
+            if recipe is not None:
+                row["dataset_index"] = int(recipe.sources_of(row["sample_index"]))
+            if job.buckets is not None:
+                row["bucket"] = int(job.buckets.numbers[row["sample_index"]])
         if rows:
             names = dict.fromkeys(name for row in rows for name in row)
             yield {name: _column(name, [row.get(name) for row in rows]) for name in names}

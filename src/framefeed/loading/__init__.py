@@ -1,6 +1,7 @@
 """Datasets to batches: order, samplers, transforms and workers."""
 
 from framefeed.loading.batch import Batch
+from framefeed.loading.buckets import BucketReport, Buckets, BucketUse
 from framefeed.loading.loader import Loader
 from framefeed.loading.reading.result import Skipped
 from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames, Window

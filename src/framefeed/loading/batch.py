@@ -17,7 +17,7 @@ from framefeed.loading.reading.result import BFLOAT16, PER_VIDEO, Name, Shapes, 
 from framefeed.loading.row_dicts import RowForm
 from framefeed.pixels import Pixels
 
-_NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "is_repeat")
+_NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "dataset_indices", "is_repeat")
 
 
 class Legend(NamedTuple):
@@ -75,12 +75,14 @@ class Batch:
     """An array if the labels are numbers or arrays of one shape, and otherwise a list."""
     keys: list[str | None]
     sample_indices: BatchArray | Any
-    """Each sample's position in the dataset."""
+    """Each sample's position in the dataset, or in `samples` if that is a mix."""
     is_repeat: BatchArray | Any
     """Which samples were added so that every rank takes the same steps."""
     fields: list[dict[str, Any]]
     annotations: list[Any]
     _legend: Legend | None = None
+    dataset_indices: BatchArray | Any = field(default=None, kw_only=True)
+    """Which of a mix's datasets each sample is from. Without a mix they are 0."""
     _row_form: RowForm | None = field(default=None, kw_only=True)
     if TYPE_CHECKING:
         metadata: Any = field(default=None, kw_only=True)
@@ -220,6 +222,7 @@ def collate(columns: Columns, is_repeat: Sequence[bool], *, stack: bool) -> Batc
         labels=_labels(listed(columns["label"])),
         keys=listed(columns["key"]),
         sample_indices=np.array(columns["sample_index"], np.int64),
+        dataset_indices=np.zeros(len(is_repeat), np.int64),
         is_repeat=np.array(is_repeat, bool),
         fields=fields,
         annotations=listed(columns["annotations"]),

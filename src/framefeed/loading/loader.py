@@ -16,10 +16,13 @@ from framefeed.backends.choice import check_device, device_of
 from framefeed.backends.pictures import torch_device
 from framefeed.caching import Cache
 from framefeed.datasets import Sample
+from framefeed.datasets.dataset import Mix, samples_of
 from framefeed.errors import FramefeedError, OptionError
 from framefeed.loading.batch import Batch, Legend, emptied, set_legend
+from framefeed.loading.buckets import Buckets
 from framefeed.loading.order import frameworks
-from framefeed.loading.order.ordering import load_state, order_for, save_state
+from framefeed.loading.order.bucket_table import bucket_table
+from framefeed.loading.order.ordering import Checkpoints, order_for
 from framefeed.loading.order.ranks import Ranks, default_workers
 from framefeed.loading.order.steps import Dealing, OrderOptions, Place
 from framefeed.loading.reading.clip_audio import AudioLike
@@ -72,6 +75,8 @@ class Loader:
             as a `TarFile`, is open for reading, workers are spawned and each opens it anew.
         index_cache_bytes: How much each worker keeps of the indexes of videos it has opened.
         cache: A `Cache`, from whose fast copies the frames then come, decoded on the CPU.
+        buckets: A `Buckets`, in place of a sampler, for batches by aspect and length. `transform`
+            then follows their crop.
     """
 
     _gives_annotations = True
@@ -104,6 +109,7 @@ class Loader:
         start_method: Literal["fork", "spawn"] | str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
         cache: Cache | None = None,
+        buckets: Buckets | None = None,
     ) -> None:
         check_dataset(dataset)
         self._device = None if device is None else torch_device("Loader", device)
@@ -136,8 +142,11 @@ class Loader:
             whole("batch_size", batch_size),
             bool(drop_last),
             *self._ranks.guess(),
+            buckets=bucket_table(dataset, buckets, sampler, on_error),
         )
-        self._job = ReadingJob(dataset, reader, order_for(dataset, options), on_error)
+        self._dataset, self._checkpoints = dataset, Checkpoints(dataset)
+        order = order_for(dataset, options)
+        self._job = ReadingJob(samples_of(dataset), reader, order, on_error, options.buckets)
         self._legend = Legend(reader.pixels, getattr(dataset, "classes", ()))
         self._batch_size = options.batch_size
         if workers is None:
@@ -159,7 +168,7 @@ class Loader:
     @property
     def dataset(self) -> Sequence[Sample]:
         """The dataset, as it was given."""
-        return self._job.dataset
+        return self._dataset
 
     @property
     def epoch(self) -> int:
@@ -168,8 +177,12 @@ class Loader:
 
     @property
     def skipped(self) -> list[Skipped]:
-        """The `sample_index`, `key` and `error` of each sample skipped or replaced so far."""
-        return list(self._tally.skipped.values())
+        """The `sample_index`, `key` and `error` of each sample skipped or replaced so far.
+
+        It starts with the samples that no bucket takes, up to a thousand.
+        """
+        unplaced = () if self._job.buckets is None else self._job.buckets.unplaced
+        return [*map(Skipped._make, unplaced), *self._tally.skipped.values()]
 
     @property
     def stats(self) -> dict[str, float]:
@@ -181,11 +194,11 @@ class Loader:
         return dict(self._tally.stats)
 
     def __len__(self) -> int:
-        """The number of steps in a whole epoch, which is the same on every rank."""
+        """The number of steps in the whole of this epoch, which is the same on every rank."""
         rank, world_size = self._ranks.guess()
         if world_size != self._options.world_size:
             self._reorder(rank=rank, world_size=world_size)
-        return self._steps_left(0)
+        return self._steps_left(Place(self.epoch, 0))
 
     def _find_rank(self, dealing: Dealing = "cards") -> None:
         rank, world_size = self._ranks.find()
@@ -197,8 +210,8 @@ class Loader:
             order = order_for(self.dataset, options).restored(self._job.order.state())
             self._options, self._job = options, replace(self._job, order=order)
 
-    def _steps_left(self, position: int) -> int:
-        return len(self._job.order.step_positions(Place(self.epoch, position)))
+    def _steps_left(self, place: Place) -> int:
+        return len(self._job.order.step_positions(place))
 
     def __iter__(self) -> Iterator[Batch]:
         self._find_rank()
@@ -210,15 +223,15 @@ class Loader:
         if self._is_spent():
             self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
-        while self._steps_left(self._place.position):
+        while self._steps_left(self._place):
             yield self._next_batch()
         self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
 
     def _is_spent(self) -> bool:
         """Whether a loop was left after its last batch. A resumed run still has that to end."""
-        position = self._place.position
-        return position > 0 and not self._steps_left(position) and not self._just_loaded
+        place = self._place
+        return place.position > 0 and not self._steps_left(place) and not self._just_loaded
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the one under way keeps the place in it."""
@@ -257,7 +270,7 @@ class Loader:
 
             checkpoint["loader"] = loader.state_dict()
         """
-        return save_state(self._job.order, self._place)
+        return self._checkpoints.save(self._job.order, self._place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a saved state, with its seed, under any world size and batch size.
@@ -267,9 +280,10 @@ class Loader:
             loader.load_state_dict(checkpoint["loader"])
 
         Raises:
-            DatasetError: The state is of a dataset with another length.
+            DatasetError: The dataset has another length, or its samples have changed order.
+            OptionError: The state was saved with other weights or other buckets.
         """
-        order, self._place = load_state(state, self._job.order)
+        order, self._place = self._checkpoints.load(state, self._job.order)
         if order != self._job.order:
             self.close()  # the workers draw substitutes from their copy of the order
             self._job = replace(self._job, order=order)
@@ -283,6 +297,8 @@ class Loader:
             batch = self._empty_batch(batch)
         elif self._empty is None:
             self._empty = emptied(batch)
+        if isinstance(self._dataset, Mix):
+            batch.dataset_indices = self._dataset.recipe.sources_of(batch.sample_indices)
         set_legend(batch, self._legend)
         if self._device is not None:
             batch = batch.to_torch(self._device)
@@ -311,12 +327,12 @@ class Loader:
             self._workers = 0
             return
         self._stop = weakref.finalize(self, pool.close)
-        grouper = Grouper(self.dataset)
+        grouper = Grouper(self._job.dataset)
         self._prefetcher = Prefetcher(pool, grouper, prefetch=self._prefetch, stack=self._stack)
 
     def _empty_batch(self, shapeless: Batch) -> Batch:
         """A step whose samples were all skipped still counts, and has the usual shapes."""
-        if self._empty is None:
+        if self._empty is None or self._job.buckets is not None:  # each has shapes of its own
             step = self._job.order.step(self._place)
             first = step._replace(draws=step.draws[:1])
             job = replace(self._job, on_error="replace")

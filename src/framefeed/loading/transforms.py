@@ -44,6 +44,13 @@ class View(NamedTuple):
     def resized(self, size: tuple[int, int], interpolation: str) -> View:
         return View(self.upright, self.crop, size, self.flip, interpolation)
 
+    @classmethod
+    def covering(cls, upright: tuple[int, int], size: tuple[int, int]) -> View:
+        """The largest middle part of a picture that has the aspect of `size`, at that size."""
+        (rows, columns), (height, width) = upright, size
+        tall, wide = min(rows, columns * height / width), min(columns, rows * width / height)
+        return cls(upright, ((rows - tall) / 2, (columns - wide) / 2, tall, wide), size)
+
 
 class Transform(ABC):
     @abstractmethod
@@ -309,10 +316,14 @@ class Pipeline(NamedTuple):
                 )
         return pipeline
 
-    def draw(self, video: IndexedVideo, frames: int, rng: Generator) -> list[View]:
-        """The views of one clip."""
+    def draw(
+        self, video: IndexedVideo, frames: int, rng: Generator, cover: tuple[int, int] | None = None
+    ) -> list[View]:
+        """The views of one clip, which is first resized and cropped to any size to `cover`."""
         upright = video.geometry.height, video.geometry.width
-        views = [View(upright, (0, 0, *upright), upright)]
+        views = [
+            View.covering(upright, cover) if cover else View(upright, (0, 0, *upright), upright)
+        ]
         for step in self.geometric:
             views = [after for view in views for after in step._apply(view, video, frames, rng)]
         return views

@@ -150,6 +150,9 @@ class SavedDataset(Dataset):
     def _sample(self, position: int) -> Sample:
         return self._rows.decode(self._file, position)
 
+    def sample_name(self, position: int) -> str:
+        return self._rows.name(self._file, position)
+
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         return read_columns(self._file, self._rows.folder, positions, portable=self._rows.portable)
 

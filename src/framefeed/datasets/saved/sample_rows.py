@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from framefeed.datasets.dataset import ArchiveEntry, Dataset
+from framefeed.datasets.fingerprints import name_of_sample
 from framefeed.datasets.formats.shards.shard_dataset import shard_sample
 from framefeed.datasets.formats.sidecars import SidecarFields
 from framefeed.datasets.sample import Sample
@@ -124,10 +125,13 @@ class RowDecoder:
     portable: bool
 
     def decode(self, file: IndexFile, position: int) -> Sample:
-        if (text := checked(file.samples[position])) is None:
-            raise UnusableIndexError.damaged(file.path)
-        kind, *values = json.loads(str(text, "ascii"))
+        kind, *values = _row(file, position)
         return self._tar_sample(*values) if kind == "tar" else self._file_sample(*values)
+
+    def name(self, file: IndexFile, position: int) -> str:
+        """`Dataset.sample_name`, for which no shard is read."""
+        kind, *values = _row(file, position)
+        return str(values[0]) if kind == "tar" else name_of_sample(self._file_sample(*values))
 
     def _location(self, path: str) -> str:
         if self.portable and leaves_folder(path):  # such an index may come from anyone
@@ -181,6 +185,12 @@ class RowDecoder:
                 parent, offset, size, f"{parent.name}:{name}", fingerprint
             )
         return shard_sample(key, members, label, in_pack=in_pack)
+
+
+def _row(file: IndexFile, position: int) -> Any:
+    if (text := checked(file.samples[position])) is None:
+        raise UnusableIndexError.damaged(file.path)
+    return json.loads(str(text, "ascii"))
 
 
 def _by_name(function: Callable[[Any], Any], value: Any) -> Any:

@@ -8,10 +8,12 @@ from typing import Any, Literal
 from framefeed._support.arguments import check_dataset, one_of, whole
 from framefeed._support.warning import warn
 from framefeed.caching import Cache
-from framefeed.datasets import Sample
+from framefeed.datasets import Mix, Sample
+from framefeed.datasets.dataset import samples_of
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import to_tensors, unnamed
 from framefeed.loading.order.frameworks import accelerate_loops
+from framefeed.loading.order.mixed import MixedOrder
 from framefeed.loading.order.ordering import order_for
 from framefeed.loading.order.steps import Draw, OrderOptions
 from framefeed.loading.reading.clip_audio import AudioLike
@@ -43,6 +45,9 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     An item has `frames`, `frame_indices`, `timestamps`, `is_padding` and `sample_index`; `label`
     and `key` unless they are None; and `audio` and `audio_lengths` if asked for.
+
+    Items of a `mix` also have `dataset_index`. Call `set_epoch` before each of its epochs, or every
+    one has the samples of the first.
 
     Args:
         seed: None draws afresh each time, from PyTorch's generator. A number gives the clips that
@@ -130,16 +135,22 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         positions = range(len(self.dataset))
         rows = [(self._draw(positions[index]), new_arrays) for index in indices]
         order = order_for(self.dataset, OrderOptions(seed=0, shuffle=False, batch_size=1))
-        job = ReadingJob(self.dataset, self._reader, order, self._on_error, refusals=self._refusals)
+        samples = samples_of(self.dataset)
+        job = ReadingJob(samples, self._reader, order, self._on_error, refusals=self._refusals)
         return [self._as_dict(result) for result in job.read(rows)] if rows else []
 
     def _draw(self, index: int) -> Draw:
         epoch, seed = self._shared.tolist()
         if self._seed is not None:
             seed = self._seed
-        elif seed == _NO_SEED:
-            seed = int(torch.randint(_SEEDS, (), device="cpu"))
-        return Draw(seed, epoch, index)
+        is_seeded = self._seed is not None or seed != _NO_SEED
+        draw = Draw(seed, epoch, index)
+        if isinstance(self.dataset, Mix):
+            options = OrderOptions(seed if is_seeded else 0, shuffle=True, batch_size=1)
+            (draw,) = MixedOrder(self.dataset.recipe, options).draws(epoch, [index])
+        return (
+            draw if is_seeded else draw._replace(seed=int(torch.randint(_SEEDS, (), device="cpu")))
+        )
 
     def _as_dict(self, result: SampleResult) -> dict[str, Any]:
         if result.error is not None:
@@ -148,6 +159,9 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
             warn(f"Sample {skipped.sample_index} is replaced by another. {skipped.error}")
         values = {name: to_tensors(unnamed(getattr(result, name))) for name in PER_VIDEO}
         values |= result.about(extras=True)
+        values["dataset_index"] = 0 if self._keys.are_chosen else None
+        if isinstance(self.dataset, Mix):
+            values["dataset_index"] = int(self.dataset.recipe.sources_of(result.sample_index))
         if "fields" in self._keys:
             values["fields"] = SampleFields(result.fields)
         if "annotations" in self._keys:

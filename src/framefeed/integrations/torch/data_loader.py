@@ -118,6 +118,7 @@ class DataLoader(_FeedLoader):
     the ranks; under Accelerate, `gather_for_metrics` does.
 
     A batch is a dict with `ClipDataset`'s keys, and `is_repeat` if there are several ranks.
+    That of a `mix` also has `dataset_index`.
 
     Args:
         rename: Keeps only these keys, under new names, such as `{"frames": "pixel_values"}`.

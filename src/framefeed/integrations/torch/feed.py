@@ -12,7 +12,7 @@ import torch
 
 from framefeed._support.arguments import whole
 from framefeed._support.warning import warn
-from framefeed.datasets import Sample
+from framefeed.datasets import Mix, Sample
 from framefeed.integrations.torch.callers import (
     is_accelerate_loading,
     lightning_goes_on,
@@ -75,6 +75,14 @@ class Feed(Loader):
         other._job = replace(self._job, order=order_for(self.dataset, options))
         return other
 
+    def count_samples(self) -> int:
+        """How many samples this rank reads in this epoch, found by going through its steps."""
+        order, place, count = self._job.order, Place(self.epoch, 0), 0
+        while self._steps_left(place):
+            draws, _, place = order.step(place)
+            count += len(draws)
+        return count
+
     def set_epoch(self, epoch: int) -> None:
         if whole("epoch", epoch, 0) != self.epoch or not self._just_loaded:
             self._place, self._just_loaded = Place(int(epoch), 0), False
@@ -113,7 +121,8 @@ class Feed(Loader):
             while order.step_positions(place):
                 step = order.step(place)
                 if not order.step_positions(step.after):
-                    full = options.batch_size * options.world_size
+                    size = options.batch_size if options.buckets is None else len(step.draws)
+                    full = size * options.world_size
                     progress.end_of_dataloader = True
                     progress.remainder = (step.after.position - place.position) % full
                 ticket = Ticket(draw.sample_index for draw in step.draws)
@@ -123,12 +132,14 @@ class Feed(Loader):
         self._place = Place(place.epoch + 1, 0)
 
     def _first_place(self, resume: bool) -> Place:
-        epoch, position = self._place
+        epoch, position, _ = self._place
         # A state from an epoch's last batch leaves an empty loop, but not by Accelerate's count.
         may_go_on = (self._last_batch_ends_epoch or not resume) and not self._is_epoch_named
-        if position and (not self._just_loaded or (may_go_on and not self._steps_left(position))):
+        if position and (
+            not self._just_loaded or (may_go_on and not self._steps_left(self._place))
+        ):
             return Place(epoch + 1, 0)
-        return Place(epoch, position if resume else 0)
+        return self._place if resume else Place(epoch, 0)
 
     def read(self, ticket: Ticket) -> dict[str, Any]:
         self._reorder(**ticket.options._asdict())
@@ -144,11 +155,13 @@ class Feed(Loader):
         return self._keys.select(self._values(batch))
 
     def _values(self, batch: Batch) -> dict[str, Any]:
+        has_sources = self._keys.are_chosen or isinstance(self.dataset, Mix)
         has_repeats = self._keys.are_chosen or self._options.world_size > 1
         return {name: getattr(batch, name) for name in (*PER_VIDEO, "fields", "annotations")} | {
             "label": _unless_absent(batch.labels),
             "key": _unless_absent(batch.keys),
             "sample_index": batch.sample_indices,
+            "dataset_index": batch.dataset_indices if has_sources else None,
             "is_repeat": batch.is_repeat if has_repeats else None,
         }
 

@@ -53,6 +53,8 @@ class FeedSampler(DistributedSampler[int]):
     def __len__(self) -> int:
         feed = self.data_source.feed
         steps, options = len(feed), feed.options
+        if options.buckets is not None:
+            return feed.count_samples()
         return min(steps * options.batch_size, -(-len(feed.dataset) // options.world_size))
 
 

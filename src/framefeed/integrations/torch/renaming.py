@@ -9,7 +9,7 @@ from framefeed._support.arguments import one_of
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.loading.reading.result import PER_VIDEO
 
-_USUAL = (*PER_VIDEO, "label", "key", "sample_index")
+_USUAL = (*PER_VIDEO, "label", "key", "sample_index", "dataset_index")
 _EXTRAS = ("fields", "annotations")
 
 

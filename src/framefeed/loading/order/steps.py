@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from framefeed.loading.order.randomness import hash_numbers
+
+if TYPE_CHECKING:
+    from framefeed.loading.order.bucket_table import BucketTable
+
+AFRESH = "or start afresh with set_epoch()."
+"""How the refusal of a state ends."""
 
 
 class Place(NamedTuple):
@@ -15,6 +21,8 @@ class Place(NamedTuple):
 
     epoch: int
     position: int
+    taken: tuple[int, ...] = ()
+    """With buckets, how many of those each has given, since that depends on the batch sizes."""
 
 
 class Draw(NamedTuple):
@@ -55,6 +63,7 @@ class OrderOptions(NamedTuple):
     rank: int = 0
     world_size: int = 1
     dealing: Dealing = "cards"
+    buckets: BucketTable | None = None
 
 
 class Order(Protocol):
@@ -83,7 +92,7 @@ class Order(Protocol):
     def state(self) -> dict[str, Any]:
         """What a saved state holds of this order, as small JSON that is equal on all ranks.
 
-        The keys "version", "epoch" and "position" are the loader's.
+        The keys "version", "epoch", "position", "taken" and "samples" are the loader's.
         """
 
     def restored(self, state: Mapping[str, Any]) -> Order:

@@ -9,7 +9,7 @@ from typing import Any
 
 from framefeed.errors import DatasetError
 from framefeed.loading.order.randomness import hash_numbers, permutation
-from framefeed.loading.order.steps import Draw, OrderOptions, Place, Step
+from framefeed.loading.order.steps import AFRESH, Draw, OrderOptions, Place, Step
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class UniformOrder:
         return range(place.position, stop, stride)
 
     def step(self, place: Place) -> Step:
-        (epoch, position), (seed, shuffle, batch_size, *_) = place, self.options
+        (epoch, position, _), (seed, shuffle, batch_size, *_) = place, self.options
         world_size = self.options.world_size
         size = min(batch_size, -(-(self.length - position) // world_size))
         stop = position + size * world_size
@@ -42,7 +42,7 @@ class UniformOrder:
 
     def _share(self, start: int, stop: int) -> range:
         """This rank's positions in the step that covers `start` to `stop`."""
-        _, _, batch_size, drop_last, rank, world_size, dealing = self.options
+        _, _, batch_size, drop_last, rank, world_size, dealing, _ = self.options
         if dealing == "blocks":
             size = (stop - start) // world_size
             return range(start + rank * size, start + (rank + 1) * size)
@@ -60,13 +60,8 @@ class UniformOrder:
 
     def substitutes(self, draw: Draw) -> Iterator[Draw]:
         """All the other samples, each once, in an order of this draw's own."""
-        others = self.length - 1
-        start, step = hash_numbers(*draw, 1), hash_numbers(*draw, 2) % self.length
-        while others and math.gcd(step, others) != 1:
-            step += 1
-        for turn in range(others):
-            index = (draw.sample_index + 1 + (start + turn * step) % others) % self.length
-            yield draw._replace(sample_index=index)
+        for distance in in_turn(self.length - 1, draw):
+            yield draw._replace(sample_index=(draw.sample_index + 1 + distance) % self.length)
 
     def state(self) -> dict[str, Any]:
         options = self.options
@@ -76,8 +71,15 @@ class UniformOrder:
         if state["dataset_length"] != self.length:
             raise DatasetError(
                 f"The state was saved for a dataset of {state['dataset_length']:,} samples, but "
-                f"this one has {self.length:,}. Use the same dataset, or start afresh with "
-                "set_epoch()."
+                f"this one has {self.length:,}. Use the same dataset, {AFRESH}"
             )
         options = self.options._replace(seed=state["seed"], shuffle=state["shuffle"])
         return replace(self, options=options)
+
+
+def in_turn(count: int, draw: Draw) -> Iterator[int]:
+    """The numbers below `count`, in an order of this draw's own."""
+    start, step = hash_numbers(*draw, 1), hash_numbers(*draw, 2) % (count + 1)
+    while count and math.gcd(step, count) != 1:
+        step += 1
+    return ((start + turn * step) % count for turn in range(count))

@@ -18,6 +18,7 @@ from framefeed._support.shortage import is_shortage
 from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError, DatasetError, FramefeedError
+from framefeed.loading.order.bucket_table import BucketTable
 from framefeed.loading.order.steps import Draw, Order
 from framefeed.loading.reading.columns import Columns, as_columns
 from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped, frames_dtype
@@ -120,6 +121,7 @@ class ReadingJob:
     reader: SampleReader
     order: Order
     on_error: str
+    buckets: BucketTable | None = None
     default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
     refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
 
@@ -149,6 +151,10 @@ class ReadingJob:
                 results[row] = self._replace(*rows[row], result)
         return results
 
+    def request(self, draw: Draw, allocate: Allocate) -> Request:
+        bucket = None if self.buckets is None else self.buckets.bucket_of(draw.sample_index)
+        return Request(self.dataset[draw.sample_index], draw, allocate, bucket)
+
     def _attempt(
         self, rows: Sequence[tuple[Draw, Allocate]], deadline: float = math.inf
     ) -> list[SampleResult]:
@@ -157,7 +163,7 @@ class ReadingJob:
         for row, (draw, allocate) in enumerate(rows):
             self.reader.announce(f"sample {draw.sample_index} of the dataset")
             try:
-                requests.append(Request(self.dataset[draw.sample_index], draw, allocate))
+                requests.append(self.request(draw, allocate))
             except Exception as error:
                 missing[row] = SampleResult(draw.sample_index, error=error)
         self.reader.seconds["dataset"] += perf_counter() - started

@@ -22,6 +22,7 @@ from framefeed.datasets.dataset import describe
 from framefeed.datasets.sample import for_video
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
+from framefeed.loading.buckets import Bucket
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.after_decoding import AfterDecoding
 from framefeed.loading.reading.clip_annotations import candidate_frames, output_annotations
@@ -57,6 +58,7 @@ class Request(NamedTuple):
     sample: Sample
     draw: Draw
     allocate: Allocate = new_arrays  # gives the C-contiguous arrays that the frames go in
+    bucket: Bucket | None = None  # takes the sampler's place, and gives the clip its size
 
 
 _Videos: TypeAlias = dict[Hashable, BorrowedVideo]  # by identity and version
@@ -163,7 +165,7 @@ class SampleReader:
                 f"Item {request.draw.sample_index} of the dataset is {sample!r:.200}, not a "
                 "Sample. Wrap each video in framefeed.Sample, or use open_dataset()."
             )
-        is_clip = isinstance(self._sampler, Window | ClipSampler)
+        is_clip = request.bucket is not None or isinstance(self._sampler, Window | ClipSampler)
         return sample.with_neighbours() if is_clip else sample
 
     def _read_together(self, requests: dict[int, Request], results: list[SampleResult]) -> None:
@@ -222,7 +224,7 @@ class SampleReader:
 
     def _plan(self, request: Request, result: SampleResult, videos: _Videos) -> list[_VideoClips]:
         """Open the sample's videos, choose its frames, and find memory for them."""
-        sample, draw, allocate = request
+        sample, draw, allocate, bucket = request
         if self.copies is not None and sample.encrypted and not self.copies.cache.decrypt:
             result.may_skip = False
             raise self.copies.cache.encryption_error(repr(sample))
@@ -232,7 +234,7 @@ class SampleReader:
         for name in sample.video_names:
             video = self._open(sample, name, videos)
             rng = draw.rng()  # the same for each camera, which keeps them in step
-            views[name] = self._choose(sample, name, video, rng, result, moves)
+            views[name] = self._choose(request, name, video, rng, result, moves)
             *leading, length = result.frame_indices[name].shape
             shape = (*leading, *self._pixels_of(views[name][0]).shape(length))
             size = math.prod(shape) * frames_dtype(dtype).itemsize
@@ -242,8 +244,8 @@ class SampleReader:
             parts.append(_VideoClips(name, video, rng, []))
             self._lap("sample")
         if self._annotations:
-            chosen = result.frame_indices
-            result.annotations = output_annotations(sample, chosen, views, self._sampler)
+            chosen, sampler = result.frame_indices, bucket.sampler if bucket else self._sampler
+            result.annotations = output_annotations(sample, chosen, views, sampler)
             if self.pipeline.functions:
                 self._check_annotations(sample, result)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
@@ -271,7 +273,7 @@ class SampleReader:
 
     def _choose(
         self,
-        sample: Sample,
+        request: Request,
         name: Name,
         video: IndexedVideo,
         rng: Generator,
@@ -279,14 +281,18 @@ class SampleReader:
         moves: list[Floats],
     ) -> list[View]:
         """Note in `result` which frames are read, and draw how each view of them is cut."""
-        candidates = candidate_frames(sample, self._sampler, video, *_span(sample, name, video))
+        sample, bucket = request.sample, request.bucket
+        sampler, cover = (bucket.sampler, bucket.size) if bucket else (self._sampler, None)
+        candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
         span, wanted = (
             candidates.span,
             candidates.snapped(candidates.choose(rng), video.index, moves),
         )
         clips = 1 if wanted.ndim == 1 else len(wanted)
         length = wanted.shape[-1]
-        views = [view for _ in range(clips) for view in self.pipeline.draw(video, length, rng)]
+        views = [
+            view for _ in range(clips) for view in self.pipeline.draw(video, length, rng, cover)
+        ]
         if len({view.size for view in views}) > 1:
             raise TypeError(f"{video.name}: Resize's function must give all views one size.")
         if len(views) > clips:
@@ -295,6 +301,8 @@ class SampleReader:
         result.frame_indices[name] = candidates.indices(found)
         result.timestamps[name] = span.timestamps[found]
         result.is_padding[name] = found != wanted
+        if bucket is not None:
+            bucket.check_filled(video.name, result.is_padding[name])
         return views
 
     def _pixels_of(self, view: View) -> Pixels:

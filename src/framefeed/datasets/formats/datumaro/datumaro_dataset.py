@@ -21,6 +21,7 @@ from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.frame_images import ImageRun, frame_of, image_runs
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.formats.datumaro.model import Item, SubsetFile
+from framefeed.datasets.mixing.relabelling import RelabelledTimeline
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import Source
@@ -160,6 +161,8 @@ class DatumaroSample(Sample):
         new = copy.copy(self)
         new.video = new._own_video = run.sequence
         new.timeline, new._has_run = _RunTimeline(self._part, run), False
+        if isinstance(self.timeline, RelabelledTimeline):  # by a mix
+            new.timeline = RelabelledTimeline(new.timeline, self.timeline.labels)
         new.frame_range, new.anchor, new.annotated_frame = (frame, frame + 1), frame, frame
         new._place = new.frame_range, new.anchor, new.frame_step
         return new

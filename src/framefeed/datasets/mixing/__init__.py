@@ -1,0 +1,1 @@
+"""Mixes: several datasets as one, shared out by weight."""
