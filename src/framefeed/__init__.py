@@ -88,6 +88,7 @@ from framefeed.tools import (
     sheet,
 )
 from framefeed.tools.bench import PackingGain
+from framefeed.tools.cache_trial import CacheGain
 from framefeed.tools.check_report import Problem
 from framefeed.tools.pack import LeftOut
 from framefeed.tools.probe import BackendReport, probe_backends
@@ -109,6 +110,7 @@ __all__ = [
     "BucketUse",
     "Buckets",
     "Cache",
+    "CacheGain",
     "Caption",
     "CenterCrop",
     "Channel",

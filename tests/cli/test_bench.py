@@ -70,9 +70,20 @@ def test_unreadable_videos_are_noted_and_the_rest_measured(video_path, tmp_path)
     done = run_command("bench", tmp_path, "--seconds", 0.05, "--workers", 0, "--size", 32)
 
     rows = [line.split("  ")[0] for line in done.stdout.splitlines()]
-    assert {"speed", "open", "decode", "as a pack", "packing"} <= set(rows)
+    assert {"speed", "open", "decode", "from a cache", "caching", "as a pack", "packing"} <= set(rows)
     assert "measured on 1 video\n" in done.stdout
     assert "web_page.mp4" in done.stdout
+
+
+def test_the_size_of_a_cache_is_scaled_up_from_the_parts_that_were_read(tmp_path):
+    video = write_video(tmp_path / "a.mp4", 132, size=(72, 128))
+    list(ff.Loader([ff.Sample(video)], workers=0, cache=ff.Cache(tmp_path / "whole")))
+    whole = sum(path.stat().st_size for path in tmp_path.rglob("*.ffc")) / video.stat().st_size
+
+    gain = ff.bench(video, ff.EvenClips(8), transform=(), **BRIEFLY).caching
+
+    assert (gain.num_videos, gain.short_side) == (1, 256)
+    assert gain.size_ratio == pytest.approx(whole, rel=0.3)
 
 
 def test_samples_of_one_video_count_once_in_the_trial(video_path):
@@ -93,6 +104,7 @@ def test_packing_is_left_out_with_its_reason(reason, video_path, monkeypatch):
 
     assert report.packing is None
     assert reason in report.notes[-1]
+    assert (report.caching is None) == (reason == "encrypted")
 
 
 @pytest.mark.slow

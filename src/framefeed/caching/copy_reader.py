@@ -45,6 +45,7 @@ class CopyReader:
         self._indexes = IndexCache(index_bytes)
         self._names: WeakKeyDictionary[Source, str | None] = WeakKeyDictionary()
         self._is_tidy = self._has_warned = False
+        self.converted_frames = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CopyReader, (self.cache, self._indexes.max_bytes)
@@ -142,7 +143,9 @@ class CopyReader:
         return Division(video, self._name_of(video.source), self.cache.short_side)
 
     def _make(self, video: IndexedVideo, division: Division, part: VideoPart, name: str) -> bytes:
-        entry = entries.part_entry(name, convert(video, part, division.size))
+        movie = convert(video, part, division.size)
+        self.converted_frames += 0 if movie is None else part.stop - part.start
+        entry = entries.part_entry(name, movie)
         if division.names([part]) == [name]:  # an image is opened anew, and may have changed
             self._store.write(name, entry)
         return entry

@@ -1,7 +1,8 @@
-"""`bench`: how fast a dataset loads, where the time goes, and what a pack would gain."""
+"""`bench`: how fast a dataset loads, where the time goes, and what a pack or cache would gain."""
 
 from __future__ import annotations
 
+import math
 import tempfile
 import warnings
 from collections.abc import Hashable, Sequence
@@ -20,6 +21,7 @@ from framefeed.errors import DatasetError, FramefeedError, OptionError
 from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
 from framefeed.loading.order.ranks import default_workers
 from framefeed.packing.packer import PackWarning
+from framefeed.tools.cache_trial import LEAST_SPEED_UP, CacheGain, try_caching
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.pack import pack
 from framefeed.tools.progress import Progress, no_progress
@@ -27,7 +29,6 @@ from framefeed.tools.progress import Progress, no_progress
 _MAX_CANDIDATES = 50
 _MAX_TRIAL_PIXELS = 60 * 30 * 1920 * 1080  # a minute of 1080p, for all the videos together
 _MIN_TRIAL_EPOCHS = 3
-_LEAST_SPEED_UP = 1.1  # less is within the noise of so short a trial
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class BenchReport:
     """The work on one clip, by the stages of `Loader.stats`."""
     packing: PackingGain | None
     notes: tuple[str, ...]
+    caching: CacheGain | None = None
 
 
 def bench(
@@ -77,17 +79,17 @@ def bench(
     progress: Progress = no_progress,
     **dataset_options: Any,
 ) -> BenchReport:
-    """Load a dataset for about `seconds`, then try packing on a few of its videos.
+    """Load a dataset for about `seconds`, then try a cache and a pack on a few of its videos.
 
-    The trial pack lies in a temporary folder, and is removed.
+    Both lie in temporary folders, which are removed.
 
         print(bench("videos", RandomClip(8), seconds=5).clips_per_second)
 
     Args:
         source: What `open_dataset` takes, with its options; or any sequence of samples.
         sampler, transform, batch_size, workers, backend: As for `Loader`.
-        pack_videos: How many videos, chosen at random, are packed; 0 leaves that out.
-        short_side: As for `pack`.
+        pack_videos: How many videos, chosen at random, are cached and packed; 0 leaves both out.
+        short_side: As for `Cache` and `pack`.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
     seconds, pack_videos = positive("seconds", seconds), whole("pack_videos", pack_videos, 0)
@@ -114,10 +116,16 @@ def bench(
         notes.append(
             "Each video was read several times, so opening cost less than in a large dataset."
         )
-    packing = None
+    packing = caching = None
     if pack_videos:
         try:
-            chosen = _choose_samples(dataset, pack_videos, options)
+            chosen = _choose_samples(dataset, pack_videos, options, math.inf)
+            reading = {"sampler": sampler, "transform": transform, "backend": backend}
+            caching = try_caching(chosen, short_side, seconds / 4, reading, progress)
+        except FramefeedError as error:
+            notes.append(f"A cache was not measured: {error}")
+        try:
+            chosen = _choose_samples(dataset, pack_videos, options, _MAX_TRIAL_PIXELS)
             packing, losses = _try_packing(chosen, short_side, seconds / 4, options, progress)
             notes += (f"In a pack of {loss}" for loss in losses)
         except FramefeedError as error:
@@ -139,6 +147,7 @@ def bench(
         stage_seconds=stages,
         packing=packing,
         notes=tuple(notes),
+        caching=caching,
     )
 
 
@@ -165,12 +174,13 @@ def _stream(
             )
 
 
-def _choose_samples(dataset: Sequence[Sample], count: int, options: dict[str, Any]) -> list[Sample]:
-    """Random readable samples of different videos, which together can be packed in a short time."""
+def _choose_samples(
+    dataset: Sequence[Sample], count: int, options: dict[str, Any], budget: float
+) -> list[Sample]:
+    """Random readable samples of different videos, which have at most `budget` pixels in all."""
     if describe(dataset).encrypted:
         raise DatasetError("it would write an encrypted dataset's videos in the clear.")
     chosen: dict[tuple[Hashable, ...], Sample] = {}
-    budget = _MAX_TRIAL_PIXELS
     tries = min(len(dataset), count + _MAX_CANDIDATES)
     for index in np.random.default_rng(0).choice(len(dataset), tries, replace=False).tolist():
         try:
@@ -187,6 +197,8 @@ def _choose_samples(dataset: Sequence[Sample], count: int, options: dict[str, An
         chosen[tuple(identities)], budget = sample, budget - pixels
         if len(chosen) == count:
             break
+    if not chosen and budget == math.inf:
+        raise DatasetError("none of the samples chosen for it can be read.")
     if not chosen:
         raise DatasetError(
             "the videos are too long for a quick trial. Pack a few, and run bench on the result."
@@ -215,7 +227,7 @@ def _try_packing(
             raise DatasetError(made.left_out[0].reason)
         before, after = _seconds_per_clip([samples, open_dataset(out)], seconds, options, progress)
     size_ratio = made.packed_bytes / made.source_bytes
-    pays_off = packing / (before - after) if before / after >= _LEAST_SPEED_UP else None
+    pays_off = packing / (before - after) if before / after >= LEAST_SPEED_UP else None
     gain = PackingGain(len(samples), short_side, before / after, size_ratio, packing, pays_off)
     return gain, made.warnings
 

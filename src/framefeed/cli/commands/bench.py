@@ -8,7 +8,14 @@ from typing import Annotated
 
 import typer
 
-from framefeed import RandomClip, RandomHorizontalFlip, RandomResizedCrop, tools
+from framefeed import (
+    CacheGain,
+    PackingGain,
+    RandomClip,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    tools,
+)
 from framefeed._support.arguments import whole
 from framefeed.backends import BACKENDS
 from framefeed.cli import parameters
@@ -39,9 +46,9 @@ def bench(
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to load for.")] = 10,
     pack_videos: Annotated[
-        int, typer.Option(help="How many videos to try packing on; 0 for none.")
+        int, typer.Option(help="How many videos to try a cache and a pack on; 0 for none.")
     ] = 4,
-    short_side: Annotated[int, typer.Option(help="Of the trial pack's pictures.")] = 256,
+    short_side: Annotated[int, typer.Option(help="Of the trials' pictures.")] = 256,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
     column: parameters.Column = None,
@@ -52,8 +59,8 @@ def bench(
 ) -> None:
     """Measure how fast your own data loads.
 
-    Prints the clips per second, where the time goes, and what a transcoded pack would gain. That
-    is measured by packing a few of the videos into a temporary folder.
+    Prints the clips per second, where the time goes, and what a cache and a transcoded pack would
+    gain. That is measured on a few of the videos, in a temporary folder.
     """
     report = parameters.run_tool(
         tools.bench,
@@ -75,13 +82,23 @@ def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:
     for stage, meaning in _STAGES.items():
         spent = report.stage_seconds[stage]
         yield stage, f"{1000 * spent:7.2f} ms a clip {spent / total:4.0%}  {meaning}"
-    if gain := report.packing:
-        ratios = f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size"
-        yield "as a pack", f"{ratios}, measured on {counted(gain.num_videos, 'video')}"
-        payoff = "is not worth it"
-        if gain.epochs_to_pay_off is not None:
-            payoff = f"pays off in {counted(ceil(gain.epochs_to_pay_off), 'epoch')}"
-        cost = f"takes {gain.seconds_per_video:.2f} s of one core a video"
-        yield "packing", f"--transcode --short-side {gain.short_side} {cost}, and {payoff}"
+    if cache := report.caching:
+        yield "from a cache", _ratios(cache)
+        yield "caching", f"Cache(folder, short_side={cache.short_side}) {_cost(cache)}"
+    if pack := report.packing:
+        yield "as a pack", _ratios(pack)
+        yield "packing", f"--transcode --short-side {pack.short_side} {_cost(pack)}"
     for note in report.notes:
         yield "note", note
+
+
+def _ratios(gain: CacheGain | PackingGain) -> str:
+    ratios = f"{gain.speed_up:.1f} times as fast and {gain.size_ratio:.2f} times the size"
+    return f"{ratios}, measured on {counted(gain.num_videos, 'video')}"
+
+
+def _cost(gain: CacheGain | PackingGain) -> str:
+    payoff = "is not worth it"
+    if gain.epochs_to_pay_off is not None:
+        payoff = f"pays off in {counted(ceil(gain.epochs_to_pay_off), 'epoch')}"
+    return f"takes {gain.seconds_per_video:.2f} s of one core a video, and {payoff}"
