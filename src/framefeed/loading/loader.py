@@ -30,10 +30,12 @@ from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.reading.result import Skipped
 from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleReader
 from framefeed.loading.samplers import SamplerLike
+from framefeed.loading.skip_limit import SkipLimit
 from framefeed.loading.tally import Tally
 from framefeed.loading.transforms import TransformLike
 from framefeed.loading.workers.in_caller import InCaller
-from framefeed.loading.workers.prefetch import Delivery, Prefetcher, read_here
+from framefeed.loading.workers.pending_batch import Delivery, read_here
+from framefeed.loading.workers.prefetch import Prefetcher
 from framefeed.loading.workers.shared_memory import PrivateBuffers
 from framefeed.loading.workers.starting import start_pool
 from framefeed.loading.workers.video_groups import Grouper
@@ -68,7 +70,10 @@ class Loader:
             they are when a loop starts.
         collate: "stack", or "list" where shapes differ.
         on_error: What an unreadable sample does: "raise", "skip" (the batch is shorter, perhaps
-            empty) or "replace" (another is drawn).
+            empty) or "replace" (another is drawn). Both warn, and an epoch in which 100 or more
+            samples were tried and none could be read ends in a `DatasetError`.
+        max_skipped: A stricter limit on an epoch's unreadable samples, over all ranks: an int is
+            their number, and a float their share of the epoch.
         timeout: After this many seconds without any result the workers count as stalled.
         prefetch: How many batches are read ahead; by default enough to keep the workers busy.
         start_method: "fork" or "spawn"; by default a fork where that is safe. While a file, such
@@ -80,6 +85,7 @@ class Loader:
     """
 
     _gives_annotations = True
+    _watches_skips = True
     _host_ranks: Callable[[], tuple[int, int] | None] | None = None
     prefetch_factor = None  # so that skip_first_batches gets as far as our own error
 
@@ -104,6 +110,7 @@ class Loader:
         world_size: int | None = None,
         collate: Literal["stack", "list"] | str = "stack",
         on_error: Literal["raise", "skip", "replace"] | str = "raise",
+        max_skipped: float | None = None,
         timeout: float | None = 300.0,
         prefetch: int | None = None,
         start_method: Literal["fork", "spawn"] | str | None = None,
@@ -164,6 +171,7 @@ class Loader:
         self._in_caller: InCaller | None = None
         self._empty: Batch | None = None
         self._tally = Tally()
+        self._skip_limit = SkipLimit(on_error if self._watches_skips else "raise", max_skipped)
 
     @property
     def dataset(self) -> Sequence[Sample]:
@@ -227,6 +235,7 @@ class Loader:
             yield self._next_batch()
         self._place = Place(self.epoch + 1, 0)
         self._just_loaded = False
+        self._skip_limit.raise_error()
 
     def _is_spent(self) -> bool:
         """Whether a loop was left after its last batch. A resumed run still has that to end."""
@@ -291,6 +300,7 @@ class Loader:
 
     def _next_batch(self) -> Batch:
         started = perf_counter()
+        self._skip_limit.before_step(self._job.order, self._options, self._place)
         delivery = self._read()
         batch = delivery.batch
         if not len(batch):
@@ -302,6 +312,7 @@ class Loader:
         set_legend(batch, self._legend)
         if self._device is not None:
             batch = batch.to_torch(self._device)
+        self._skip_limit.after_step(self._job.order, self._options, delivery)
         self._tally.add(delivery, perf_counter() - started)
         self._place, self._just_loaded = delivery.after, False
         return batch

@@ -12,6 +12,7 @@ from framefeed._support.arguments import check_dataset
 from framefeed.datasets import Dataset, Sample, open_dataset
 from framefeed.datasets.formats.table import FORMATS
 from framefeed.errors import DatasetError, FramefeedError, OptionTypeError
+from framefeed.loading import Loader
 from framefeed.video import VideoDecoder
 from framefeed.video.images.image_sequence import ImageSequence
 
@@ -79,3 +80,9 @@ def _is_video(path: PathLike) -> bool:
             return video.metadata.container != "tty"  # FFmpeg can play a text file
     except FramefeedError:
         return False
+
+
+class ReportingLoader(Loader):
+    """A `Loader` for tools that report unreadable samples themselves, so it does not."""
+
+    _watches_skips = False

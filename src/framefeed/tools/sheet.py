@@ -15,7 +15,14 @@ from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, Loader, Resize
 from framefeed.packing.files import write_output
-from framefeed.tools.inputs import Data, PathLike, as_dataset, is_table, refuse_options
+from framefeed.tools.inputs import (
+    Data,
+    PathLike,
+    ReportingLoader,
+    as_dataset,
+    is_table,
+    refuse_options,
+)
 from framefeed.tools.progress import Progress, no_progress
 from framefeed.video import VideoDecoder
 
@@ -170,7 +177,7 @@ def _batches(
     """Readable samples in a shuffled order, each alone, so that they need not be alike."""
     from framefeed.preview.sheets import fitted, spread
 
-    with Loader(
+    with ReportingLoader(
         dataset,
         lambda timestamps, rng: spread(len(timestamps), frames),
         transform=[Resize(lambda video: fitted(video.height, video.width, side))],

@@ -130,6 +130,7 @@ class Feed(Loader):
                 yield ticket
                 place = step.after
         self._place = Place(place.epoch + 1, 0)
+        self._skip_limit.raise_error()
 
     def _first_place(self, resume: bool) -> Place:
         epoch, position, _ = self._place
@@ -145,6 +146,8 @@ class Feed(Loader):
         self._reorder(**ticket.options._asdict())
         self._place = ticket.place
         batch = self._next_batch()
+        if self._skip_limit.ranks_agree and not self._job.order.step_positions(self._place):
+            self._skip_limit.raise_error()  # Lightning and Trainer ask for nothing after this batch
         if ticket.options.dealing == "once" and batch.is_repeat.any():
             warn(
                 "This rank has fewer samples than steps, so it evaluates one that another rank "
