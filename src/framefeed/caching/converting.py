@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Iterator
 
 import av
 
@@ -12,7 +12,7 @@ from framefeed.errors import LimitError, VideoError
 from framefeed.packing.transcode.excerpt import encode_excerpt
 from framefeed.packing.transcode.picture_conversion import Size
 from framefeed.packing.transcode.transcoder import pictures_of
-from framefeed.pixels import Pixels
+from framefeed.pixels import Geometry, Pixels
 from framefeed.video.indexed_video import IndexedVideo
 
 _DEEPEST_COLOUR = 12  # bits
@@ -22,9 +22,9 @@ def convert(video: IndexedVideo, part: VideoPart, size: Size) -> bytes | None:
     """The part as a movie, or None if one of its frames is damaged or no codec takes them."""
     while True:
         index = video.index
-        pictures = pictures_of(video, range(part.start, part.stop))
+        pictures, geometry = _pictures(video, range(part.start, part.stop), size)
         try:
-            movie = encode_excerpt(pictures, video.geometry, size, group_frames=part.group_frames)
+            movie = encode_excerpt(pictures, geometry, size, group_frames=part.group_frames)
         except (VideoError, LimitError, av.FFmpegError) as error:
             if is_shortage(error):
                 raise
@@ -33,16 +33,22 @@ def convert(video: IndexedVideo, part: VideoPart, size: Size) -> bytes | None:
             return movie
 
 
+def _pictures(
+    video: IndexedVideo, frames: range, size: Size
+) -> tuple[Iterator[av.VideoFrame], Geometry]:
+    """The frames as the encoder takes them, and their geometry."""
+    if not (video.geometry.margins or video.geometry.hdr):
+        return pictures_of(video, frames), video.geometry
+    # Tones are mapped before the loss, which the mapping would magnify.
+    pixels = video.pixels(size=size, interpolation="bicubic")
+    shown = (video.read([frame], pixels, read_on=True)[0] for frame in frames)
+    return (av.VideoFrame.from_ndarray(each, "rgb24") for each in shown), Geometry(*size)
+
+
 def can_copy(video: IndexedVideo, pixels: Pixels) -> bool:
     """Whether opaque pictures of 8 bits hold what these options ask of the video."""
-    asks_for_more = pixels.dtype == "uint16" or pixels.color == "rgba"
-    return not (asks_for_more or _holds_measurements(video.index.info.spec.pixel_format))
-
-
-@cache
-def _holds_measurements(pixel_format: str | None) -> bool:
-    """As a depth map or a thermal picture does, in which a small error is a wrong value."""
-    values = [
-        each for each in av.VideoFormat(pixel_format or "gray").components if not each.is_alpha
-    ]
-    return max(each.bits for each in values) > (8 if len(values) == 1 else _DEEPEST_COLOUR)
+    if pixels.dtype == "uint16" or pixels.color == "rgba":
+        return False
+    # Depth maps and thermal pictures hold measurements, in which a small error is a wrong value.
+    is_gray = (video.metadata.pixel_format or "").startswith(("gray", "ya"))
+    return video.metadata.bit_depth <= (8 if is_gray else _DEEPEST_COLOUR)

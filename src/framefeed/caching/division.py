@@ -41,7 +41,7 @@ class Division:
     def __init__(self, video: IndexedVideo, name: str | None, short_side: int | None) -> None:
         self._video, self._name, geometry = video, name, video.geometry
         self.size = packed_size(geometry.height, geometry.width, short_side)
-        self._look = f"{self.size[0]}x{self.size[1]}"
+        self._look = f"{self.size[0]}x{self.size[1]}" + ("-mapped" if geometry.hdr else "")
         self._images = video.source if isinstance(video.source, ImageSequence) else None
         if self._images is not None:
             self._look += f"-{geometry.rotation}{'m' * geometry.mirrored}"

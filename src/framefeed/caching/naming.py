@@ -15,9 +15,10 @@ from framefeed.datasets.saved.checksums import changed_since
 from framefeed.errors import SourceNotFoundError
 from framefeed.sources import BufferSource, ObjectIdentity, Source
 from framefeed.video.images.image_sequence import ImageSequence
+from framefeed.video.index.revisions import REVISION
 
-BUILD = f"{platform.machine()} PyAV {av.__version__} FFmpeg {av.ffmpeg_version_info}"
-"""Another build may encode the same frames to other bytes, and so has entries of its own."""
+BUILD = f"{platform.machine()} {av.__version__} {av.ffmpeg_version_info} {REVISION}"
+"""Another build may index or encode the same frames otherwise, and so has entries of its own."""
 
 MAX_HASHED_BYTES = 64 << 20
 _CHUNK_BYTES = 4 << 20
