@@ -163,5 +163,5 @@ def test_two_ranks_raise_together_at_the_same_step(video_path, tmp_path):
         training, evaluating, both, early, within = first[kind]
         assert training == evaluating == [steps, one_rank]
         assert both[0] == steps - 2 and "None of the 100 samples" in both[1]
-        assert early[0] == steps - 2 and "more unreadable samples (2)" in early[1]
+        assert early[0] == 2 and "more unreadable samples (2)" in early[1]
         assert within == [1, None]
