@@ -200,8 +200,7 @@ def test_a_writer_that_is_suspended_or_killed_holds_nobody_up(
     with start_script(tmp_path, HALTING, cache.folder, dataset[0].video) as writer:
         try:
             writer.stdout.readline()
-            with pytest.warns(UserWarning, match="another process keeps it locked"):
-                assert run(dataset, cache)[0] == expected[:6]
+            assert run(dataset, cache) == (expected[:6], (0, 6))
         finally:
             writer.send_signal(signal.SIGKILL)
 

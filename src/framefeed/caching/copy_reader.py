@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
 
 from framefeed._support.warning import warn
 from framefeed.caching import entries
@@ -13,7 +12,7 @@ from framefeed.caching.converting import convert
 from framefeed.caching.division import Division, VideoPart
 from framefeed.caching.entries import DamagedEntryError
 from framefeed.caching.frame_cache import Cache
-from framefeed.caching.naming import let_settle, name_of
+from framefeed.caching.naming import SourceNames, let_settle
 from framefeed.caching.playback import Playback
 from framefeed.caching.store import EntryStore
 from framefeed.errors import FramefeedError, OptionTypeError, VideoError
@@ -43,21 +42,16 @@ class CopyReader:
         self.cache = cache
         self._store = EntryStore(cache.folder, cache.max_bytes)
         self._indexes = IndexCache(index_bytes)
-        self._names: WeakKeyDictionary[Source, str | None] = WeakKeyDictionary()
+        self._names = SourceNames()
         self._is_tidy = self._has_warned = False
         self.converted_frames = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CopyReader, (self.cache, self._indexes.max_bytes)
 
-    def _name_of(self, source: Source) -> str | None:
-        if source not in self._names:
-            self._names[source] = name_of(source)
-        return self._names[source]
-
     def index_of(self, source: Source) -> VideoIndex | None:
         """The index of the source as it is now, if the cache holds it."""
-        if (name := self._name_of(source)) is None:
+        if (name := self._names[source]) is None:
             return None
         if (index := self._indexes.get(name)) is not None:
             return index
@@ -70,7 +64,7 @@ class CopyReader:
         if not self._is_tidy:
             self._is_tidy = True
             self._store.tidy()
-        if (name := self._name_of(source)) is None:
+        if (name := self._names[source]) is None:
             self._warn_of_no_version(source)
             return saved_index(source)
         if (index := self.index_of(source)) is None:
@@ -140,9 +134,10 @@ class CopyReader:
                     self._make(video, division, part, name)
 
     def _division(self, video: IndexedVideo) -> Division:
-        return Division(video, self._name_of(video.source), self.cache.short_side)
+        return Division(video, self._names[video.source], self.cache.short_side)
 
     def _make(self, video: IndexedVideo, division: Division, part: VideoPart, name: str) -> bytes:
+        let_settle(video.source, part.start)
         movie = convert(video, part, division.size)
         self.converted_frames += 0 if movie is None else part.stop - part.start
         entry = entries.part_entry(name, movie)

@@ -8,6 +8,7 @@ import platform
 import time
 from contextlib import closing, suppress
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import av
 
@@ -25,7 +26,23 @@ _CHUNK_BYTES = 4 << 20
 _SETTLING_STEP_SECONDS = 0.01
 
 
-def name_of(source: Source) -> str | None:
+class SourceNames:
+    """Remembers the names of open sources, and of the last few long videos in memory."""
+
+    def __init__(self) -> None:
+        self._open: WeakKeyDictionary[Source, str | None] = WeakKeyDictionary()
+        self._name_of_bytes = lru_cache(4)(lambda held: _name_of_content(BufferSource(held.given)))
+
+    def __getitem__(self, source: Source) -> str | None:
+        if source not in self._open:
+            held = source.identity
+            is_fixed = isinstance(held, ObjectIdentity) and isinstance(held.given, bytes)
+            is_long = is_fixed and source.size > _CHUNK_BYTES
+            self._open[source] = self._name_of_bytes(held) if is_long else _name_of(source)
+        return self._open[source]
+
+
+def _name_of(source: Source) -> str | None:
     """32 hexadecimal digits that change with the content, or None where nothing cheap can tell.
 
     A stored file is known by its place and version, and anything else by a hash of all its bytes.
@@ -37,32 +54,29 @@ def name_of(source: Source) -> str | None:
     identity = source.identity
     if isinstance(identity, str) and (version := source.version) is not None:
         return _digest("stored", identity, version)
-    if isinstance(source, BufferSource) and isinstance(identity, ObjectIdentity):
-        is_large_and_fixed = isinstance(identity.given, bytes) and source.size > _CHUNK_BYTES
-        return _name_of_bytes(identity) if is_large_and_fixed else _name_of_content(source)
     return _name_of_content(source) if source.size <= MAX_HASHED_BYTES else None
 
 
 def name_of_image(sequence: ImageSequence, frame: int) -> str | None:
     """The name of one image's content, or None if it is missing."""
     with suppress(SourceNotFoundError), closing(sequence.image(frame)) as image:
-        return name_of(image)
+        return _name_of(image)
     return None
 
 
-def let_settle(source: Source) -> None:
-    """Wait, if a file is so new that its clock would not show a second change. That is brief."""
+def let_settle(source: Source, frame: int = 0) -> None:
+    """Wait, if a file is so new that its clock would not show a second change. That is brief.
+
+    Of an image sequence, the file is that of `frame`.
+    """
+    if isinstance(source, ImageSequence):
+        source = source.image(frame)
     if source.location is None or source.is_remote:
         return
     with suppress(OSError):
         status = os.stat(source.location)
         while status.st_ctime_ns <= (now := time.time_ns()) and changed_since(status, now):
             time.sleep(_SETTLING_STEP_SECONDS)
-
-
-@lru_cache(maxsize=4)  # many samples may be ranges of one long video in memory
-def _name_of_bytes(identity: ObjectIdentity) -> str:
-    return _name_of_content(BufferSource(identity.given))
 
 
 def _name_of_content(source: Source) -> str:

@@ -79,6 +79,8 @@ class EntryStore:
                     with partial_path(self._root) as unfinished:
                         unfinished.write_bytes(data)
                         unfinished.replace(path)
+        except TimeoutError:  # another process is busy deleting, or is suspended
+            pass
         except OSError as error:
             self.is_full = True
             if not self._has_warned:
@@ -139,7 +141,7 @@ class EntryStore:
         try:
             if not _wait_for(partial(fcntl.flock, ledger, _AT_ONCE), self._patience):
                 self._patience = 0  # its holder may be suspended, so do not wait again
-                raise TimeoutError("another process keeps it locked")
+                raise TimeoutError
             self._patience = _LOCK_SECONDS
             try:
                 yield ledger
