@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias, overload
+from typing import Any, NamedTuple, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +20,7 @@ from framefeed._support.job_pool import worker_count
 from framefeed._support.progress_bar import progress_bar
 from framefeed.datasets.fingerprints import Fingerprint, name_of_sample, probed
 from framefeed.datasets.holdout import groups_and_strata, hold_out
-from framefeed.datasets.metadata_columns import MetadataColumns, SavedColumns, find_metadata
+from framefeed.datasets.metadata_columns import RowFunction, SavedColumns, as_shown, find_metadata
 from framefeed.datasets.mixing.balancing import recipe_by_class
 from framefeed.datasets.mixing.recipe import Recipe
 from framefeed.datasets.sample import IndexTables, Sample
@@ -28,8 +28,6 @@ from framefeed.datasets.split_mix import pieces
 from framefeed.errors import OptionError, OptionTypeError
 from framefeed.sources import redact
 from framefeed.sources.member import MemberSource
-
-RowFunction: TypeAlias = Callable[[MetadataColumns], NDArray[Any]]
 
 _DETAILS = ("infos", "categories", "subsets", "media_type", "ann_types")
 _given_warnings: ContextVar[list[str]] = ContextVar("warnings")
@@ -190,6 +188,7 @@ class Dataset(Sequence[Sample]):
         *,
         workers: int | None = None,
         progress: Callable[[str, float, float | None], None] | None = None,
+        square_pixels: bool = False,
     ) -> dict[str, NDArray[Any]]:
         """NumPy columns with a row for each sample, from the saved index or else from the videos.
 
@@ -202,6 +201,7 @@ class Dataset(Sequence[Sample]):
             workers: How many videos are opened at a time. None is one for each core.
             progress: Called with the name of a stage, how much of it is done, and its total. By
                 default a bar is drawn if standard error is a terminal.
+            square_pixels: Give the sizes that a player shows, as a loader with that option does.
 
         Example:
             >>> facts = dataset.metadata()
@@ -210,23 +210,28 @@ class Dataset(Sequence[Sample]):
         workers, rows = worker_count(workers), np.arange(len(self))
         saved = self.saved_metadata(rows)
         if saved is not None and not len(rows := rows[saved.is_stale]):
-            return saved.columns
+            return as_shown(saved.columns, square_pixels)
         with progress_bar() if progress is None else nullcontext(progress) as advance:
             found = find_metadata(self, rows.tolist(), workers, advance)
         if saved is None:
-            return found
+            return as_shown(found, square_pixels)
         for name, column in saved.columns.items():
             column[rows] = found[name]
-        return saved.columns
+        return as_shown(saved.columns, square_pixels)
 
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         """Those rows of `metadata`, if an index holds them."""
         return None
 
-    def map_metadata(self, function: RowFunction, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
-        """A function of each row of `metadata`, in little memory. Unwanted rows hold anything."""
+    def map_metadata(
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+    ) -> NDArray[Any]:
+        """A function of each row of `metadata(**options)`. Rows that are not wanted hold anything.
+
+        Selections, mixes and saved indexes never hold all their columns at once for this.
+        """
         is_whole = is_wanted.all()
-        columns = (self if is_whole else self.select(is_wanted)).metadata()
+        columns = (self if is_whole else self.select(is_wanted)).metadata(**options)
         parts = list(pieces(len(columns["readable"]))) or [slice(0)]
         found = np.concatenate([function({n: c[at] for n, c in columns.items()}) for at in parts])
         if is_whole:
@@ -325,10 +330,12 @@ class Selection(Dataset):
             return None
         return self._samples.saved_metadata(self._positions[positions])
 
-    def map_metadata(self, function: RowFunction, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
+    def map_metadata(
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+    ) -> NDArray[Any]:
         is_used = np.zeros(len(self._samples), bool)
         is_used[self._positions[is_wanted]] = True
-        return self._whole.map_metadata(function, is_used)[self._positions]
+        return self._whole.map_metadata(function, is_used, **options)[self._positions]
 
     def sample_name(self, position: int) -> str:
         return self._whole.sample_name(int(self._positions[position]))

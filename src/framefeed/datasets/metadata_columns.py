@@ -16,16 +16,19 @@ from framefeed.datasets.ranges import FrameRange, TimeRange, frames_in
 from framefeed.datasets.sample import IndexTables, Sample, for_video
 from framefeed.errors import FramefeedError, FrameNotFoundError
 from framefeed.sources import Source
+from framefeed.video.display import Display
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import describe
 
 MetadataColumns: TypeAlias = dict[str, NDArray[Any]]
+RowFunction: TypeAlias = Callable[[MetadataColumns], NDArray[Any]]
 
 COLUMNS = {
     **dict.fromkeys(["width", "height", "num_frames"], "<i8"),
     **dict.fromkeys(["duration_seconds", "average_fps"], "<f8"),
     **dict.fromkeys(["has_audio", "is_hdr", "readable"], "|b1"),
+    **dict.fromkeys(["square_width", "square_height"], "<i4"),  # see `as_shown`
 }
 ROW = np.dtype(list(COLUMNS.items()))
 
@@ -77,7 +80,7 @@ def measure(index: VideoIndex, parts: Sequence[Part]) -> NDArray[Any]:
     about, base = describe(index), index.info.time_base
     times = (index.ticks - index.ticks[0]) * float(base.numerator) / base.denominator
     numbers = {part: number for number, part in enumerate(dict.fromkeys(parts))}
-    rows = np.zeros(len(numbers), ROW)
+    rows, square = np.zeros(len(numbers), ROW), Display(square_pixels=True).geometry(index.info)
     for part, number in numbers.items():
         try:
             frames = frames_in(part.frames, part.times, times, about.duration_seconds)
@@ -85,9 +88,19 @@ def measure(index: VideoIndex, parts: Sequence[Part]) -> NDArray[Any]:
             continue
         end = times[frames.stop] if frames.stop < len(times) else about.duration_seconds
         extent = len(frames[:: part.step]), end - times[frames.start]
-        flags = about.has_audio, about.is_hdr, True
-        rows[number] = about.width, about.height, *extent, about.average_fps, *flags
+        rest = about.has_audio, about.is_hdr, True, square.width, square.height
+        rows[number] = about.width, about.height, *extent, about.average_fps, *rest
     return rows[[numbers[part] for part in parts]]
+
+
+def as_shown(columns: MetadataColumns, square_pixels: bool = False) -> MetadataColumns:
+    """What `Dataset.metadata` makes of `COLUMNS`: they have one of the two sizes."""
+    shown = dict(columns)
+    for side in ("width", "height"):
+        square = shown.pop(f"square_{side}")
+        if square_pixels:
+            shown[side] = square.astype(shown[side].dtype)
+    return shown
 
 
 class MetadataTable:

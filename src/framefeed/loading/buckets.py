@@ -152,16 +152,18 @@ class Buckets:
                 chosen[is_alike & (heights >= height) & (widths >= width)] = at
         return chosen  # type: ignore[no-any-return]
 
-    def report(self, dataset: Sequence[Sample]) -> BucketReport:
+    def report(self, dataset: Sequence[Sample], *, square_pixels: bool = False) -> BucketReport:
         """The count in each bucket, and the share of the picture that is cropped away.
 
         It decodes nothing. Of a mix, it counts each of `mix.samples` once, whatever the weights.
+        Pass `square_pixels` as the loader has it.
 
             print(buckets.report(dataset).too_short)
         """
         check_dataset(dataset)
         samples = with_methods(samples_of(dataset))
-        fits = samples.map_metadata(self._fit, np.ones(len(samples), bool))
+        is_wanted = np.ones(len(samples), bool)
+        fits = samples.map_metadata(self._fit, is_wanted, square_pixels=square_pixels)
         numbers, placed = fits["bucket"], fits[fits["bucket"] >= 0]
         counts = np.bincount(placed["bucket"], minlength=len(self.shapes)).tolist()
         sums = np.bincount(placed["bucket"], placed["cropped"], len(self.shapes)).tolist()

@@ -17,14 +17,13 @@ from framefeed._support.arguments import check_dataset, number, whole_or_none
 from framefeed.datasets.dataset import (
     Dataset,
     Mix,
-    RowFunction,
     describe,
     samples_of,
     warn,
     with_methods,
 )
 from framefeed.datasets.fingerprints import Fingerprint, combined
-from framefeed.datasets.metadata_columns import COLUMNS, SavedColumns
+from framefeed.datasets.metadata_columns import COLUMNS, RowFunction, SavedColumns
 from framefeed.datasets.mixing.recipe import MAX_LENGTH, Recipe
 from framefeed.datasets.mixing.relabelling import is_class_number, relabelled
 from framefeed.datasets.sample import Sample
@@ -148,10 +147,14 @@ class JoinedDataset(Dataset):
                     column[rows] = saved.columns[name]
         return SavedColumns(columns, is_stale)
 
-    def map_metadata(self, function: RowFunction, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
+    def map_metadata(
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+    ) -> NDArray[Any]:
         masks = np.split(is_wanted, self.starts[1:-1])
         pairs = zip(self._parts, masks, strict=True)
-        return np.concatenate([part.map_metadata(function, mask) for part, mask in pairs])
+        return np.concatenate(
+            [part.map_metadata(function, mask, **options) for part, mask in pairs]
+        )
 
 
 def _has_numbered_labels(dataset: Dataset) -> bool:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import io
 import json
+import mmap
 import os
 import sys
 import tempfile
 import zlib
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ LISTING_RULES = 2
 """To be raised when a release makes other samples of the same list or folder."""
 
 _METADATA = "metadata_"
+_PIECE_BYTES = 16 << 20
 
 
 class ByteRows:
@@ -75,6 +77,8 @@ class IndexFile:
             self.recognised: str = about.get("recognised", "")
             self.warnings: list[str] = about.get("warnings", [])
             """Those that listing the samples gave, with a NUL for the dataset's folder."""
+            self.names_checksum: int | None = about.get("names_checksum")
+            """Of the names of all the samples, in their order, if there are many."""
             self._metadata_checksum = about.get("metadata_checksum")
             self._metadata = {
                 name.removeprefix(_METADATA): content
@@ -103,20 +107,28 @@ class IndexFile:
     def video(self, key: int) -> memoryview | None:
         return None if (row := self._row(key)) is None else self._videos[row]
 
+    @cached_property
     def metadata(self) -> dict[str, memoryview] | None:
         """The arrays behind `Dataset.metadata`, unless they are absent or damaged."""
-        is_whole = _checksum(self._metadata) == self._metadata_checksum
+        is_whole = _checksum(self._metadata, self.release_pages) == self._metadata_checksum
         return self._metadata if is_whole else None
+
+    def release_pages(self) -> None:
+        """Let what has been read of the file stop counting as this process's memory."""
+        cast(mmap.mmap, self._keys.obj).madvise(mmap.MADV_DONTNEED)
 
     def videos(self) -> Iterator[tuple[int, memoryview]]:
         for at in np.argsort(self._rows).tolist():
             yield self._keys[at], self._videos[self._rows[at]]
 
 
-def _checksum(arrays: Mapping[str, Any]) -> int:
+def _checksum(arrays: Mapping[str, Any], after_piece: Callable[[], object] = int) -> int:
     value = 0
     for name in sorted(arrays):
-        value = zlib.crc32(arrays[name], zlib.crc32(name.encode(), value))
+        value, data = zlib.crc32(name.encode(), value), np.frombuffer(arrays[name], np.uint8)
+        for start in range(0, len(data), _PIECE_BYTES):
+            value = zlib.crc32(data[start : start + _PIECE_BYTES].data, value)
+            after_piece()
     return value
 
 

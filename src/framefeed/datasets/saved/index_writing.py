@@ -12,6 +12,7 @@ from typing import Any
 
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import Dataset
+from framefeed.datasets.fingerprints import PROBES, checksum_of_names
 from framefeed.datasets.formats.shards import ShardDataset
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.sample import Sample
@@ -159,7 +160,11 @@ class IndexJob:
     def _notes(self, dataset: Dataset) -> dict[str, Any]:
         if self._rows is None:
             return {}
+        names = {}
+        if len(dataset) > PROBES:  # too many for a loader to go through when it saves its state
+            names["names_checksum"] = checksum_of_names(dataset.sample_name, range(len(dataset)))
         return {
+            **names,
             **({"version": EXTENDED_VERSION} if self._rows.is_extended else {}),
             "rules": LISTING_RULES,
             "recognised": dataset.recognised,

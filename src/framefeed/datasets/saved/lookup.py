@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.datasets.dataset import Dataset, warn
-from framefeed.datasets.metadata_columns import SavedColumns
+from framefeed.datasets.fingerprints import PROBES, Fingerprint
+from framefeed.datasets.metadata_columns import RowFunction, SavedColumns, as_shown
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
 from framefeed.datasets.saved.index_file import LISTING_RULES, IndexFile, SavedTables
 from framefeed.datasets.saved.index_paths import DatasetArguments, leaves_folder, local_copy
 from framefeed.datasets.saved.npz import UnusableIndexError
 from framefeed.datasets.saved.sample_rows import RowDecoder
-from framefeed.datasets.saved.saved_metadata import read_columns
+from framefeed.datasets.saved.saved_metadata import map_columns, read_columns
 from framefeed.errors import DatasetError, SourceError
 from framefeed.sources import is_url, redact
 from framefeed.sources.remote.policy import UnreachableError
@@ -151,10 +153,34 @@ class SavedDataset(Dataset):
         return self._rows.decode(self._file, position)
 
     def sample_name(self, position: int) -> str:
-        return self._rows.name(self._file, position)
+        name = self._rows.name(self._file, position)
+        if len(self) > PROBES:  # whole pages are mapped for each of these scattered rows
+            self._file.release_pages()
+        return name
 
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         return read_columns(self._file, self._rows.folder, positions, portable=self._rows.portable)
+
+    def map_metadata(
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+    ) -> NDArray[Any]:
+        saved = map_columns(
+            self._file,
+            self._rows.folder,
+            lambda columns: function(as_shown(columns, **options)),
+            is_wanted,
+            portable=self._rows.portable,
+        )
+        if saved is None:
+            return super().map_metadata(function, is_wanted, **options)
+        values, is_stale = saved
+        if is_stale.any():
+            values[is_stale] = function(self.select(is_stale).metadata(**options))
+        return values
+
+    def fingerprint(self, probes: int) -> Fingerprint:
+        own, names = super().fingerprint(probes), self._file.names_checksum
+        return own if names is None else own | {"names": names}
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Any, ...]]:
         arguments = self.name, self._rows, self.index_tables, self._reopen

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from framefeed.datasets.metadata_columns import (
     COLUMNS,
+    MetadataColumns,
     MetadataTable,
     Part,
+    RowFunction,
     SavedColumns,
     VideoUses,
     measure,
@@ -23,10 +25,13 @@ from framefeed.datasets.saved.checksums import NO_VERSION, changed_since
 from framefeed.datasets.saved.index_file import IndexFile, IndexWriter, SavedTables
 from framefeed.datasets.saved.index_paths import leaves_folder, within
 from framefeed.datasets.saved.records import VideoRecord
+from framefeed.datasets.split_mix import pieces
 from framefeed.errors import FramefeedError
 from framefeed.sources import Source, as_source, is_url
 from framefeed.sources.member import MemberSource
 from framefeed.video.index.building import build_index
+
+_MOST_CHECKED_FILES = 100_000
 
 
 class _IndexedFile(NamedTuple):
@@ -98,15 +103,61 @@ def read_columns(
     portable: bool,
 ) -> SavedColumns | None:
     """The saved rows of some samples, or None if the index has none."""
-    if (arrays := file.metadata()) is None:
+    if (saved := _columns(file)) is None:
         return None
-    columns = {name: np.frombuffer(arrays[name], kind)[positions] for name, kind in COLUMNS.items()}
-    stamps, bounds, users = (
-        np.frombuffer(arrays[f"file_{name}"], "<i8") for name in ("stamps", "bounds", "samples")
-    )
-    paths = os.fsdecode(bytes(arrays["file_paths"])).split("\0")
-    is_wanted, is_stale, is_local = np.zeros((3, len(file.samples)), bool)
-    is_wanted[positions] = is_local[users] = True
+    is_wanted = np.zeros(len(file.samples), bool)
+    is_wanted[positions] = True
+    if (is_stale := _stale_samples(file, folder, is_wanted, portable)) is None:
+        return None
+    columns = {name: column[positions] for name, column in saved.items()}
+    return SavedColumns(columns, is_stale[positions])
+
+
+def map_columns(
+    file: IndexFile,
+    folder: str,
+    function: RowFunction,
+    is_wanted: NDArray[np.bool_],
+    *,
+    portable: bool,
+) -> tuple[NDArray[Any], NDArray[np.bool_]] | None:
+    """A function of each saved row, and a mask of the wanted rows that no longer hold.
+
+    An index of very many files is trusted, since looking at each would take minutes.
+    """
+    if (saved := _columns(file)) is None or not len(is_wanted):
+        return None
+    is_stale: NDArray[np.bool_] | None = np.zeros(len(is_wanted), bool)
+    if len(_file_table(file, "stamps")) <= _MOST_CHECKED_FILES:
+        is_stale = _stale_samples(file, folder, is_wanted, portable)
+    if is_stale is None:
+        return None
+    values = []
+    for piece in pieces(len(is_wanted)):
+        values.append(function({name: column[piece] for name, column in saved.items()}))
+        file.release_pages()
+    return np.concatenate(values), is_stale
+
+
+def _columns(file: IndexFile) -> MetadataColumns | None:
+    if (arrays := file.metadata) is None or not arrays.keys() >= COLUMNS.keys():
+        return None
+    return {name: np.frombuffer(arrays[name], kind) for name, kind in COLUMNS.items()}
+
+
+def _file_table(file: IndexFile, name: str, kind: str = "<i8") -> NDArray[Any]:
+    return np.frombuffer((file.metadata or {})[f"file_{name}"], kind)
+
+
+def _stale_samples(
+    file: IndexFile, folder: str, is_wanted: NDArray[np.bool_], portable: bool
+) -> NDArray[np.bool_] | None:
+    """The wanted samples whose rows must be found again, or None if no row can be trusted."""
+    stamps, bounds, users = (_file_table(file, name) for name in ("stamps", "bounds", "samples"))
+    paths = os.fsdecode(_file_table(file, "paths", "|u1").tobytes()).split("\0")
+    # Whatever could not be read is tried again, unless it is a local file that has not changed.
+    is_stale = ~np.frombuffer((file.metadata or {})["readable"], bool)
+    is_stale[users] = False
     used = np.flatnonzero(
         np.logical_or.reduceat(is_wanted[users], bounds[:-1]) if len(users) else []
     )
@@ -118,8 +169,7 @@ def read_columns(
         location = path if path.startswith("/") else start + path
         if not (is_url(location) or _is_unchanged(location, stamp, tables)):
             is_stale[users[bounds[number] : bounds[number + 1]]] = True
-    is_retried = ~(columns["readable"] | is_local[positions])
-    return SavedColumns(columns, is_stale[positions] | is_retried)
+    return is_stale & is_wanted
 
 
 def _is_unchanged(location: str, stamp: int, tables: SavedTables) -> bool:

@@ -32,7 +32,7 @@ class Unplaced(NamedTuple):
 class BucketTable:
     """Made once for a loader, from the dataset's metadata."""
 
-    def __init__(self, dataset: Sequence[Sample], buckets: Buckets) -> None:
+    def __init__(self, dataset: Sequence[Sample], buckets: Buckets, square_pixels: bool) -> None:
         self.buckets = buckets
         self._name = describe(dataset).name or "The dataset"
         self._samples = with_methods(samples_of(dataset))
@@ -41,7 +41,8 @@ class BucketTable:
         is_used = np.zeros(count, bool)
         for stream in whole.streams:
             is_used[as_index(stream.members)] = True
-        self.numbers = self._samples.map_metadata(buckets.assign, is_used)
+        options = {"square_pixels": True} if square_pixels else {}
+        self.numbers = self._samples.map_metadata(buckets.assign, is_used, **options)
         """Each sample's bucket, or a negative number if it has none."""
         self.numbers[~is_used] = _UNUSED
         self._whole = whole
@@ -131,7 +132,11 @@ class BucketTable:
 
 
 def bucket_table(
-    dataset: Sequence[Sample], buckets: Buckets | None, sampler: object, on_error: str
+    dataset: Sequence[Sample],
+    buckets: Buckets | None,
+    sampler: object,
+    on_error: str,
+    square_pixels: bool = False,
 ) -> BucketTable | None:
     """The table for a loader's arguments, once they are checked and its gaps are reported."""
     if buckets is None:
@@ -143,7 +148,7 @@ def bucket_table(
             f"Buckets choose the frames themselves, so they cannot be used with {sampler!r:.200}. "
             "Give one of them."
         )
-    table = BucketTable(dataset, buckets)
+    table = BucketTable(dataset, buckets, square_pixels)
     table.report_unplaced(on_error)
     return table
 
