@@ -26,14 +26,17 @@ def reopen(request):
     return lambda report: ff.open_dataset(report.path / request.param)
 
 
-def test_a_painted_box_lies_under_its_annotations(tmp_path, reopen):
+@pytest.mark.parametrize("profile", ["compact", "fast"])
+def test_a_painted_box_lies_under_its_annotations(tmp_path, reopen, profile):
     picture = np.zeros((200, 333, 3), np.uint8)
     picture[50:150, 222:300] = 255
     Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
     annotations = [Bbox(222, 50, 78, 100, label=1), Mask(picture[..., 0] > 0), Caption("white")]
     source = [ff.Sample(file.getvalue(), annotations=annotations)]
 
-    (sample,) = reopen(ff.pack(source, tmp_path, transcode=True, short_side=80, workers=0))
+    (sample,) = reopen(
+        ff.pack(source, tmp_path, transcode=True, profile=profile, short_side=80, workers=0)
+    )
 
     box, mask, caption = sample.annotations
     white = sample.open()[0][..., 0] > 127

@@ -1,4 +1,4 @@
-"""Every file of the corpus through both kinds of pack."""
+"""Every file of the corpus through each kind of pack."""
 
 import subprocess
 
@@ -46,7 +46,20 @@ def transcoded(tmp_path_factory):
         return Packed(tmp_path_factory.mktemp("transcoded"), transcode=True, short_side=96)
 
 
-@pytest.fixture(params=["copied", "transcoded"])
+@pytest.fixture(scope="module")
+def fast(tmp_path_factory):
+    with pytest.warns(ff.PackWarning):
+        return Packed(
+            tmp_path_factory.mktemp("fast"), transcode=True, profile="fast", short_side=96
+        )
+
+
+@pytest.fixture(params=["transcoded", "fast"])
+def encoded(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["copied", "transcoded", "fast"])
 def packed(request):
     return request.getfixturevalue(request.param)
 
@@ -82,8 +95,8 @@ def test_a_copy_has_the_bytes_of_the_source(copied, record):
 
 @each_readable
 @pytest.mark.slow
-def test_another_reader_sees_the_same_frames_and_times(transcoded, record):
-    frames, times = decode_all(transcoded.videos[record.file])
+def test_another_reader_sees_the_same_frames_and_times(encoded, record):
+    frames, times = decode_all(encoded.videos[record.file])
 
     assert read_barcodes(frames) == record.barcodes
     assert min(frames[0].shape[:2]) == 96
@@ -118,8 +131,8 @@ def test_the_webdataset_library_reads_each_sample_with_its_video(packed):
 
 @pytest.mark.parametrize("name", ["h264_b_pyramid.mp4", "rotate_90.mp4", "variable_rate.mp4"])
 @pytest.mark.slow
-def test_tar_and_ffmpeg_read_a_video_through_a_pipe(transcoded, name):
-    shard = transcoded.report.path / transcoded.report.shards[0]
+def test_tar_and_ffmpeg_read_a_video_through_a_pipe(encoded, name):
+    shard = encoded.report.path / encoded.report.shards[0]
     video = subprocess.check_output(["tar", "xOf", shard, name.replace(".", "%2E") + ".mp4"])
     command = "ffmpeg -v error -xerror -i - -fps_mode passthrough -f rawvideo -pix_fmt rgb24 -"
 

@@ -28,12 +28,13 @@ from tests.support import (
 from tests.support.writing import turned
 
 
-@pytest.fixture
-def transcode(tmp_path_factory):
+@pytest.fixture(params=["compact", "fast"])
+def transcode(tmp_path_factory, request):
     """From a source to the bytes of its packed video, and the report."""
 
     def run(source, **options):
         out = tmp_path_factory.mktemp("pack")
+        options["profile"] = request.param
         report = ff.pack([ff.Sample(source, key="a")], out, transcode=True, workers=0, **options)
         return members(out)["a.mp4"], report
 

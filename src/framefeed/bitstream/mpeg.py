@@ -8,6 +8,7 @@ from framefeed.bitstream.syntax import Syntax, Trait, without_picture
 
 _SEQUENCE, _GROUP, _PICTURE, _VOP = b"\0\0\1\xb3", b"\0\0\1\xb8", b"\0\0\1\0", b"\0\0\1\xb6"
 _LOADS_MATRICES = re.compile(rb"\0\0\x01\xb5[\x30-\x3f]")  # a quantiser matrix extension
+_STATES_COLOURS = re.compile(rb"\0\0\x01\xb5[\x21\x23\x25\x27\x29\x2b]")  # a display extension
 _LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
 
 
@@ -16,6 +17,10 @@ class Mpeg2Syntax(Syntax):
 
     understood = True
     position_step = 1
+
+    def configure(self, extradata: bytes) -> None:
+        # The colours are all that one sequence header may inherit from an earlier one.
+        self.self_contained = bool(_STATES_COLOURS.search(extradata))
 
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_PICTURE, start, end - 2)

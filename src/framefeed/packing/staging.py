@@ -12,13 +12,14 @@ import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from framefeed._support.atomic import partial_path, publish
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.errors import DatasetError, LimitError, VideoError
 from framefeed.packing.files import pieces, write_whole
 from framefeed.packing.plan import PlannedSample, SourceVideo
+from framefeed.packing.transcode.profiles import Profile
 from framefeed.packing.transcode.transcoder import transcode
 from framefeed.sources import FileSource, Source
 from framefeed.video.indexed_video import IndexedVideo
@@ -36,6 +37,12 @@ class PackSettings(NamedTuple):
     transcode: bool
     short_side: int | None
     crf: float | None
+    profile: Profile = "compact"
+
+    def recorded(self) -> dict[str, Any]:
+        """What a manifest says. Defaults are left out, so that earlier packs still match."""
+        defaults = self._field_defaults.items()
+        return dict(each for each in self._asdict().items() if each not in defaults)
 
 
 @dataclass
@@ -139,7 +146,11 @@ def _stage(source: Source, path: Path, settings: PackSettings) -> StagedVideo:
                 if settings.transcode:
                     result = stack.enter_context(partial_path(path.parent))
                     staged.size, staged.psnr, losses = transcode(
-                        video, os.fspath(result), settings.short_side, settings.crf
+                        video,
+                        os.fspath(result),
+                        settings.short_side,
+                        settings.crf,
+                        settings.profile,
                     )
                     staged.extension = "mp4"
                     staged.losses += losses

@@ -8,9 +8,9 @@ import time
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from framefeed._support.arguments import number, whole, whole_or_none
+from framefeed._support.arguments import number, one_of, whole, whole_or_none
 from framefeed._support.job_pool import worker_count
 from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, FramefeedError, OptionError
@@ -19,6 +19,7 @@ from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.packer import Packer
 from framefeed.packing.plan import SampleGroup, plan
 from framefeed.packing.staging import PackSettings
+from framefeed.packing.transcode.profiles import Profile
 from framefeed.sources import is_url, redact
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.progress import Progress, no_progress
@@ -64,6 +65,7 @@ def pack(
     out: str | os.PathLike[str],
     *,
     transcode: bool = False,
+    profile: Profile = "compact",
     short_side: int | None = None,
     crf: float | None = None,
     shard_bytes: int = DEFAULT_SHARD_BYTES,
@@ -86,6 +88,8 @@ def pack(
         source: What `open_dataset` takes, or any sequence of samples.
         out: A new or empty folder, or one that holds this pack.
         transcode: Encode the videos again for cheap random access, instead of copying them.
+        profile: "compact" is H.264 of about the source's size. "fast" is MPEG-2, which takes
+            about twice those bytes, and far less time both to write and to read.
         short_side: Shrink larger pictures to this many pixels on their shorter side.
         crf: One quality for all, from 1 (best) to 51; six less about doubles the bytes. By default
             each video gets at least 38 dB and, if that allows, about the bytes of its source.
@@ -101,7 +105,7 @@ def pack(
         DatasetError: No sample can be read.
     """
     started = time.perf_counter()
-    settings = _settings(transcode, short_side, crf)
+    settings = _settings(PackSettings(bool(transcode), short_side, crf, profile))
     shard_bytes = whole("shard_bytes", shard_bytes)
     workers = worker_count(workers)
     if is_url(out):
@@ -114,7 +118,7 @@ def pack(
     _check_outside(path, about.name)
     if not (total := len(dataset)):
         raise DatasetError("The dataset has no samples, so there is nothing to pack.")
-    wanted = Manifest(settings._asdict(), list(map(str, about.classes)))
+    wanted = Manifest(settings.recorded(), list(map(str, about.classes)))
     try:
         with PackFolder(path, wanted).locked() as folder:
             groups = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
@@ -133,16 +137,18 @@ def pack(
     return _report(path, wanted.shards, packer.kept_shards, time.perf_counter() - started)
 
 
-def _settings(transcode: bool, short_side: int | None, crf: float | None) -> PackSettings:
-    if not transcode:
-        if short_side is not None or crf is not None:
-            raise OptionError(
-                "A short side or a quality has no effect on videos that are copied unchanged. "
-                "Pass transcode=True as well."
-            )
-        return PackSettings(False, None, None)
-    crf = None if crf is None else number("crf", crf, 1, 51)
-    return PackSettings(True, whole_or_none("short_side", short_side), crf)
+def _settings(given: PackSettings) -> PackSettings:
+    """The checked settings."""
+    one_of("profile", given.profile, get_args(Profile))
+    if not given.transcode and given != PackSettings(False, None, None):
+        raise OptionError(
+            "A profile, a short side or a quality has no effect on videos that are copied "
+            "unchanged. Pass transcode=True as well."
+        )
+    return given._replace(
+        short_side=whole_or_none("short_side", given.short_side),
+        crf=None if given.crf is None else number("crf", given.crf, 1, 51),
+    )
 
 
 def _check_outside(out: Path, source: object) -> None:

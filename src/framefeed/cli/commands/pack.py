@@ -13,6 +13,7 @@ from framefeed.cli.output import counted, first_rows, format_bytes, print_report
 
 EXAMPLES = [
     "framefeed pack kinetics/train packed --transcode --short-side 256",
+    "framefeed pack kinetics/train packed --transcode --profile fast --short-side 256",
     "framefeed pack train.csv packed --root videos",
     "framefeed pack shards/*.tar packed --transcode",
     "framefeed pack s3://bucket/videos packed --transcode --ray auto",
@@ -27,6 +28,13 @@ def pack(
     transcode: Annotated[
         bool, typer.Option("--transcode", help="Encode the videos again, for cheap random access.")
     ] = False,
+    profile: Annotated[
+        str,
+        typer.Option(
+            metavar="compact|fast",
+            help="How to transcode. fast takes more bytes, and less time to write and to read.",
+        ),
+    ] = "compact",
     short_side: Annotated[
         int | None,
         typer.Option(metavar="N", help="Shrink larger pictures to N pixels on the shorter side."),

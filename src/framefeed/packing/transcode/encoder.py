@@ -28,6 +28,8 @@ class Encoder(ABC):
     """A video stream of `output`. Each group has a codec context, and so a quality, of its own."""
 
     codec: ClassVar[str]
+    plain: ClassVar[bool] = False
+    """Whether it takes only 4:2:0 pictures of limited range."""
 
     def __init__(
         self,
@@ -86,9 +88,9 @@ class Encoder(ABC):
         context = av.CodecContext.create(self.codec, "w")
         assert isinstance(context, VideoCodecContext)
         self._configure(context)
-        packets = []
+        packets, unit = [], 1 / self._rate
         for number, frame in enumerate(group, self._frames):
-            frame.pts = number
+            frame.pts, frame.time_base = number, unit
             packets += context.encode(frame)
         return packets + context.encode(None)
 

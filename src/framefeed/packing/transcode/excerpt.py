@@ -11,9 +11,8 @@ import av
 from av import VideoFrame
 
 from framefeed.packing.transcode.encoder import GROUP_FRAMES
-from framefeed.packing.transcode.h264_encoder import H264Encoder
-from framefeed.packing.transcode.mpeg2_encoder import Mpeg2Encoder, fits_mpeg2
 from framefeed.packing.transcode.picture_conversion import PictureConverter, Size
+from framefeed.packing.transcode.profiles import encoder_for
 from framefeed.packing.transcode.quality import SteadyQuality
 from framefeed.pixels import Geometry
 
@@ -38,11 +37,10 @@ def encode_excerpt(
     """
     pictures = iter(pictures)
     first = next(pictures)
-    is_mpeg2 = fits_mpeg2(size)
-    converter = PictureConverter(None, first, geometry, size, plain=is_mpeg2)
+    kind = encoder_for("fast", size)
+    converter = PictureConverter(None, first, geometry, size, plain=kind.plain)
     file = io.BytesIO()
     with av.open(file, "w", "mp4", {"fflags": "+bitexact"}) as output:
-        kind = Mpeg2Encoder if is_mpeg2 else H264Encoder
         encoder = kind(output, converter, _RATE, None, SteadyQuality(), group_frames)
         for packet in encoder.packets(chain([first], pictures)):
             packet.time_base, packet.duration = 1 / _RATE, 1

@@ -29,7 +29,7 @@ _SEI = 6
 
 
 class H264Encoder(Encoder):
-    """The compact profile. Its level of quality is x264's CRF."""
+    """The compact profile."""
 
     codec = "libx264"
 

@@ -12,6 +12,8 @@ from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
 from framefeed.packing.transcode.picture_conversion import Size, planes_of
 
 _MAX_SIDE = 16383
+_MAX_GROUP_FRAMES = 600
+_GROUP_START = b"\0\0\1\xb8"
 _FORBIDDEN_MULTIPLE = 4096  # the low twelve bits of a side must not all be zero
 _LAMBDA_PER_QUANTISER = 118
 _USUAL_QUANTISER, _USUAL_CRF, _CRF_PER_DOUBLING = 5.0, 23.0, 6.0
@@ -23,23 +25,36 @@ def fits_mpeg2(size: Size) -> bool:
 
 
 class Mpeg2Encoder(Encoder):
-    """The fast profile. It takes 4:2:0 pictures of limited range."""
+    """The fast profile. A CRF stands for the quantiser that gives about the same PSNR."""
 
     codec = "mpeg2video"
+    plain = True
 
     def _options(self) -> dict[str, str]:
         quantiser = _USUAL_QUANTISER * 2 ** ((self._quality.crf - _USUAL_CRF) / _CRF_PER_DOUBLING)
         fixed = str(round(_LAMBDA_PER_QUANTISER * min(max(quantiser, 1), 31)))
         return {
-            "g": "600",
+            "g": str(_MAX_GROUP_FRAMES),  # only a group's first frame is a keyframe
             "bf": str(B_FRAMES),
             "sc_threshold": "1000000000",
             "flags": "+cgop+bitexact",
+            "seq_disp_ext": "always",  # every keyframe states the colours
             "strict": "experimental",  # any frame rate; the container has the true times
+            # Equal bounds on the rate control fix the quantiser, and motion search heeds them too.
             "qmin": "1",
             "lmin": fixed,
             "lmax": fixed,
+            # Bits go to the frames that others are predicted from.
+            "i_qfactor": "-0.5",
+            "b_qfactor": "1.5",
+            "bidir_refine": "0",  # it takes a third of the time, for 1% of the bytes
+            "mepc": "512",  # shorter vectors
         }
+
+    def _stored(self, packet: av.Packet[Any]) -> av.Packet[Any]:
+        if packet.pts == 0:  # with the header in the container, readers can share a decoder
+            self._stream.codec_context.extradata = bytes(packet).partition(_GROUP_START)[0]
+        return packet
 
     def _squared_error(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> int:
         """Measured by decoding, since FFmpeg's encoders can misjudge what they have written."""
@@ -50,7 +65,7 @@ class Mpeg2Encoder(Encoder):
         error = 0
         for given, frame in zip(group, decoded, strict=True):
             for wanted, plane in zip(planes_of(given), planes_of(frame), strict=True):
-                difference = np.subtract(wanted, plane, dtype=np.int16)
-                difference *= difference  # 255 squared fits in 16 bits without a sign
-                error += int(difference.view(np.uint16).sum(dtype=np.uint64))
+                squares = np.subtract(wanted, plane, dtype=np.uint16)
+                squares *= squares  # right in spite of wrapping, as 255 squared fits
+                error += int(squares.sum(axis=0, dtype=np.uint32).sum())
         return error

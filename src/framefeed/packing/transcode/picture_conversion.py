@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from av import VideoFrame, VideoStream
+from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
@@ -81,10 +82,12 @@ class PictureConverter:
         if plain:
             self.range = ColorRange.MPEG
         self._geometry = geometry
+        # x264 would write a picture's side data into the stream, so it always gets a bare copy.
+        self._copies = not plain or bool(geometry.rotation or geometry.mirrored)
         self._scaler = VideoReformatter()
 
     def convert(self, frame: VideoFrame) -> VideoFrame:
-        """A new picture that carries nothing of the old one but its pixels."""
+        """The picture for an encoder. It may be `frame` itself, if that needs no change."""
         frame, turns = _planar(frame), self._geometry.rotation // 90
         height, width = self.size[::-1] if turns % 2 else self.size
         source_matrix, target_matrix = scaler_matrices(
@@ -103,6 +106,9 @@ class PictureConverter:
             interpolation=Interpolation.BICUBIC,
             **ONE_THREAD,
         )
+        if not self._copies:
+            scaled.pict_type = PictureType.NONE  # or the encoder would keep the source's
+            return scaled
         upright = VideoFrame(self.size[1], self.size[0], self.format)
         for target, plane in zip(planes_of(upright), planes_of(scaled), strict=True):
             turned = np.rot90(plane, -turns)

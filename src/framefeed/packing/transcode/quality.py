@@ -8,11 +8,12 @@ from typing import Protocol
 _MIN_PSNR = 38.05  # of every group, whatever that costs
 _LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
 _GOOD_PSNR = 40.0  # aimed at where they are not
-_STEADY_PSNR = 39.0
+_STEADY_PSNR = 39.0  # aimed at where time counts: scenes must change much for a group to be redone
 _GROWTH = 1.1  # of the video's bytes, which leaves room for sound, tar headers and hard videos
 _MIN_BUDGET = 16_000  # less is not worth any quality
 _MIN_SHARE = 0.8  # of the even budget, so that a video's end does not pay for all of its start
 _BEST_CRF, _USUAL_CRF, _WORST_CRF = 1.0, 23.0, 30.0
+_WORST_STEADY_CRF = 27.0  # or a small thing on a still background would pay for its high PSNR
 
 # How x264 responds to its CRF, measured on real footage.
 _DECIBELS_PER_CRF = 0.63
@@ -27,6 +28,16 @@ class QualityControl(Protocol):
     def accepts(self, frames: int, size: int, psnr: float) -> bool: ...
 
 
+class FixedQuality:
+    """One CRF for every group, whatever comes of it."""
+
+    def __init__(self, crf: float) -> None:
+        self.crf = crf
+
+    def accepts(self, frames: int, size: int, psnr: float) -> bool:
+        return True
+
+
 class SteadyQuality:
     """Keeps the PSNR above the floor, and seldom encodes a group twice. Bytes do not count."""
 
@@ -36,27 +47,21 @@ class SteadyQuality:
     def accepts(self, frames: int, size: int, psnr: float) -> bool:
         tried = self.crf
         crf = tried + (psnr - _STEADY_PSNR) / _DECIBELS_PER_CRF
-        self.crf = max(round(4 * min(crf, _USUAL_CRF)) / 4, _BEST_CRF)
+        self.crf = max(round(4 * min(crf, _WORST_STEADY_CRF)) / 4, _BEST_CRF)
         return psnr >= _MIN_PSNR or tried == _BEST_CRF
 
 
 class RateControl:
-    """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's.
+    """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's."""
 
-    A `fixed` CRF is never changed.
-    """
-
-    def __init__(self, source_bytes: int, num_frames: int, fixed: float | None = None) -> None:
-        self.crf = _USUAL_CRF if fixed is None else fixed
-        self._is_fixed = fixed is not None
+    def __init__(self, source_bytes: int, num_frames: int) -> None:
+        self.crf = _USUAL_CRF
         self._budget, self._num_frames = max(_GROWTH * source_bytes, _MIN_BUDGET), num_frames
         self._frames = self._bytes = 0  # of the accepted groups
         self._usual_bytes = 0.0  # what those would have cost at the usual CRF
         self._is_first_try = True
 
     def accepts(self, frames: int, size: int, psnr: float) -> bool:
-        if self._is_fixed:
-            return True
         tried, is_first_try, self._is_first_try = self.crf, self._is_first_try, False
         usual_bytes = self._usual_bytes + size * 2 ** ((tried - _USUAL_CRF) / _CRF_PER_DOUBLING)
         cost = usual_bytes / (self._frames + frames)

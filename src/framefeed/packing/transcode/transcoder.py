@@ -12,9 +12,14 @@ from av import VideoFrame
 from framefeed.errors import VideoError
 from framefeed.packing.transcode.clock import FrameTimes
 from framefeed.packing.transcode.encoder import B_FRAMES
-from framefeed.packing.transcode.h264_encoder import H264Encoder
 from framefeed.packing.transcode.picture_conversion import PictureConverter, Size, packed_size
-from framefeed.packing.transcode.quality import RateControl
+from framefeed.packing.transcode.profiles import Profile, encoder_for
+from framefeed.packing.transcode.quality import (
+    FixedQuality,
+    QualityControl,
+    RateControl,
+    SteadyQuality,
+)
 from framefeed.packing.transcode.sound import AudioTrackWriter
 from framefeed.sources import FileSource
 from framefeed.video.demuxer import Demuxer
@@ -24,7 +29,7 @@ _FRAMES_AT_ONCE = 8
 
 
 def transcode(
-    video: IndexedVideo, path: str, short_side: int | None, crf: float | None
+    video: IndexedVideo, path: str, short_side: int | None, crf: float | None, profile: Profile
 ) -> tuple[Size, float, list[str]]:
     """Write every frame, upright and at its time, and the sound, to an MP4 at an absolute path.
 
@@ -40,13 +45,13 @@ def transcode(
         index = video.index
         clock = FrameTimes(video.name, index, B_FRAMES + 2)
         try:
-            result = _write(video, path, clock, short_side, crf)
+            result = _write(video, path, clock, short_side, crf, profile)
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
             raise VideoError(
-                f"{video.name}: cannot be encoded as H.264 and AAC ({error.strerror}). Pack it "
-                "without transcoding."
+                f"{video.name}: cannot be encoded again ({error.strerror}). Pack it without "
+                "transcoding."
             ) from error
     with IndexedVideo(FileSource(path), backend="CPU", threads=1) as written:
         if not clock.matches(written.index):
@@ -58,13 +63,18 @@ def transcode(
 
 
 def _write(
-    video: IndexedVideo, path: str, clock: FrameTimes, short_side: int | None, crf: float | None
+    video: IndexedVideo,
+    path: str,
+    clock: FrameTimes,
+    short_side: int | None,
+    crf: float | None,
+    profile: Profile,
 ) -> tuple[Size, float, list[str]]:
     info, count, times = video.index.info, len(video), video.timestamps
     pictures = pictures_of(video, range(count))
     first = next(pictures)
     size = packed_size(info.geometry.height, info.geometry.width, short_side)
-    quality = RateControl(int(video.index.sizes.sum()), count, crf)
+    kind, quality = encoder_for(profile, size), _quality(video, crf, profile)
     timescale = str(clock.time_base.denominator)
     options = {
         "movflags": "+faststart",  # other tools can then read it from a pipe
@@ -74,10 +84,10 @@ def _write(
     }
     with Demuxer(video.source) as demuxer, av.open(path, "w", "mp4", options) as output:
         stream = demuxer.video_stream(info.stream_index)
-        converter = PictureConverter(stream, first, info.geometry, size)
+        converter = PictureConverter(stream, first, info.geometry, size, plain=kind.plain)
         aspect = stream.sample_aspect_ratio
         aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
-        encoder = H264Encoder(output, converter, info.average_rate, aspect, quality)
+        encoder = kind(output, converter, info.average_rate, aspect, quality)
         sound = AudioTrackWriter(video, demuxer, output)
         for number, packet in enumerate(encoder.packets(chain([first], pictures))):
             clock.stamp(packet, last=number == count - 1)
@@ -85,6 +95,14 @@ def _write(
             sound.write_until(times[number])
         sound.write_until(math.inf)
     return size, encoder.psnr, converter.losses + sound.losses
+
+
+def _quality(video: IndexedVideo, crf: float | None, profile: Profile) -> QualityControl:
+    if crf is not None:
+        return FixedQuality(crf)
+    if profile == "fast":
+        return SteadyQuality()
+    return RateControl(int(video.index.sizes.sum()), len(video))
 
 
 def pictures_of(video: IndexedVideo, frames: range) -> Iterator[VideoFrame]:
