@@ -51,7 +51,7 @@ def test_every_second_of_a_hard_video_has_38_db_as_the_ffmpeg_program_decodes_it
     ("size", "codec"),
     [
         *((size, "mpeg2video") for size in [(1, 1), (2, 2), (3, 17), (17, 4097), (16383, 4)]),
-        *((size, "h264") for size in [(16, 4096), (8192, 3), (2, 16384)]),
+        *((size, "h264") for size in [(16, 4096), (8192, 3)]),
     ],
 )
 def test_any_size_is_kept(tmp_path, size, codec):

@@ -390,3 +390,61 @@ def test_what_a_killed_run_of_any_release_left_is_cleared(source, out, undisturb
 
     assert report.kept_shards == len(report.shards)
     assert sorted(os.listdir(out)) == sorted(undisturbed)
+
+
+def test_the_manifest_is_not_written_again_for_each_shard(source, out):
+    def look(stage, done, total):
+        if stage == "Copying":
+            seen.add((out / "framefeed-pack.json").read_bytes())
+
+    seen = set()
+    assert len(ff.pack(source, out, shard_bytes=1, workers=0, progress=look).shards) == 8
+    assert len(seen) == 1
+
+
+def test_a_record_that_was_cut_off_costs_only_its_shard(source, out, undisturbed):
+    def stop(stage, done, total):
+        if stage == "Indexing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ff.pack(source, out, **OPTIONS, progress=stop)
+    (journal,) = out.glob(".*/*.jsonl")
+    os.truncate(journal, journal.stat().st_size - 20)
+    max(out.glob("*.tar")).unlink()  # a shard gets its name only after its record
+
+    report = ff.pack(source, out, **OPTIONS)
+
+    assert report.kept_shards == len(report.shards) - 1
+    assert contents(out) == undisturbed
+
+
+def test_a_pack_from_before_captions_were_read_is_finished(source, out):
+    (source / "3.txt").write_text("a caption")
+    ff.pack([sample.replace(fields={}) for sample in ff.open_dataset(source)], out, workers=0)
+    before = stamps(out)
+
+    report = ff.pack(source, out, workers=0)
+
+    assert stamps(out) == before and "pass overwrite=True" in report.warnings[0]
+    assert ff.pack(source, out, workers=0, overwrite=True).warnings == []
+    assert ff.open_dataset(out)[3].fields["txt"] == "a caption"
+
+
+def test_a_caption_that_is_added_later_is_a_change(source, out):
+    ff.pack(source, out, workers=0)
+    (source / "3.txt").write_text("a caption")
+    os.utime(out / "framefeed-pack.json", (1e9, 1e9))
+
+    with pytest.raises(ff.PackError, match="has changed"):
+        ff.pack(source, out, workers=0)
+
+
+def test_a_slice_keeps_its_classes(tiny, tmp_path, out):
+    for name, video in zip(["cat", "dog", "eel"], tiny, strict=False):
+        (tmp_path / "pets" / name).mkdir(parents=True)
+        shutil.copy(video, tmp_path / "pets" / name)
+
+    ff.pack(ff.open_dataset(tmp_path / "pets")[:2], out, workers=0)
+
+    assert ff.open_dataset(out).classes == ["cat", "dog", "eel"]

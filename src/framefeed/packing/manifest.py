@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
-from framefeed.errors import FramefeedError
-
-MANIFEST_NAME = "framefeed-pack.json"
-MANIFEST_VERSION = 1
-
-_SHARD_NAME = re.compile(r"shard-\d+\.tar")
+from framefeed.datasets.formats.pack.contents import (
+    MANIFEST_VERSION,
+    is_shard_record,
+    parse_manifest,
+)
+from framefeed.errors import DatasetError, FramefeedError
 
 
 class PackError(FramefeedError, OSError):
     """A pack cannot be written to its folder."""
+
+
+class ManifestError(PackError, DatasetError):
+    """The manifest in a folder cannot be read, so nothing may be packed there."""
 
 
 @dataclass
@@ -41,6 +47,10 @@ class ShardRecord:
     losses: dict[str, tuple[int, str]] = field(default_factory=dict)
     """For each kind, the number of videos and the key of one."""
 
+    def encode(self) -> bytes:
+        """Its line in the journal."""
+        return json.dumps(asdict(self)).encode() + b"\n"
+
 
 @dataclass
 class Manifest:
@@ -54,25 +64,19 @@ class Manifest:
         return json.dumps({"version": MANIFEST_VERSION, **asdict(self)}, indent=1).encode() + b"\n"
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, journal: Path) -> Self:
+        """The saved manifest, with the shards that an unfinished run has added since."""
         try:
-            content = json.loads(path.read_bytes())
-            if (version := content["version"]) != MANIFEST_VERSION:
-                raise PackError(
-                    f"{path}: written in format version {version!r}, but this release writes "
-                    f"version {MANIFEST_VERSION}. Upgrade framefeed, or choose another folder."
-                )
-            shards = [ShardRecord(**record) for record in content["shards"]]
-            # The names are those of files that we may delete.
-            if not all(_SHARD_NAME.fullmatch(each.name) and each.units > 0 for each in shards):
-                raise ValueError
-            return cls(dict(content["settings"]), list(content["classes"]), shards)
-        except (ValueError, TypeError, KeyError, RecursionError):
-            raise PackError(
-                f"{path}: this is damaged, so the pack's files cannot be told from others. Remove "
-                "the folder, or choose another."
-            ) from None
+            content = parse_manifest(path.read_bytes(), str(path))
+        except DatasetError as error:
+            raise ManifestError(str(error)) from None
+        records = {each["name"]: each for each in (*content["shards"], *_journalled(journal))}
+        shards = [ShardRecord(**record) for record in records.values()]
+        return cls(content["settings"], content["classes"], shards)
 
 
-def shard_name(number: int) -> str:
-    return f"shard-{number:06}.tar"
+def _journalled(journal: Path) -> Iterator[dict[str, Any]]:
+    """The records up to one that a kill or a full disk has cut off."""
+    with suppress(FileNotFoundError, ValueError):
+        lines = journal.read_bytes().splitlines()
+        yield from takewhile(is_shard_record, map(json.loads, lines))

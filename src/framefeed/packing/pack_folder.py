@@ -1,4 +1,7 @@
-"""A pack's folder. Whenever the process dies, every shard in it is whole and in the manifest."""
+"""A pack's folder. Whenever the process dies, every shard in it is whole and recorded.
+
+The manifest is written when a run begins and ends. In between, each shard adds a line to a journal.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +18,13 @@ from typing import Self
 from framefeed._support.atomic import PARTIAL, publish
 from framefeed.datasets import saved
 from framefeed.datasets.formats.folder import is_video_name
+from framefeed.datasets.formats.pack.contents import MANIFEST_NAME
 from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
-from framefeed.packing.manifest import MANIFEST_NAME, Manifest, PackError, ShardRecord
+from framefeed.packing.manifest import Manifest, PackError, ShardRecord
 from framefeed.packing.plan import SampleGroup, digest_of
 from framefeed.sources import FileSource
 from framefeed.sources.locations import is_hidden_name
@@ -35,6 +39,7 @@ class PackFolder:
     def __init__(self, path: Path, wanted: Manifest) -> None:
         self.path, self.work = path, path / UNFINISHED_PACK
         self.manifest = wanted
+        self._journal = self.work / "shards.jsonl"
 
     @contextmanager
     def locked(self) -> Iterator[Self]:
@@ -64,7 +69,8 @@ class PackFolder:
 
     def _read(self) -> Manifest | None:
         names = {name for name in os.listdir(self.path) if not is_hidden_name(name)}
-        earlier = Manifest.read(self.path / MANIFEST_NAME) if MANIFEST_NAME in names else None
+        manifest = self.path / MANIFEST_NAME
+        earlier = Manifest.read(manifest, self._journal) if MANIFEST_NAME in names else None
         if earlier is not None:  # a README may stay, but these would be read as part of the pack
             names = {name for name in names if is_shard_name(name) or is_video_name(name)}
             names -= {record.name for record in earlier.shards}
@@ -80,20 +86,18 @@ class PackFolder:
         earlier, wanted = self._earlier, self.manifest
         if earlier is None:
             return
-        reason, start = None, 0
+        reason = None
         if earlier.settings != wanted.settings:
             settings = ", ".join(f"{name}={value}" for name, value in earlier.settings.items())
             reason = f"made with other settings ({settings})"
         elif earlier.classes != wanted.classes:
             reason = "of a dataset with other classes"
-        for record in earlier.shards:
-            if reason is None and record.digest != digest_of(groups[start : start + record.units]):
-                reason = f"whose source was another, or has changed since ({record.name} differs)"
-            if reason is None:
-                wanted.shards.append(record)
-                start += record.units
+        else:
+            wanted.shards += earlier.shards[: _matching(earlier.shards, groups)]
         if outdated := earlier.shards[len(wanted.shards) :]:
             if not overwrite:
+                differs = f"{outdated[0].name} differs"
+                reason = reason or f"whose source was another, or has changed since ({differs})"
                 raise PackError(
                     f"{self.path}: it holds a pack {reason}. Name another folder, or pass "
                     "overwrite=True to replace what differs."
@@ -103,11 +107,12 @@ class PackFolder:
                 (self.path / record.name).unlink(missing_ok=True)
 
     def has(self, record: ShardRecord) -> bool:
-        """Whether a shard is as it was written. One that is older than the manifest is not read."""
+        """Whether a shard is as it was written. One that is older than its record is not read."""
         path = self.path / record.name
         if not path.is_file() or (status := path.stat()).st_size != record.bytes:
             return False
-        if status.st_mtime_ns < (self.path / MANIFEST_NAME).stat().st_mtime_ns:
+        records = self._journal if self._journal.exists() else self.path / MANIFEST_NAME
+        if status.st_mtime_ns < records.stat().st_mtime_ns:
             return True
         checksum = 0
         with closing(FileSource(os.fspath(path))) as shard:
@@ -123,6 +128,17 @@ class PackFolder:
             return False
         return not self.work.exists()
 
+    @property
+    def num_earlier_groups(self) -> int:
+        return sum(record.units for record in self._earlier.shards) if self._earlier else 0
+
+    def holds(self, groups: Sequence[SampleGroup], classes: list[str]) -> bool:
+        """Whether the earlier shards hold these samples as they are now."""
+        earlier = self._earlier
+        if earlier is None or earlier.classes != classes:
+            return False
+        return _matching(earlier.shards, groups) == len(earlier.shards)
+
     def _mark_unfinished(self) -> None:
         self.work.mkdir(exist_ok=True)
         if self._earlier is not None:
@@ -137,12 +153,16 @@ class PackFolder:
         for leftover in (*self.work.glob(f"*{PARTIAL}"), *indexes):
             leftover.unlink(missing_ok=True)
         self._save_manifest()
+        self._journal.unlink(missing_ok=True)
 
     def add(self, number: int, record: ShardRecord, written: Path) -> None:
         """Make a written tar the shard of that number."""
         self._part(record).unlink(missing_ok=True)
         self.manifest.shards[number : number + 1] = [record]
-        self._save_manifest()
+        with self._journal.open("ab") as journal:
+            journal.write(record.encode())
+            journal.flush()
+            os.fsync(journal.fileno())
         publish(written, self.path / record.name)
 
     def indexing(self, record: ShardRecord) -> Callable[[], None]:
@@ -150,6 +170,7 @@ class PackFolder:
         return partial(_index, self.path / record.name, self._part(record), record.samples)
 
     def finish(self) -> None:
+        self._save_manifest()
         parts = [os.fspath(self._part(each)) for each in self.manifest.shards if each.samples]
         saved.merge_parts(parts, os.fspath(self.path))
         shutil.rmtree(self.work)
@@ -164,6 +185,16 @@ class PackFolder:
 
     def _save_manifest(self) -> None:
         write_whole(self.path / MANIFEST_NAME, self.manifest.encode(), self.work)
+
+
+def _matching(shards: list[ShardRecord], groups: Sequence[SampleGroup]) -> int:
+    """How many of the first shards were made from the first groups as they are now."""
+    start = 0
+    for number, record in enumerate(shards):
+        if record.digest != digest_of(groups[start : start + record.units]):
+            return number
+        start += record.units
+    return len(shards)
 
 
 def _index(shard: Path, part: Path, samples: int) -> None:

@@ -12,8 +12,9 @@ from framefeed._support.jobs import TaskLostError
 from framefeed._support.warning import warn
 from framefeed.annotations.fitting import check_picture
 from framefeed.datasets import Sample
+from framefeed.datasets.formats.pack.contents import shard_name
 from framefeed.errors import DatasetError
-from framefeed.packing.manifest import ShardRecord, shard_name
+from framefeed.packing.manifest import ShardRecord
 from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.plan import PlannedSample, SampleGroup, SourceVideo, digest_of
 from framefeed.packing.shard_writer import ShardWriter
@@ -54,6 +55,8 @@ class Packer:
             start += record.units
         self._new = groups[start:]
         self.kept_shards = len(folder.manifest.shards) - len(self._missing)
+        self.unrecorded: list[tuple[int, str | None, str]] = []
+        """Samples left out after the last shard. The next run tries them again."""
 
     def run(self, shard_bytes: int, workers: int, executor: Executor | None) -> None:
         """Finish the pack. One that is finished and up to date is not touched."""
@@ -147,8 +150,7 @@ class Packer:
         if filled:
             self._write(len(shards), groups)
         elif groups and shards:  # nothing but unreadable samples has been added to the source
-            # They go in the report, but not in the saved manifest: the next run tries them again.
-            shards[-1].left_out += self._left_out(groups)
+            self.unrecorded = self._left_out(groups)
         elif groups:
             self._folder.abandon()
             raise DatasetError(

@@ -7,6 +7,7 @@ import os
 import time
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +15,7 @@ from framefeed._support.arguments import number, one_of, whole, whole_or_none
 from framefeed._support.job_pool import worker_count
 from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, FramefeedError, OptionError
+from framefeed.packing.first_release import LACKS_NEWER_CONTENT, as_first_packed
 from framefeed.packing.manifest import Manifest, PackError, ShardRecord
 from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.packer import Packer
@@ -121,7 +123,13 @@ def pack(
     wanted = Manifest(settings.recorded(), list(map(str, about.classes)))
     try:
         with PackFolder(path, wanted).locked() as folder:
-            groups = plan(dataset, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
+            listed = partial(plan, decrypt=decrypt, advance=lambda n: progress("Listing", n, total))
+            groups, kept = listed(dataset), None
+            may_be_finished = not overwrite and folder.num_earlier_groups == len(groups)
+            if may_be_finished and not folder.holds(groups, wanted.classes):
+                kept = as_first_packed(dataset, folder, listed)
+            if kept is not None:
+                dataset, groups, wanted.classes = kept, listed(kept), kept.classes
             _check_not_holding(path, groups)
             folder.resume(groups, overwrite=overwrite)
             packer = Packer(dataset, groups, folder, settings, progress)
@@ -134,7 +142,10 @@ def pack(
             f"{path}: cannot be written: {error.strerror or error}. "
             f"{'Make room' if is_full else 'Mend that'}, and the same command will continue."
         ) from error
-    return _report(path, wanted.shards, packer.kept_shards, time.perf_counter() - started)
+    report = _report(path, wanted.shards, packer.kept_shards, time.perf_counter() - started)
+    report.left_out.extend(LeftOut(*each) for each in packer.unrecorded)
+    report.warnings.extend([LACKS_NEWER_CONTENT] * (kept is not None))
+    return report
 
 
 def _settings(given: PackSettings) -> PackSettings:

@@ -13,6 +13,7 @@ from framefeed.datasets.formats.foreign import foreign_annotations
 from framefeed.datasets.formats.frame_folders import clip_folders
 from framefeed.datasets.formats.interface import Format, name_of
 from framefeed.datasets.formats.metadata_folder import METADATA_NAMES, MetadataFolder, has_file_name
+from framefeed.datasets.formats.pack.contents import MANIFEST_NAME, check_complete
 from framefeed.datasets.formats.pack.unfinished import check_finished
 from framefeed.datasets.formats.shards.shard_dataset import open_shards
 from framefeed.errors import DatasetError, OptionError, SourceNotFoundError
@@ -30,6 +31,7 @@ def _open_folders(
 ) -> Dataset:
     name = name_of(folders)
     shards: list[str] = []
+    manifests: list[str] = []
     for folder in folders:
         check_finished(folder)
         listing = _listing(folder, subset)
@@ -50,6 +52,11 @@ def _open_folders(
             )
         if listing.shards and not (listing.videos or (images and listing.stills)):
             shards += listing.shards
+            manifests += (
+                locations.join(listing.root, path)
+                for path in listing.others
+                if path.rpartition("/")[2] == MANIFEST_NAME
+            )
             continue
         if len(folders) > 1 and (listing.videos or listing.stills):
             raise DatasetError(
@@ -71,7 +78,9 @@ def _open_folders(
                 # Other tools write files of that name too, which must not lock the videos away.
                 listing = _without_tables(listing, subset, error)
         return _open_plain(listing, images=images)
-    return open_shards(shards, name, workers=workers)
+    dataset = open_shards(shards, name, workers=workers)
+    check_complete(manifests, dataset.packed_samples)
+    return dataset
 
 
 def _listing(folder: str, subset: str | None) -> FolderListing:

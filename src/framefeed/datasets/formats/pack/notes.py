@@ -30,7 +30,8 @@ names, and `cls` is a field only if `members` says so.
 from __future__ import annotations
 
 import json
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from framefeed.errors import DatasetError
 
@@ -40,7 +41,37 @@ TIMELINE_FIELD = "framefeed.timeline"
 NOTE_VERSION = 1
 SPAN_NOTE_VERSION = 2
 
-_TYPES = {"classes": list, "videos": dict, "fields": dict, "members": dict, "label_field": str}
+_BY_CAMERA = dict[str, int | None]
+_TYPES = {
+    "classes": list[str],
+    "videos": dict[str, str | None],
+    "fields": dict,
+    "members": dict[str, str],
+    "label_field": str,
+    "anchor": int | _BY_CAMERA | None,
+    "annotated_frame": int | _BY_CAMERA | None,
+    "frame_step": int | None,
+    "subset": str | int | None,
+    "timeline": bool,
+}
+
+
+def has_type(value: Any, kind: Any) -> bool:
+    """Whether a JSON value fits an annotation such as `list[str]`. A tuple is a list in JSON."""
+    outer, inner = get_origin(kind) or kind, get_args(kind)
+    if outer is UnionType:
+        return any(has_type(value, each) for each in inner)
+    if outer is tuple:
+        return type(value) is list and len(value) == len(inner) and all(map(has_type, value, inner))
+    if type(value) is not outer:
+        return False
+    if not inner:
+        return True
+    return all(has_type(each, inner[-1]) for each in (value.values() if outer is dict else value))
+
+
+def damaged_note(name: str) -> DatasetError:
+    return DatasetError(f"{name}: the pack's description is damaged. Pack the dataset again.")
 
 
 def parse_note(data: bytes, name: str, newest: int = SPAN_NOTE_VERSION) -> dict[str, Any]:
@@ -53,8 +84,8 @@ def parse_note(data: bytes, name: str, newest: int = SPAN_NOTE_VERSION) -> dict[
             f"{name}: written in format version {note['version']!r}, but this release reads "
             f"up to version {newest}. Upgrade framefeed."
         )
-    if not isinstance(note, dict) or any(
-        not isinstance(note.get(entry, kind()), kind) for entry, kind in _TYPES.items()
+    if not isinstance(note, dict) or not all(
+        has_type(note[entry], _TYPES[entry]) for entry in note.keys() & _TYPES.keys()
     ):
-        raise DatasetError(f"{name}: the pack's description is damaged. Pack the dataset again.")
+        raise damaged_note(name)
     return note

@@ -15,6 +15,7 @@ from typing import Any
 
 from framefeed.annotations import Annotation, Placement, Timeline, from_json, to_json
 from framefeed.annotations.kinds import has_shapes
+from framefeed.datasets.formats.pack.notes import damaged_note
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError
 from framefeed.sources import Source
@@ -45,6 +46,8 @@ def restore_annotations(sample: Sample, note: Mapping[str, Any], timeline: Sourc
     if "annotations" in note:
         sample.annotations = parse_annotations(note["annotations"], repr(sample))
     sample.subset, sample.frame_step = note.get("subset"), note.get("frame_step") or 1
+    if sample.frame_step < 1:
+        raise damaged_note(repr(sample))
     if note.get("timeline"):
         sample.timeline = {} if timeline is None else PackedTimeline(timeline)
         sample.annotated_frame = note.get("annotated_frame", sample.anchor)
@@ -101,7 +104,7 @@ def parse_annotations(form: Any, name: str) -> Any:
         if "videos" in form:
             return {video: parse_annotations(each, name) for video, each in form["videos"].items()}
         return form["value"]
-    except (OptionError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise _damaged(name) from error
 
 
@@ -143,4 +146,6 @@ def _table(timeline: PackedTimeline, version: object) -> tuple[int, dict[str, An
     while b"\n" not in (head := source.read(0, length)) and length < source.size:
         length *= 8
     line = head.partition(b"\n")[0]
-    return len(line) + 1, json.loads(line)
+    if not isinstance(places := json.loads(line), dict):
+        raise TypeError
+    return len(line) + 1, places

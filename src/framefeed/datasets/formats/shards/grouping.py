@@ -124,7 +124,7 @@ def _named(archive: ReadAhead, shard: Shard) -> Iterator[tuple[str, str, Member]
     """The key and field of each member that has them. Hidden files, such as macOS adds, do not."""
     name = archive.source.name
     earlier: dict[str, Member] = {}
-    for member in members(archive):
+    for member in members(archive, must_end=lambda: shard.note is not None):
         if member.path == SHARD_NOTE:
             data = archive.read(member.offset, min(member.size, _MAX_NOTE_BYTES))
             shard.note = parse_note(data, name, newest=NOTE_VERSION)

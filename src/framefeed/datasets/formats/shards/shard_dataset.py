@@ -12,7 +12,12 @@ from typing import Any
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.interface import Format
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD, parse_note
+from framefeed.datasets.formats.pack.notes import (
+    SAMPLE_NOTE,
+    TIMELINE_FIELD,
+    damaged_note,
+    parse_note,
+)
 from framefeed.datasets.formats.pack.packed_annotations import restore_annotations
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
 from framefeed.datasets.formats.shards import grouping
@@ -20,7 +25,7 @@ from framefeed.datasets.formats.shards.fields import MemberFields, decode_field,
 from framefeed.datasets.formats.shards.tar import is_archive
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
-from framefeed.errors import DatasetError
+from framefeed.errors import DatasetError, OptionError
 from framefeed.sources import Source, is_url
 from framefeed.sources.locations import consulted
 from framefeed.sources.member import MemberSource
@@ -36,6 +41,8 @@ class ShardDataset(Dataset):
     def __init__(self, locations: Sequence[str], name: str, threads: int = 1) -> None:
         self.name = name
         self.classes = []
+        self.packed_samples: dict[str, int] = {}
+        """How many samples each shard of a pack has, by its location."""
         self._shards: list[grouping.Shard] = []
         self._shard_ends = array("q")  # in samples
         self._keys = Texts()
@@ -49,7 +56,10 @@ class ShardDataset(Dataset):
         left_out: list[str] = []
         links: list[str] = []
         with JobPool(threads=threads if min(threads, len(locations)) > 1 else 0) as pool:
-            for shard in pool.map(grouping.scan_shard, locations, ahead=2):  # listings are bulky
+            shards = pool.map(grouping.scan_shard, locations, ahead=2)  # listings are bulky
+            for location, shard in zip(locations, shards, strict=True):
+                if shard.note is not None:
+                    self.packed_samples[location] = len(shard.groups)
                 self._add(shard, fields, labels)
                 left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
                 links += (f"{path!r} in {shard.source.name}" for path in shard.links)
@@ -150,12 +160,15 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
     places: dict[str, Any] = {
         each: note.get(each) for each in ("frame_range", "time_range", "anchor")
     }
-    sample = Sample(video, key=key, label=label, fields=fields, **places)
+    try:
+        sample = Sample(video, key=key, label=label, fields=fields, **places)
+    except OptionError as error:  # only a note gives what a sample can refuse
+        raise damaged_note(members[SAMPLE_NOTE].name) from error
     restore_annotations(sample, note, members.get(TIMELINE_FIELD))
     return sample
 
 
-def open_shards(found: list[str], name: str, *, workers: int) -> Dataset:
+def open_shards(found: list[str], name: str, *, workers: int) -> ShardDataset:
     """The shards that a user has named, or that lie in a folder."""
     for location in found:
         consulted(location)

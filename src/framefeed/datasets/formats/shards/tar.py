@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from framefeed.datasets.dataset import warn
@@ -87,13 +87,16 @@ def decompressed(source: Source, start: bytes) -> Source:
     return CompressedSource(source, compression, in_order=True) if compression else source
 
 
-def members(archive: ReadAhead) -> Iterator[Member]:
-    """The regular files and links, in order."""
+def members(archive: ReadAhead, must_end: Callable[[], bool] = lambda: False) -> Iterator[Member]:
+    """The regular files and links, in order.
+
+    Where the end marker is missing, `must_end` says whether its writer is known to leave one.
+    """
     name, offset, path = archive.source.name, 0, ""
     overrides: dict[bytes, bytes] = {}
     while (header := archive.read(offset, BLOCK)) != _END:
         if len(header) < BLOCK and offset:
-            _report_early_end(archive.source, offset, path, is_clean=not overrides)
+            _report_early_end(archive.source, offset, path, is_clean=not (overrides or must_end()))
             return
         try:
             if not is_header(header):
