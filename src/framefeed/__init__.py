@@ -69,7 +69,7 @@ from framefeed.loading import (
 from framefeed.packing.manifest import PackError
 from framefeed.packing.packer import PackWarning
 from framefeed.pixels.options import PixelOptions
-from framefeed.sources.remote.policy import UnreachableError
+from framefeed.sources.remote.policy import RateLimitError, UnreachableError
 from framefeed.tools import (
     BenchReport,
     CheckReport,
@@ -159,6 +159,7 @@ __all__ = [
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RateLimitError",
     "Resize",
     "Sample",
     "Segments",

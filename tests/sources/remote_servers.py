@@ -19,7 +19,7 @@ import pytest
 LOOPBACK = "127.0.0.1"
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
@@ -46,7 +46,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-class WebServer(_Server):
+class WebServer(Server):
     """Serves a folder.
 
     `faults` yields what goes wrong with each request: None, a status, "drop" (no answer), "cut"
@@ -62,13 +62,13 @@ class WebServer(_Server):
         self.faults = iter(())
         self.requests = []  # (target, Range header)
         self.sent = 0  # bytes of bodies
-        super().__init__(_WebHandler)
+        super().__init__(WebHandler)
 
     def reset_counts(self):
         self.requests, self.sent = [], 0
 
 
-class _WebHandler(BaseHTTPRequestHandler):
+class WebHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -85,17 +85,17 @@ class _WebHandler(BaseHTTPRequestHandler):
             server.stopping.wait(30 if self.fault == "stall" else 0)
             self.close_connection = True
         elif isinstance(self.fault, int):
-            self._answer(self.fault, b"", {"Location": self.path})
+            self.answer(self.fault, b"", {"Location": self.path})
         elif login and self.headers["Authorization"] != login:
-            self._answer(401)
+            self.answer(401)
         elif path.is_dir() and server.listings:
             names = [quote(each.name) + "/" * each.is_dir() for each in path.iterdir()]
             page = "".join(f'<a href="{name}">.</a>' for name in names)
-            self._answer(200, page.encode(), {"Content-Type": "text/html"})
+            self.answer(200, page.encode(), {"Content-Type": "text/html"})
         elif path.is_file():
             self._send_file(path)
         else:
-            self._answer(404)
+            self.answer(404)
 
     do_HEAD = do_GET
 
@@ -107,14 +107,14 @@ class _WebHandler(BaseHTTPRequestHandler):
             headers["Last-Modified"] = formatdate(path.stat().st_mtime, usegmt=True)
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
         if not (wanted and self.server.ranges):
-            return self._answer(200, data, headers)
+            return self.answer(200, data, headers)
         first, last = int(wanted[1]) + (self.fault == "shift"), min(int(wanted[2]), len(data) - 1)
         if first >= len(data):
-            return self._answer(416, b"", {"Content-Range": f"bytes */{len(data)}"})
+            return self.answer(416, b"", {"Content-Range": f"bytes */{len(data)}"})
         headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
-        return self._answer(206, data[first : last + 1], headers)
+        return self.answer(206, data[first : last + 1], headers)
 
-    def _answer(self, status, body=b"", headers=None):
+    def answer(self, status, body=b"", headers=None):
         self.send_response(status)
         for name, value in (headers or {}).items():
             self.send_header(name, value)
@@ -135,7 +135,7 @@ class _WebHandler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-class Relay(_Server):
+class Relay(Server):
     """Passes connections on to a port. `cuts` yields after how many bytes each answer breaks."""
 
     def __init__(self, port):
@@ -188,7 +188,9 @@ class Bucket:
 def keep_to_loopback(monkeypatch, endpoint=None):
     """No proxy, no real credentials and no metadata service: only `endpoint` can be reached."""
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FSSPEC_")):
+        if name.lower().endswith("_proxy") or name.startswith(
+            ("AWS_", "FSSPEC_", "HF_", "HUGGING")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setattr("fsspec.config.conf", {})
     settings = {
@@ -198,7 +200,10 @@ def keep_to_loopback(monkeypatch, endpoint=None):
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        **({"AWS_ENDPOINT_URL": endpoint} if endpoint else {}),
+        "HF_HOME": os.devnull,
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        **({"AWS_ENDPOINT_URL": endpoint, "HF_ENDPOINT": endpoint} if endpoint else {}),
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)

@@ -24,6 +24,7 @@ import numpy as np
 from framefeed.backends import CodecSpec
 from framefeed.bitstream.appearance import Appearance
 from framefeed.datasets.saved.checksums import NO_VERSION, ContentChecksums, version_digest
+from framefeed.datasets.saved.verified import is_verified, remember_verified
 from framefeed.pixels import Geometry
 from framefeed.sources import Source
 from framefeed.video.index.first_appearance import with_appearance
@@ -107,8 +108,17 @@ class VideoRecord(NamedTuple):
 
     def describes(self, source: Source) -> bool:
         """Whether the source still has the bytes that were indexed."""
-        is_unchanged = self.version != NO_VERSION and self.version == version_digest(source)
-        return is_unchanged or self.content.matches(source)
+        if self.is_proven(source):
+            return True
+        if matches := self.content.matches(source):
+            remember_verified(source, self.content)
+        return matches
+
+    def is_proven(self, source: Source) -> bool:
+        """Whether the source's version alone shows that `describes` holds."""
+        if self.version != NO_VERSION and self.version == version_digest(source):
+            return True
+        return source.is_remote and is_verified(source, source.fingerprint, self.content)
 
     def with_version(self, version: int) -> bytes:
         head = _HEAD.pack(self.tables_start - _TEXT_START, version)

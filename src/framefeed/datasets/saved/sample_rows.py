@@ -20,18 +20,27 @@ from framefeed.datasets.fingerprints import name_of_sample
 from framefeed.datasets.formats.shards.shard_dataset import shard_sample
 from framefeed.datasets.formats.sidecars import SidecarFields
 from framefeed.datasets.sample import Sample
-from framefeed.datasets.saved.checksums import members_checksum
+from framefeed.datasets.saved.checksums import (
+    Range,
+    as_spans,
+    digest,
+    member_heads,
+    members_checksum,
+)
 from framefeed.datasets.saved.dependencies import Dependency, ShardState
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.datasets.saved.index_paths import leaves_folder, resolved, within
 from framefeed.datasets.saved.npz import UnusableIndexError
-from framefeed.datasets.saved.records import checked, with_checksum
+from framefeed.datasets.saved.records import VideoRecord, checked, with_checksum
+from framefeed.datasets.saved.verified import is_verified, remember_verified
 from framefeed.errors import DatasetError
 from framefeed.sources import Source, as_source, redact
 from framefeed.sources.compressed import CompressedSource
 from framefeed.sources.member import MemberSource
+from framefeed.sources.source import Span
 from framefeed.video.images.image_sequence import ImageSequence
 
+_FIELD_BYTES = 16 << 10  # of a larger field, the rest is fetched when it is read
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -126,7 +135,7 @@ class RowDecoder:
 
     def decode(self, file: IndexFile, position: int) -> Sample:
         kind, *values = _row(file, position)
-        return self._tar_sample(*values) if kind == "tar" else self._file_sample(*values)
+        return self._tar_sample(file, *values) if kind == "tar" else self._file_sample(*values)
 
     def name(self, file: IndexFile, position: int) -> str:
         """`Dataset.sample_name`, for which no shard is read."""
@@ -162,7 +171,7 @@ class RowDecoder:
             sample.subset = more["subset"]
         return sample
 
-    def _tar_sample(self, *values: Any) -> Sample:
+    def _tar_sample(self, file: IndexFile, *values: Any) -> Sample:
         key, label, path, compression, in_pack, places, checksum = values
         location = self._location(path)
         fingerprint, proven = self.shards[path]
@@ -173,11 +182,16 @@ class RowDecoder:
 
         if not proven:
             with closing(shard()) as source:
-                if members_checksum(source, (place[1:3] for place in places)) != checksum:
-                    raise DatasetError(
-                        f"{source.name}: the sample {key!r} has changed since the shard was "
-                        "indexed. Run `framefeed index` on the dataset."
-                    )
+                ranges = [place[1:3] for place in places]
+                if not is_verified(source, fingerprint, (ranges, checksum)):
+                    if source.is_remote:
+                        source.fetch_ahead(_spans_to_check(file, path, ranges))
+                    if members_checksum(source, ranges) != checksum:
+                        raise DatasetError(
+                            f"{source.name}: the sample {key!r} has changed since the shard was "
+                            "indexed. Run `framefeed index` on the dataset."
+                        )
+                    remember_verified(source, (ranges, checksum))
         members: dict[str, Source] = {}
         for field, offset, size, name in places:
             parent = shard()
@@ -191,6 +205,18 @@ def _row(file: IndexFile, position: int) -> Any:
     if (text := checked(file.samples[position])) is None:
         raise UnusableIndexError.damaged(file.path)
     return json.loads(str(text, "ascii"))
+
+
+def _spans_to_check(file: IndexFile, path: str, members: list[Range]) -> list[Span]:
+    """What the checks of a sample and of its videos read, and its other members."""
+    spans = as_spans(member_heads(members))
+    for offset, size in members:
+        data = file.video(digest(path, offset))
+        record = data and VideoRecord.parse(data)
+        spans += as_spans(
+            record.content.ranges if record else [(0, min(size, _FIELD_BYTES))], offset
+        )
+    return spans
 
 
 def _by_name(function: Callable[[Any], Any], value: Any) -> Any:

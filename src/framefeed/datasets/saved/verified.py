@@ -8,7 +8,6 @@ damaged only means that its check is made again.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 
 from framefeed.datasets.saved.checksums import digest
@@ -20,25 +19,29 @@ _NAME = "verified-1.bin"
 _SLOTS, _SLOT_BYTES = 1 << 23, 8
 
 
-def passes(
-    source: Source, fingerprint: str | None, claim: object, check: Callable[[], bool]
-) -> bool:
-    """The result of `check`, which tests a `claim` about the source with this fingerprint."""
+def is_verified(source: Source, fingerprint: str | None, claim: object) -> bool:
+    """Whether a claim has been found true of this source, while it had this fingerprint."""
     if not source.is_remote or fingerprint is None:
-        return check()
-    number = digest(unpinned(str(source.location)), fingerprint, claim)
-    mark, offset = number.to_bytes(_SLOT_BYTES, "little"), number % _SLOTS * _SLOT_BYTES
-    with suppress(OSError), open(os.path.join(cache_folder(), _NAME), "rb", buffering=0) as file:
-        if os.pread(file.fileno(), _SLOT_BYTES, offset) == mark:
-            return True
-    if not check():
         return False
-    if source.fingerprint == fingerprint:
-        with suppress(OSError):
-            make_cache_folder()
-            with open(os.path.join(cache_folder(), _NAME), "r+b", 0, opener=_creating) as file:
-                os.pwrite(file.fileno(), mark, offset)
-    return True
+    mark, offset = _mark(source, fingerprint, claim)
+    with suppress(OSError), open(os.path.join(cache_folder(), _NAME), "rb", 0) as file:
+        return os.pread(file.fileno(), _SLOT_BYTES, offset) == mark
+    return False
+
+
+def remember_verified(source: Source, claim: object) -> None:
+    """Note that a claim about the content, such as a checksum, holds for the source as it is."""
+    if not source.is_remote or source.fingerprint is None:
+        return
+    with suppress(OSError):
+        make_cache_folder()
+        with open(os.path.join(cache_folder(), _NAME), "r+b", 0, opener=_creating) as file:
+            os.pwrite(file.fileno(), *_mark(source, source.fingerprint, claim))
+
+
+def _mark(source: Source, fingerprint: str, claim: object) -> tuple[bytes, int]:
+    number = digest(unpinned(str(source.location)), fingerprint, claim)
+    return number.to_bytes(_SLOT_BYTES, "little"), number % _SLOTS * _SLOT_BYTES
 
 
 def _creating(path: str, flags: int) -> int:

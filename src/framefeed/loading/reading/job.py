@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,17 +17,21 @@ from numpy.typing import NDArray
 from framefeed._support.shortage import is_shortage
 from framefeed.backends.fallback import once_for_each_reason
 from framefeed.datasets import Sample
-from framefeed.errors import BackendError, DatasetError, FramefeedError
+from framefeed.errors import BackendError, DatasetError, FramefeedError, SourceError
 from framefeed.loading.order.bucket_table import BucketTable
 from framefeed.loading.order.steps import Draw, Order
 from framefeed.loading.reading.columns import Columns, as_columns
+from framefeed.loading.reading.fetch_ahead import FetchAhead
 from framefeed.loading.reading.result import Arrays, SampleResult, Shapes, Skipped, frames_dtype
 from framefeed.loading.reading.sample_reader import Allocate, Request, SampleReader
 from framefeed.loading.workers.shared_memory import populate
+from framefeed.sources.remote.policy import RateLimitError
 
 _MAX_SUBSTITUTES = 100
 _ALIGNMENT = 64
+_NOT_THE_SAMPLES = BackendError, RateLimitError
 
+_Rows: TypeAlias = Sequence[tuple[Draw, Allocate]]
 Memory: TypeAlias = Callable[[int, int], NDArray[np.uint8]]  # (region, size) to its first bytes
 
 
@@ -125,11 +129,22 @@ class ReadingJob:
     default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
     refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
 
+    @cached_property
+    def ahead(self) -> FetchAhead:
+        """It can be told of the tasks to come. Only `run` uses it."""
+        return FetchAhead(self.dataset, self.reader, self.buckets)
+
     def run(self, task: Task, memory: Memory) -> Answer:
         """Read samples into their batch's memory."""
         started, allocate = perf_counter(), _TaskMemory(task, memory).allocate
         rows = [(draw, partial(allocate, number)) for number, draw in enumerate(task.draws)]
-        results = self.read(rows, started + task.seconds)
+        with self.ahead.reading(task.draws) as made:
+            # Rows whose bytes are here already are not worth handing to another worker.
+            results = self._attempt(rows, math.inf if made else started + task.seconds, made)
+        if made:
+            self.ahead.result_bytes = sum(each.nbytes for each in results[0].frames.values())
+            self._read_again(rows, results)
+        results = self._judged(rows, results)
         done = {row: each for row, each in zip(task.rows, results, strict=True) if each.is_tried}
         written: tuple[Shapes, ...] = ()
         for result in done.values():
@@ -141,29 +156,39 @@ class ReadingJob:
         columns = as_columns(list(done.values()))
         return Answer(list(done), columns, seconds, perf_counter() - started)
 
-    def read(
-        self, rows: Sequence[tuple[Draw, Allocate]], deadline: float = math.inf
-    ) -> list[SampleResult]:
+    def _read_again(self, rows: _Rows, results: list[SampleResult]) -> None:
+        """A file may have changed since its first bytes were fetched, and be sound as it is now."""
+        for row, result in enumerate(results):
+            if type(result.error) is SourceError:
+                (results[row],) = self._attempt(rows[row : row + 1])
+                results[row].written = result.written + results[row].written
+
+    def read(self, rows: _Rows) -> list[SampleResult]:
         """A result for each of one or more rows. No sample's error is raised here."""
-        results = self._attempt(rows, deadline)
+        return self._judged(rows, self._attempt(rows))
+
+    def _judged(self, rows: _Rows, results: list[SampleResult]) -> list[SampleResult]:
+        """The results, with `on_error` applied."""
+        results = list(map(self._checked, results))
         for row, result in enumerate(results):
             if result.skipped and self.on_error == "replace":
                 results[row] = self._replace(*rows[row], result)
         return results
 
-    def request(self, draw: Draw, allocate: Allocate) -> Request:
+    def request(self, draw: Draw, allocate: Allocate, sample: Sample | None = None) -> Request:
         bucket = None if self.buckets is None else self.buckets.bucket_of(draw.sample_index)
-        return Request(self.dataset[draw.sample_index], draw, allocate, bucket)
+        sample = self.dataset[draw.sample_index] if sample is None else sample
+        return Request(sample, draw, allocate, bucket)
 
     def _attempt(
-        self, rows: Sequence[tuple[Draw, Allocate]], deadline: float = math.inf
+        self, rows: _Rows, deadline: float = math.inf, made: Mapping[Draw, Sample] | None = None
     ) -> list[SampleResult]:
         started = perf_counter()
         requests, missing = [], {}
         for row, (draw, allocate) in enumerate(rows):
             self.reader.announce(f"sample {draw.sample_index} of the dataset")
             try:
-                requests.append(self.request(draw, allocate))
+                requests.append(self.request(draw, allocate, made.get(draw) if made else None))
             except Exception as error:
                 missing[row] = SampleResult(draw.sample_index, error=error)
         self.reader.seconds["dataset"] += perf_counter() - started
@@ -171,7 +196,10 @@ class ReadingJob:
             results = self.reader.try_to_read(requests, deadline)
         for row, result in missing.items():
             results.insert(row, result)
-        return [each if each.error is None else self._failed(each, each.error) for each in results]
+        return results
+
+    def _checked(self, result: SampleResult) -> SampleResult:
+        return result if result.error is None else self._failed(result, result.error)
 
     def _failed(self, result: SampleResult, error: Exception) -> SampleResult:
         """The result as a skip or an error, without what had been read before it failed."""
@@ -181,7 +209,7 @@ class ReadingJob:
             error.add_note("This process ran out of memory or open files; the sample may be sound.")
         # Anything else is a bug or a failing device, which skipping would hide.
         blames_sample = result.may_skip and isinstance(error, FramefeedError | OSError)
-        if self.on_error != "raise" and blames_sample and not isinstance(error, BackendError):
+        if self.on_error != "raise" and blames_sample and not isinstance(error, _NOT_THE_SAMPLES):
             skipped = Skipped(index, key, str(error))
             return SampleResult(index, skipped=(skipped,), written=result.written)
         error.add_note(f"While reading sample {index}{'' if key is None else f' ({key})'}.")
@@ -189,7 +217,7 @@ class ReadingJob:
 
     def _replace(self, draw: Draw, allocate: Allocate, failed: SampleResult) -> SampleResult:
         for other in itertools.islice(self.order.substitutes(draw), _MAX_SUBSTITUTES):
-            (result,) = self._attempt([(other, allocate)])
+            (result,) = map(self._checked, self._attempt([(other, allocate)]))
             result.skipped = failed.skipped + result.skipped
             result.written = failed.written + result.written
             if result.is_read or result.error is not None:

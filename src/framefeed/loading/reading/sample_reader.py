@@ -36,7 +36,14 @@ from framefeed.loading.reading.result import (
     frames_dtype,
 )
 from framefeed.loading.reading.sharing import sharing_groups
-from framefeed.loading.samplers import ClipSampler, SamplerLike, Span, Window, as_sampler
+from framefeed.loading.samplers import (
+    Candidates,
+    ClipSampler,
+    SamplerLike,
+    Span,
+    Window,
+    as_sampler,
+)
 from framefeed.loading.transforms import Pipeline, View
 from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
@@ -107,8 +114,9 @@ class SampleReader:
                 'a Loader with a device such as device="cpu".'
             )
         self._annotations = annotations
-        self._audio = audio_options(audio)
-        self._cache = VideoCache(whole("index_cache_bytes", index_cache_bytes, 0))
+        self.audio = audio_options(audio)
+        self.index_cache_bytes = whole("index_cache_bytes", index_cache_bytes, 0)
+        self._cache = VideoCache(self.index_cache_bytes)
         self.copies = None if cache is None else CopyReader(cache, index_cache_bytes // 8)
         """Where the frames come from, if there is a cache."""
         self._misses: set[int] = set()  # the requests under way that the cache could not serve
@@ -281,13 +289,9 @@ class SampleReader:
         moves: list[Floats],
     ) -> list[View]:
         """Note in `result` which frames are read, and draw how each view of them is cut."""
-        sample, bucket = request.sample, request.bucket
-        sampler, cover = (bucket.sampler, bucket.size) if bucket else (self._sampler, None)
-        candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
-        span, wanted = (
-            candidates.span,
-            candidates.snapped(candidates.choose(rng), video.index, moves),
-        )
+        candidates, wanted = self._wanted(request, name, video, rng, moves)
+        span, bucket = candidates.span, request.bucket
+        cover = bucket.size if bucket else None
         clips = 1 if wanted.ndim == 1 else len(wanted)
         length = wanted.shape[-1]
         views = [
@@ -304,6 +308,25 @@ class SampleReader:
         if bucket is not None:
             bucket.check_filled(video.name, result.is_padding[name])
         return views
+
+    def _wanted(
+        self, request: Request, name: Name, video: IndexedVideo, rng: Generator, moves: list[Floats]
+    ) -> tuple[Candidates, NDArray[np.int64]]:
+        sample, sampler = (
+            request.sample,
+            request.bucket.sampler if request.bucket else self._sampler,
+        )
+        candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
+        return candidates, candidates.snapped(candidates.choose(rng), video.index, moves)
+
+    def foresee(
+        self, request: Request, name: Name, video: IndexedVideo, moves: list[Floats]
+    ) -> NDArray[np.int64] | None:
+        """The frames that will be read, or None if the user's code chooses. Any thread may ask."""
+        if not _is_built_in(self._sampler):
+            return None
+        candidates, wanted = self._wanted(request, name, video, request.draw.rng(), moves)
+        return candidates.indices(wanted.clip(0, len(candidates.span.timestamps) - 1))
 
     def _pixels_of(self, view: View) -> Pixels:
         # Rounding in the folded crop must not carry it past the edge.
@@ -338,9 +361,9 @@ class SampleReader:
             self._lap("decode")
 
     def _finish(self, request: Request, result: SampleResult, parts: list[_VideoClips]) -> None:
-        if self._audio is not None:
+        if self.audio is not None:
             for name, video, _, _ in parts:
-                sound = read_audio(video, result.frame_indices[name], self._audio)
+                sound = read_audio(video, result.frame_indices[name], self.audio)
                 result.audio[name], result.audio_lengths[name] = sound
             self._lap("audio")
         if self.pipeline.functions:
@@ -369,6 +392,11 @@ class SampleReader:
                 "return an array of numbers, of one shape for all views."
             )
         return views
+
+
+def _is_built_in(sampler: object) -> bool:
+    kind = type(sampler)
+    return kind.__module__.startswith("framefeed.") and kind.__name__ != "_Function"
 
 
 def _is_whole(sample: Sample) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import mmap
 import pickle
 import struct
+import time
 from typing import Any, NamedTuple
 
 from framefeed.loading.workers import libc
@@ -17,6 +18,7 @@ TICKET = struct.Struct("=QQ")  # the box, and the length of the message in it
 _BOX_BYTES = 1 << 36
 LINE_BYTES = 2048  # the status table has a line for the caller, then one for each worker
 _NUMBER = struct.Struct("=Q")
+_DEPTH_AT, _EXCUSE_AT = 8, 16  # in the caller's line
 
 
 class WorkerFiles(NamedTuple):
@@ -27,6 +29,7 @@ class WorkerFiles(NamedTuple):
     boxes: int
     status: int
     batches: int
+    commits: int
 
 
 def dumps(value: Any) -> bytes:
@@ -70,6 +73,25 @@ class StatusTable:
     @first_wanted.setter
     def first_wanted(self, number: int) -> None:
         self._memory[: _NUMBER.size] = _NUMBER.pack(number)
+
+    @property
+    def fetch_depth(self) -> int:
+        """How many samples a worker has lately wanted to know of beforehand."""
+        return int(_NUMBER.unpack_from(self._memory, _DEPTH_AT)[0])
+
+    @fetch_depth.setter
+    def fetch_depth(self, samples: int) -> None:
+        self._memory[_DEPTH_AT : _DEPTH_AT + _NUMBER.size] = _NUMBER.pack(samples)
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether a worker has said that it must wait, and so has not stalled."""
+        return bool(time.monotonic_ns() < _NUMBER.unpack_from(self._memory, _EXCUSE_AT)[0])
+
+    def excuse(self, seconds: float) -> None:
+        (before,) = _NUMBER.unpack_from(self._memory, _EXCUSE_AT)
+        until = max(time.monotonic_ns() + int(seconds * 1e9), before)
+        self._memory[_EXCUSE_AT : _EXCUSE_AT + _NUMBER.size] = _NUMBER.pack(until)
 
     def write(self, worker: int, text: str) -> None:
         line = text.encode(errors="backslashreplace")[: LINE_BYTES - 1] + b"\0"

@@ -13,6 +13,7 @@ from framefeed.loading.workers import libc, messages
 from framefeed.loading.workers.open_files import dumps_with_files, find_open_files
 from framefeed.loading.workers.processes import WorkerProcess
 from framefeed.loading.workers.shared_memory import Arena, nameless_file
+from framefeed.sources.remote.commits import write_commits
 
 _CHECK_SECONDS = 0.2
 _MIN_START_SECONDS = 120  # a short timeout is meant for videos, not for imports
@@ -37,13 +38,16 @@ class Pool:
         # The caller keeps both ends of each pipe, so that a death shows in just one way.
         task_reader, self._tasks = os.pipe()
         self._results, result_writer = os.pipe()
+        os.set_blocking(task_reader, False)
         os.set_blocking(self._tasks, False)
         os.set_blocking(self._results, False)
-        boxes, status = nameless_file(), nameless_file()
+        boxes, status, commits = nameless_file(), nameless_file(), nameless_file()
+        write_commits(commits)
         os.ftruncate(status, (workers + 1) * messages.LINE_BYTES)
         self._status = messages.StatusTable(status)
+        self._status.fetch_depth = job.ahead.depth
         self._files = messages.WorkerFiles(
-            task_reader, result_writer, boxes, status, self.arena.descriptor
+            task_reader, result_writer, boxes, status, self.arena.descriptor, commits
         )
         self._poll = select.poll()
         self._poll.register(self._results, select.POLLIN)
@@ -85,6 +89,11 @@ class Pool:
             if workers and time.monotonic() > deadline:
                 raise WorkerError("The workers did not start in time. Raise `timeout`.")
         os.ftruncate(self._files.boxes, 0)
+
+    @property
+    def fetch_depth(self) -> int:
+        """How many samples the workers want to be given early, so as to fetch their bytes."""
+        return self._status.fetch_depth * self.size
 
     def submit(self, task: Task, receiver: Callable[[Answer | None], None]) -> None:
         """Queue a task; `exchange` sends it, and later calls `receiver`."""
@@ -136,7 +145,7 @@ class Pool:
                     f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
                 )
             if not self._poll.poll(_CHECK_SECONDS * 1000):
-                waited += _CHECK_SECONDS
+                waited = 0.0 if self._status.is_excused else waited + _CHECK_SECONDS
 
     def _check_alive(self) -> None:
         self._checked = time.monotonic()

@@ -94,6 +94,10 @@ class Prefetcher:
         workers = self.pool.size
         if batches < _MIN_BATCHES:
             return True
+        if depth := self.pool.fetch_depth:  # and as many batches again as are being decoded
+            samples = len(self._ahead[-1].step.draws) * (batches - workers)
+            if samples < depth:
+                return True
         if groups < _VIDEOS_PER_WORKER * workers:
             return batches < _MAX_BATCHES_PER_WORKER * workers
         tasks = (batches + 1) * max(self._batch_seconds / _TASK_SECONDS, 1)

@@ -20,6 +20,9 @@ from framefeed.loading.reading.result import SampleResult
 from framefeed.loading.workers import messages
 from framefeed.loading.workers.open_files import OpenFile, open_under_same_numbers
 from framefeed.loading.workers.shared_memory import Regions
+from framefeed.loading.workers.task_queue import claim_tasks
+from framefeed.sources.remote.commits import share_commits
+from framefeed.sources.remote.policy import on_rate_limit
 
 
 def run_spawned(
@@ -46,6 +49,8 @@ def run(
             os._exit(1)
         inherit_backend(job.default_backend)
         job.reader.announce = partial(status.write, number)
+        on_rate_limit[:] = [status.excuse]
+        share_commits(files.commits)
         _settle_libraries()
         os.write(files.results, messages.TICKET.pack(0, 0))
         _serve(job, files, status)
@@ -59,10 +64,11 @@ def run(
 
 def _serve(job: ReadingJob, files: messages.WorkerFiles, status: messages.StatusTable) -> None:
     regions = Regions(files.batches)
-    while ticket := os.read(files.tasks, messages.TICKET.size):
-        box, length = messages.TICKET.unpack(ticket)
-        serial, task = messages.collect(files.boxes, box, length)
+    for box, serial, task in claim_tasks(files, job.ahead):
         answer = job.run(task, regions.view) if serial >= status.first_wanted else None
+        if answer is None:
+            job.ahead.drop(task.draws)
+        status.fetch_depth = job.ahead.depth
         flush_output()  # workers are ended without warning
         os.write(files.results, messages.post(files.boxes, box, _pickled(answer)))
         job.reader.announce("")

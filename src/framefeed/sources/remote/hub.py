@@ -13,11 +13,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from framefeed.errors import OptionError, SourceError, SourceNotFoundError
 from framefeed.sources.remote import web
+from framefeed.sources.remote.commits import commit_of
 from framefeed.sources.remote.filesystems import filesystem, run
 from framefeed.sources.remote.policy import time_limit, with_retries
 from framefeed.sources.remote.recent import Recent
@@ -28,11 +29,6 @@ _LOCATION = re.compile(rf"{HUB}(\w[\w.-]*/\w[\w.-]*)(?:@({_REVISION}))?(?:/(.*))
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _PINNED = re.compile(rf"^({HUB}[^/]+/[^/@]+)@{_COMMIT.pattern}(?=/|$)")
 _PAGE_BYTES = 2 << 20  # about the most that a page of a listing has
-
-Commits: TypeAlias = dict[tuple[str, str, str], str]  # by endpoint, repository and revision
-
-commits: Commits = {}
-"""What each revision stands for in this process. A loader hands it on to its workers."""
 
 _listings = Recent[list[str]](16)
 
@@ -57,10 +53,7 @@ class HubPath(NamedTuple):
         """The commit of its revision. The Hub is asked only the first time, or `anew`."""
         if _COMMIT.fullmatch(self.revision):
             return self.revision
-        key = _endpoint(), self.repository, self.revision
-        if anew:
-            commits[key] = self._ask_for_commit()
-        return commits.get(key) or commits.setdefault(key, self._ask_for_commit())
+        return commit_of(self.api(self.revision), self._ask_for_commit, anew=anew)
 
     def _ask_for_commit(self) -> str:
         name = f"{HUB}{self.repository}@{self.revision}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import itertools
 import random
-import time
 from collections.abc import Callable
+from time import sleep
 from typing import TypeVar
 
 from framefeed._support.arguments import from_environment
@@ -79,7 +79,7 @@ def with_retries(url: str, request: Callable[[], T]) -> T:
             asked = error.pause if isinstance(error, TryAgainError) else 0.0
         if not isinstance(failure, UnreachableError) or attempt == attempts:
             break
-        time.sleep(min(max(_backoff(attempt), asked), _LONGEST_PAUSE))
+        sleep(min(max(_backoff(attempt), asked), _LONGEST_PAUSE))
     raise failure  # outside the handler, so that no traceback quotes the cause and its URL
 
 
@@ -106,7 +106,7 @@ def _within_rate(url: str, request: Callable[[], T]) -> T:
             break
         for announce in on_rate_limit:
             announce(pause + time_limit())
-        time.sleep(pause)
+        sleep(pause)
         waited += max(pause, 0.1)
     more = f" and asks for {asked:.0f} s more" if asked else ""
     advice = " A token in HF_TOKEN raises the Hub's limit." if is_hub(url) else ""
