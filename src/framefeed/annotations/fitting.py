@@ -9,6 +9,18 @@ from framefeed.errors import DatasetError
 from framefeed.pixels import Geometry
 
 
+def drawn_on(sample: Any, own: Geometry, shown: Geometry) -> Geometry:
+    """The picture whose pixels the shapes count: the video's own, unless the sample states another.
+
+    That may be the one with square pixels, or the one before the container's crop.
+    """
+    if (shown[:2] == own[:2] and not own.margins) or not has_shapes(sample.annotations):
+        return own
+    masks = (each.size for each in sample.annotations if isinstance(each, Mask))
+    size = sample.stated_size or next(masks, None)
+    return next((each for each in (own, shown, own.uncropped()) if each[:2] == size), own)
+
+
 def check_picture(sample: Any, name: str, geometry: Geometry) -> None:
     """Refuse shapes that, by a size that the sample states, were drawn on another picture."""
     if not has_shapes(sample.annotations):

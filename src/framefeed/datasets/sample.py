@@ -26,6 +26,7 @@ from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
 from framefeed.sources import Source, SourceLike, as_source, redact
 from framefeed.video import VideoDecoder
 from framefeed.video.decoder import decoder_of
+from framefeed.video.display import AS_STORED, Display
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
@@ -259,22 +260,39 @@ class Sample:
         self.time_range = time_range
 
     def open(
-        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+        self,
+        name: str | None = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
     ) -> VideoDecoder:
         """A decoder of the whole video, whatever its range is, for the caller to close.
 
-        It uses the saved index, if there is one. `name` chooses among several videos. `backend`
-        and `threads` are those of `VideoDecoder`.
+        It uses the saved index, if there is one. `name` chooses among several videos. The other
+        arguments are those of `VideoDecoder`.
         """
-        return decoder_of(self.open_indexed(name, backend=backend, threads=threads))
+        display = Display(bool(tone_map), bool(square_pixels))
+        video = self.open_indexed(name, backend=backend, threads=threads, display=display)
+        return decoder_of(video)
 
     def open_indexed(
-        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+        self,
+        name: str | None = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        display: Display = AS_STORED,
     ) -> IndexedVideo:
         """`open`, for the library's own layers."""
         source = self.open_source(name)
         return IndexedVideo(
-            source, self.saved_index(name, source), backend=backend, threads=threads
+            source,
+            self.saved_index(name, source),
+            backend=backend,
+            threads=threads,
+            display=display,
         )
 
     @property

@@ -134,4 +134,4 @@ def _as_rgb(clip: NDArray[Any], legend: Legend | None) -> NDArray[np.uint8]:
         clip = (values.clip(0, 1) * 255).round().astype(np.uint8)
     if legend and legend.pixels.color == "bgr":
         clip = clip[..., ::-1]
-    return np.ascontiguousarray(np.broadcast_to(clip, (*clip.shape[:-1], 3)))
+    return np.ascontiguousarray(np.broadcast_to(clip[..., :3], (*clip.shape[:-1], 3)))

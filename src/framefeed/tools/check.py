@@ -59,7 +59,8 @@ def check(
         dataset = check(dataset).usable(dataset)
 
     A video that several samples share is decoded once, and its damage counts only against those
-    from which a sampler could reach it. Sound is not checked.
+    from which a sampler could reach it. Sound is not checked. The report's `notes` name the videos
+    that are HDR or whose pixels are not square.
 
     Args:
         source: What `open_dataset` takes, with its options; or any sequence of samples.
@@ -76,6 +77,7 @@ def check(
     whole("max_keyframe_spacing", max_keyframe_spacing)
     dataset = as_dataset(source, dataset_options)
     videos, problems = _list_videos(dataset, progress)
+    notes: list[Problem] = []
 
     progress("Checking videos", 0, len(videos))
     with closing(_inspect_all(dataset, videos, quick, workers, timeout)) as results:
@@ -91,9 +93,15 @@ def check(
                     for use in uses
                     for kind, cause in _judge(found, use, max_keyframe_spacing)
                 ]
+                notes += [
+                    Problem(use.sample_index, use.key, kind, f"{found.name}: {text}")
+                    for use in uses
+                    for kind, text in found.notes
+                ]
             progress("Checking videos", done, len(videos))
-    problems.sort(key=lambda problem: (problem.sample_index, problem.kind, problem.message))
-    return CheckReport(len(dataset), len(videos), bool(quick), tuple(problems))
+    for each in (problems, notes):
+        each.sort(key=lambda problem: (problem.sample_index, problem.kind, problem.message))
+    return CheckReport(len(dataset), len(videos), bool(quick), tuple(problems), notes=tuple(notes))
 
 
 def _list_videos(

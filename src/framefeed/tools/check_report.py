@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from framefeed.packing.files import write_output
 
 _FORMAT_VERSION = 1
 KINDS = ("unreadable", "damaged", "slow")
+NOTE_KINDS = ("HDR", "not square")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Problem:
     sample_index: int
     key: str | None
     kind: str
-    """"unreadable", "damaged" or "slow"."""
+    """"unreadable", "damaged" or "slow"; in a report's `notes`, "HDR" or "not square"."""
     message: str
 
 
@@ -47,6 +48,8 @@ class CheckReport:
     quick: bool
     problems: tuple[Problem, ...]
     format_version: int = _FORMAT_VERSION
+    notes: tuple[Problem, ...] = ()
+    """The sound videos that look right only with `tone_map` or `square_pixels`."""
 
     @property
     def ok(self) -> bool:
@@ -81,11 +84,15 @@ class CheckReport:
                 kept[problem.sample_index] = False
         return Selection(dataset, kept)  # `Dataset.select`, for any sequence
 
+    def to_dict(self) -> dict[str, Any]:
+        """The report as it is saved, which has `notes` only if there are any."""
+        return {name: value for name, value in asdict(self).items() if value or name != "notes"}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as the JSON that `framefeed check --json` prints."""
         try:
             write_output(
-                Path(path).expanduser(), f"{json.dumps(asdict(self), indent=2)}\n".encode()
+                Path(path).expanduser(), f"{json.dumps(self.to_dict(), indent=2)}\n".encode()
             )
         except OSError as error:
             raise SourceError(f"{path}: cannot be written: {error.strerror}.") from error
@@ -106,7 +113,9 @@ class CheckReport:
                 index = problem.sample_index
                 if type(index) is not int or not 0 <= index < saved["num_samples"]:
                     raise ValueError(f"it has no sample {index!r}")
-            return cls(saved["num_samples"], saved["num_videos"], saved["quick"], problems)
+            notes = tuple(Problem(**note) for note in saved.get("notes", ()))
+            counts = saved["num_samples"], saved["num_videos"]
+            return cls(*counts, saved["quick"], problems, notes=notes)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DatasetError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from framefeed.datasets import Sample
 from framefeed.errors import DamagedFrameError
 from framefeed.video.index.tables import Evidence, VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
+from framefeed.video.metadata import VideoMetadata
 
 
 class VideoFindings(NamedTuple):
@@ -26,6 +28,7 @@ class VideoFindings(NamedTuple):
     keyframe_spacing: int  # the largest
     opens_by_decoding: bool
     damaged: list[tuple[int, int]]  # half-open ranges of frames
+    notes: list[tuple[str, str]]  # as `picture_notes` gives them
 
 
 def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
@@ -51,7 +54,18 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
             int(np.diff(edges).max()),
             video.index.info.evidence == Evidence.DECODE and not is_indexed,
             damaged,
+            list(picture_notes(video.metadata)),
         )
+
+
+def picture_notes(about: VideoMetadata) -> Iterator[tuple[str, str]]:
+    """The kind and text of each way in which frames by default differ from what a player shows."""
+    if about.is_hdr:
+        curve = "PQ" if about.color_transfer == "smpte2084" else "HLG"
+        yield "HDR", f"it is HDR ({curve}), and looks washed out unless read with tone_map=True."
+    if about.pixel_aspect != 1:
+        shape = f"its pixels are not square ({about.pixel_aspect:.4g} times as wide as high)"
+        yield "not square", f"{shape}, so it looks stretched unless read with square_pixels=True."
 
 
 def group_edges(index: VideoIndex) -> np.ndarray:

@@ -18,7 +18,7 @@ from framefeed.datasets.formats.shards.tar import BLOCK, is_archive
 from framefeed.errors import BackendError, NoVideoStreamError, SourceNotFoundError, VideoError
 from framefeed.sources import Source, SourceLike, as_source
 from framefeed.sources.locations import base_name
-from framefeed.tools.inspection import group_edges
+from framefeed.tools.inspection import group_edges, picture_notes
 from framefeed.video import VideoMetadata
 from framefeed.video.decoding import planner
 from framefeed.video.decoding.feeds import open_feed
@@ -57,7 +57,7 @@ class ProbeReport:
     max_packets_per_frame: int
     """The most packets that lie between a frame and its keyframe, both included."""
     notes: tuple[str, ...]
-    """What is wrong with the video, or makes it slow to sample."""
+    """What is wrong with the video, needs an option to look right, or makes it slow to sample."""
 
 
 @dataclass(frozen=True)
@@ -167,5 +167,7 @@ def _skippable_share(source: Source, index: VideoIndex) -> float:
 def _notes(about: VideoMetadata, packets_per_frame: float) -> Iterator[str]:
     if about.truncated:
         yield "The file ends early, so some of its frames are missing."
+    for _, text in picture_notes(about):
+        yield text[0].upper() + text[1:]
     if packets_per_frame > _COSTLY_PACKETS:
         yield "Keyframes are far apart. Encoding with closer ones makes random clips cheaper."

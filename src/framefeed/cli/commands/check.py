@@ -13,7 +13,7 @@ from framefeed import tools
 from framefeed.cli import parameters
 from framefeed.cli.output import counted, first_rows, print_report
 from framefeed.errors import DatasetError, OptionError
-from framefeed.tools.check_report import KINDS
+from framefeed.tools.check_report import KINDS, NOTE_KINDS
 
 EXAMPLES = [
     "framefeed check kinetics/train --out report.json",
@@ -54,7 +54,7 @@ def check(
     if out is not None and (out.is_dir() or not os.access(out.parent, os.W_OK)):
         raise OptionError(f"{out}: cannot be written. Name a file in a folder that exists.")
     report = parameters.run_tool(tools.check, locals(), but=("out",))
-    print_report(report, _rows(report), as_json=as_json)
+    print_report(report.to_dict(), _rows(report), as_json=as_json)
     if out is not None:
         report.save(out)
     if not report.ok:
@@ -69,9 +69,10 @@ def check(
 
 def _rows(report: tools.CheckReport) -> Iterator[tuple[str, str]]:
     counts = []
-    for kind in KINDS:
-        problems = [problem for problem in report.problems if problem.kind == kind]
-        counts.append(f"{len({problem.sample_index for problem in problems}):,} {kind}")
+    for kind in KINDS + NOTE_KINDS:
+        problems = [each for each in report.problems + report.notes if each.kind == kind]
+        if problems or kind in KINDS:
+            counts.append(f"{len({problem.sample_index for problem in problems}):,} {kind}")
         messages = list(dict.fromkeys(problem.message for problem in problems))
         yield from first_rows(kind, messages, rest="--json and --out list")
     size = f"{counted(report.num_samples, 'sample')} in {counted(report.num_videos, 'video')}"

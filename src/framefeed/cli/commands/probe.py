@@ -61,6 +61,9 @@ def _rows(report: tools.ProbeReport) -> Iterator[tuple[str, str]]:
     yield "container", f"{about.container}, {'with' if about.has_audio else 'no'} audio"
     yield "video", f"stream {about.stream_index}, {about.codec}, {about.pixel_format}"
     yield "picture", f"{about.width}x{about.height}{turned}"
+    tags = {"transfer": about.color_transfer, "primaries": about.color_primaries}
+    stated = "".join(f", {value} {name}" for name, value in tags.items() if value)
+    yield "colour", f"{'HDR' if about.is_hdr else 'SDR'}, {about.bit_depth} bits{stated}"
     yield "frames", f"{about.num_frames:,} in {about.duration_seconds:.2f} s"
     yield "rate", f"{about.average_fps:.4g} fps{variable}, {report.bit_rate / 1000:,.0f} kbit/s"
     usual = f"every {report.mean_keyframe_spacing:.1f} frames on average"

@@ -39,9 +39,17 @@ class AfterDecoding:
         early = _normalized(pipeline.normalizations, options)
         self.result = early
         """The options that describe the finished clips, as far as they can be known."""
-        if late:  # checked for three channels, since a step may have changed their number
-            both = _normalized(pipeline.normalizations + late, {**options, "color": "rgb"})
-            count = 1 if len(set(zip(both.mean, both.std, strict=True))) == 1 else 3
+        if late:  # checked for all colours, since a step may have changed the number of channels
+            color = (
+                "rgba"
+                if any(
+                    np.size(it.mean) == 4 or np.size(it.std) == 4
+                    for it in late + pipeline.normalizations
+                )
+                else "rgb"
+            )
+            both = _normalized(pipeline.normalizations + late, {**options, "color": color})
+            count = 1 if len(set(zip(both.mean, both.std, strict=True))) == 1 else both.channels
             self.result = both._replace(
                 color=early.color, mean=both.mean[:count], std=both.std[:count]
             )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.annotations import Annotation, FrameAnnotations, Mask, Placement
-from framefeed.annotations.fitting import check_picture
+from framefeed.annotations.fitting import check_picture, drawn_on
 from framefeed.annotations.kinds import Shape
 from framefeed.datasets import Sample
 from framefeed.errors import OptionError
@@ -26,7 +26,7 @@ def candidate_frames(
     That is the range itself, or every so many frames of it. For a sample that is one annotated
     frame, samplers of clips and windows choose among the frames around it.
     """
-    check_picture(sample, video.name, video.geometry)
+    check_picture(sample, video.name, drawn_on(sample, video.index.info.geometry, video.geometry))
     step = sample.frame_step
     if step > 1:
         frames = np.arange(start, start + len(span.timestamps), step)
@@ -40,6 +40,26 @@ def candidate_frames(
     if isinstance(sampler, samplers.Window):
         return samplers.Candidates(sampler, whole_video, 0)
     return samplers.candidates_around(start, sampler, whole_video)
+
+
+def annotated_views(sample: Sample, video: IndexedVideo, views: list[View]) -> list[View]:
+    """The same views, in the pixels of the picture that the sample's shapes were drawn on."""
+    own, shown = video.index.info.geometry, video.geometry
+    drawn = drawn_on(sample, own, shown)
+    if drawn[:2] == shown[:2] and drawn.margins == shown.margins:
+        return views
+    x, y = 0.0, 0.0  # where the video's own picture begins
+    if drawn.margins != own.margins:
+        (top, bottom, left, right), turn = own.margins, Placement.upright(drawn)
+        x, y, _, _ = turn.map_box([left, top, turn.source[1] - right, turn.source[0] - bottom])
+    down, across = own.height / shown.height, own.width / shown.width
+
+    def moved(view: View) -> View:
+        top, left, height, width = view.crop
+        crop = y + top * down, x + left * across, height * down, width * across
+        return view._replace(upright=(drawn.height, drawn.width), crop=crop)
+
+    return list(map(moved, views))
 
 
 def output_annotations(
