@@ -11,8 +11,10 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
+from framefeed.backends import BACKENDS
 from tests.caching.helpers import entries, run
 from tests.loading.helpers import contents, one, shown
+from tests.seams.toy_backend import ToyBackend
 from tests.support import (
     CLICK_TOLERANCE,
     COLOUR_TOLERANCE,
@@ -204,6 +206,41 @@ def test_more_than_eight_bits_come_from_the_source(tmp_path, cache):
     assert run([ff.Sample(path)], cache, None)[1] == (1, 0)
 
 
+def test_alpha_comes_from_the_source(cache):
+    picture = png(np.random.default_rng(0).integers(256, size=(96, 96, 4), dtype=np.uint8))
+
+    assert contents(one(picture, color="rgba", cache=cache)) == contents(one(picture, color="rgba"))
+
+
+def test_a_back_end_does_not_change_the_copy(video_path, tmp_path, monkeypatch):
+    monkeypatch.setitem(BACKENDS, "Toy", toy := ToyBackend())
+    on_toy, on_cpu = (
+        run([ff.Sample(video_path)], ff.Cache(tmp_path / name), backend=name)
+        for name in ("Toy", "CPU")
+    )
+
+    assert on_toy == on_cpu and not toy.used_devices
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sampler": ff.UniformFrames(4, snap=0.3)},
+        {"buckets": ff.Buckets([(48, 64)], frames=[1, 9])},
+    ],
+    ids=["snap", "buckets"],
+)
+def test_frames_are_chosen_as_without_a_cache(samples, cache, options):
+    mixed = ff.mix([samples[:1], samples[1:2]])
+    plain, cold, warm = (
+        list(ff.Loader(mixed, workers=0, cache=each, **options)) for each in (None, cache, cache)
+    )
+
+    assert list(map(contents, cold)) == list(map(contents, warm))
+    assert list(map(but_frames, warm)) == list(map(but_frames, plain))
+    assert [shown(each.frames) for each in warm] == [shown(each.frames) for each in plain]
+
+
 def test_an_encrypted_dataset_is_refused_unless_told(tmp_path, cache):
     key = ff.generate_key()
     (tmp_path / "a.png").write_bytes(png(render(7)))
@@ -213,7 +250,8 @@ def test_an_encrypted_dataset_is_refused_unless_told(tmp_path, cache):
     class Wrapped(list):
         """Nothing tells that this is encrypted until a sample is made."""
 
-    for each in (dataset, dataset.select([0]), list(dataset), [dataset[0].replace(label=1)]):
+    mixed = ff.mix([[ff.Sample(tmp_path / "a.png")], dataset])
+    for each in (dataset, dataset.select([0]), mixed, [dataset[0].replace(label=1)]):
         with pytest.raises(ff.OptionError, match=r"encrypted.*decrypt=True"):
             ff.Loader(each, cache=cache)
     with pytest.raises(ff.OptionError, match=r"encrypted.*decrypt=True"):

@@ -191,6 +191,17 @@ def test_ray_data_with_cameras_uneven_clips_fields_and_a_bad_file(executor, vide
         read_clips(samples).take_all()
 
 
+@pytest.mark.slow
+def test_clips_fill_the_cache_that_a_loader_reads(executor, video_path, tmp_path):
+    samples, cache = [ff.Sample(video_path)], ff.Cache(tmp_path, short_side=48)
+
+    (row,) = read_clips(samples, ff.RandomClip(4), cache=cache).take_all()
+
+    loader = ff.Loader(samples, ff.RandomClip(4), workers=0, cache=cache)
+    assert np.array_equal(row["frames"], next(iter(loader)).frames[0])
+    assert loader.stats["cache_hits"] == 1
+
+
 @pytest.fixture
 def disconnected(monkeypatch):
     """This process seems to have no Ray, and cannot start one."""
