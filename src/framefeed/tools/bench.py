@@ -22,7 +22,7 @@ from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomRe
 from framefeed.loading.order.ranks import default_workers
 from framefeed.packing.packer import PackWarning
 from framefeed.tools.cache_trial import LEAST_SPEED_UP, CacheGain, try_caching
-from framefeed.tools.inputs import Data, as_dataset
+from framefeed.tools.inputs import Data, ReportingLoader, as_dataset
 from framefeed.tools.pack import pack
 from framefeed.tools.progress import Progress, no_progress
 
@@ -98,7 +98,7 @@ def bench(
     dataset = as_dataset(source, dataset_options)
     options = {"sampler": sampler, "transform": transform, "backend": backend, "world_size": 1}
     new_loader = partial(
-        Loader, dataset, batch_size=batch_size, workers=workers, on_error="skip", **options
+        ReportingLoader, dataset, batch_size=batch_size, workers=workers, on_error="skip", **options
     )
     try:
         with new_loader() as loader:
