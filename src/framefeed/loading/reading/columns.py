@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from framefeed.loading.reading.result import SampleResult
+from framefeed.video import VideoMetadata
 
 Column: TypeAlias = Any
 Columns: TypeAlias = dict[str, Column]  # by attribute of `SampleResult`
@@ -34,6 +36,8 @@ def packed(values: list[Any], depth: int = _MAX_DEPTH) -> Column:
     first = values[0]
     if any(type(each) is not type(first) for each in values):
         return values
+    if type(first) is VideoMetadata:
+        return _MetadataColumn(values)
     if type(first) is dict and first and depth:
         keys = list(first)
         if all(list(each) == keys for each in values):
@@ -43,6 +47,24 @@ def packed(values: list[Any], depth: int = _MAX_DEPTH) -> Column:
         if is_small and len({(each.shape, each.dtype) for each in values}) == 1:
             return np.array(values, first.dtype)
     return values
+
+
+class _MetadataColumn(list[VideoMetadata]):
+    """It arrives as a plain list. As objects, metadata took longer to unpickle than all else."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        distinct: dict[tuple[Any, ...], int] = {}
+        rows = [distinct.setdefault(tuple(vars(each).values()), len(distinct)) for each in self]
+        return _metadata_column, (list(self[0]), list(distinct), rows)
+
+
+def _metadata_column(
+    names: list[str], distinct: list[tuple[Any, ...]], rows: list[int]
+) -> list[VideoMetadata]:
+    made = [object.__new__(VideoMetadata) for _ in distinct]  # a frozen `__init__` is slow
+    for each, values in zip(made, distinct, strict=True):
+        vars(each).update(zip(names, values, strict=True))
+    return [made[row] for row in rows]
 
 
 def listed(column: Column) -> list[Any]:
@@ -63,9 +85,9 @@ def by_key(column: Column) -> dict[Any, Column]:
 def joined(parts: Sequence[Column]) -> Column:
     """The columns end to end."""
     first = parts[0]
-    if len(parts) == 1:
-        return first
-    if all(type(part) is type(first) for part in parts):
+    if len(set(map(type, parts))) == 1:
+        if isinstance(first, list):
+            return list(chain.from_iterable(parts))
         if isinstance(first, dict) and all(list(part) == list(first) for part in parts):
             return {key: joined([part[key] for part in parts]) for key in first}
         if isinstance(first, np.ndarray) and len({(p.shape[1:], p.dtype) for p in parts}) == 1:

@@ -76,7 +76,9 @@ class PendingBatch:
         """The results of all tasks, in the order of the rows."""
         answers = sorted(self.answers, key=lambda answer: answer.rows[0])
         parts = [answer.columns for answer in answers]
-        columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
+        columns = parts[0]
+        if len(parts) > 1:
+            columns = {name: joined([part[name] for part in parts]) for name in columns}
         rows = [row for answer in answers for row in answer.rows]
         if rows == sorted(rows):
             return columns

@@ -11,22 +11,23 @@ from numpy.typing import NDArray
 
 from framefeed.loading.order.steps import Order, Place, Step
 from framefeed.loading.reading.job import Answer
-from framefeed.loading.workers.pending_batch import Delivery, PendingBatch, read_here
+from framefeed.loading.workers.pending_batch import Delivery, PendingBatch
 from framefeed.loading.workers.pool import Pool
 from framefeed.loading.workers.video_groups import Grouper
-
-__all__ = ["Delivery", "Prefetcher", "read_here"]
 
 # By default this much is under way for each worker, so that one slow video idles nobody.
 _VIDEOS_PER_WORKER = 8
 _MAX_BATCHES_PER_WORKER = 4
 _MIN_BATCHES = 2
-# Quick samples travel many to a task, since a message costs the caller as much as twenty of them.
-_TASK_SECONDS = 0.1
+# Samples travel several to a task. Quick ones travel many, since the caller pays as much for a
+# message as for twenty samples in it.
+_TASK_SECONDS = 0.04
+_QUICK_SAMPLE_SECONDS = 0.015
+_QUICK_TASK_SECONDS = 0.25
 _MIN_TASKS_PER_WORKER = 2
 _BYTES_PER_WORKER = 32 << 20  # what may be read ahead only to make the tasks that long
 # A worker hands back the rest of a task that takes this long, so that the others can share it.
-_OVERDUE_SECONDS = 0.4
+_OVERDUE_SECONDS = 0.75
 
 
 class Prefetcher:
@@ -40,7 +41,6 @@ class Prefetcher:
         self._ahead: deque[PendingBatch] = deque()
         self._expected: tuple[Order, Place] | None = None  # the step that `_ahead` begins with
         self._sample_seconds = _TASK_SECONDS  # what reading a sample took lately
-        self._batch_seconds = math.inf
         self._largest_bytes = self._most_regions = 0  # of any batch so far
 
     def read(self, order: Order, place: Place) -> Delivery:
@@ -70,8 +70,8 @@ class Prefetcher:
         for region in pending.regions:
             if region not in sizes:
                 arena.give_back(region)
-        self._batch_seconds = sum(answer.elapsed for answer in pending.answers)
-        self._sample_seconds = self._batch_seconds / len(pending.step.draws)
+        elapsed = sum(answer.elapsed for answer in pending.answers)
+        self._sample_seconds = elapsed / len(pending.step.draws)
         self._largest_bytes = max(self._largest_bytes, sum(sizes.values()))
         self._most_regions = max(self._most_regions, len(pending.regions))
         arena.trim(spare=2 * self._most_regions)
@@ -100,16 +100,20 @@ class Prefetcher:
                 return True
         if groups < _VIDEOS_PER_WORKER * workers:
             return batches < _MAX_BATCHES_PER_WORKER * workers
-        tasks = (batches + 1) * max(self._batch_seconds / _TASK_SECONDS, 1)
+        tasks = (batches + 1) * self._tasks_for(self._ahead[-1].step)
         has_room = (batches + 1) * self._largest_bytes <= _BYTES_PER_WORKER * workers
         return has_room and tasks < _MIN_TASKS_PER_WORKER * workers
 
+    def _tasks_for(self, step: Step) -> int:
+        """How many tasks of the best length a step makes."""
+        is_quick = self._sample_seconds <= _QUICK_SAMPLE_SECONDS
+        task_seconds = max(_TASK_SECONDS, _QUICK_TASK_SECONDS * is_quick)
+        return math.ceil(self._sample_seconds / task_seconds * len(step.draws))
+
     def _submit(self, step: Step, together: bool) -> PendingBatch:
         pending = PendingBatch(step, together, self.pool.arena.take)
-        rows = len(step.draws)
-        for_length = self._sample_seconds * rows / _TASK_SECONDS
-        for_balance = _MIN_TASKS_PER_WORKER * self.pool.size / (len(self._ahead) + 1)
-        self._send(pending, list(range(rows)), math.ceil(max(for_length, for_balance)))
+        for_balance = math.ceil(_MIN_TASKS_PER_WORKER * self.pool.size / (len(self._ahead) + 1))
+        self._send(pending, list(range(len(step.draws))), max(self._tasks_for(step), for_balance))
         return pending
 
     def _send(self, pending: PendingBatch, rows: list[int], count: int) -> None:
