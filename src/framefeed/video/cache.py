@@ -14,7 +14,9 @@ from framefeed.video.display import AS_STORED, Display
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
-_SMALL_INDEX_BYTES = 256 << 10  # a saved index up to this size is cheaper to load than to keep
+# A saved index up to this size is quick to load again, so such indexes get little of the room.
+_SMALL_INDEX_BYTES = 256 << 10
+_SMALL_INDEX_SHARE = 16
 
 FindIndex: TypeAlias = Callable[[Source], VideoIndex | None]
 
@@ -61,7 +63,9 @@ class VideoCache:
 
     def __init__(self, index_bytes: int = 0, display: Display = AS_STORED) -> None:
         self.display = display
-        self._indexes = IndexCache(index_bytes)
+        self._index_bytes = index_bytes
+        self._small_indexes = IndexCache(index_bytes // _SMALL_INDEX_SHARE)
+        self._indexes = IndexCache(index_bytes - self._small_indexes.max_bytes)
         # Popping gives an entry to one thread only. A lock could deadlock in `__del__`.
         self._paused: dict[Hashable, BorrowedVideo] = {}
 
@@ -89,6 +93,8 @@ class VideoCache:
                     return paused
                 paused.video.close()
             index, small = self._indexes.get(key), None
+            if index is None:
+                index = small = self._small_indexes.get(key)
             if index is None:
                 index = saved_index(source)
                 if (
@@ -122,8 +128,9 @@ class VideoCache:
         for borrowed in videos:
             video, key, (backend, _), small_saved_index = borrowed
             # The index is taken only now, since decoding may have corrected it.
-            if key and self._indexes.max_bytes and video.index is not small_saved_index:
-                self._indexes.put(key, video.index)
+            if key and self._index_bytes:
+                is_small = video.index is small_saved_index
+                (self._small_indexes if is_small else self._indexes).put(key, video.index)
             # A device has too few decoders for one to be kept idle.
             if key and video in pause and backend_for(backend).in_host_memory:
                 video.pause()
@@ -132,4 +139,4 @@ class VideoCache:
                 video.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return VideoCache, (self._indexes.max_bytes, self.display)
+        return VideoCache, (self._index_bytes, self.display)

@@ -27,6 +27,7 @@ _CODECS = {
     b"hev1": ("hevc", b"hvcC"),
     b"av01": ("av1", b"av1C"),
     b"vp09": ("vp9", b"vpcC"),
+    b"mp4v": ("", b"esds"),  # any of several codecs, which FFmpeg must tell apart
 }
 _IDENTITY = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 _MAX_MOOV_BYTES = 1 << 30

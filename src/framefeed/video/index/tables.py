@@ -16,6 +16,9 @@ from framefeed.pixels import Geometry
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 
+# An index's Python objects, its key in a cache, and the gaps that they leave in the heap.
+_OBJECT_BYTES = 6 << 10
+
 
 class Evidence(IntEnum):
     """What an index rests on. Each step costs more and assumes less."""
@@ -97,9 +100,9 @@ class VideoIndex:
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that the index holds."""
+        """Roughly how much a process grows by keeping the index."""
         values = [getattr(self, name) for name in self.__slots__]
         tables = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
         headers = sum(len(content) for _, content in self.info.headers)
         side_data = sum(len(content) for _, _, content in self.info.side_data)
-        return 2048 + tables + headers + side_data + len(self.info.spec.extradata)
+        return _OBJECT_BYTES + tables + headers + side_data + len(self.info.spec.extradata)
