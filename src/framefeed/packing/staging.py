@@ -22,6 +22,7 @@ from framefeed.packing.plan import PlannedSample, SourceVideo
 from framefeed.packing.transcode.profiles import Profile
 from framefeed.packing.transcode.transcoder import transcode
 from framefeed.sources import FileSource, Source
+from framefeed.video.display import Display
 from framefeed.video.indexed_video import IndexedVideo
 
 _EXTENSIONS = {
@@ -38,6 +39,8 @@ class PackSettings(NamedTuple):
     short_side: int | None
     crf: float | None
     profile: Profile = "compact"
+    tone_map: bool = False
+    square_pixels: bool = False
 
     def recorded(self) -> dict[str, Any]:
         """What a manifest says. Defaults are left out, so that earlier packs still match."""
@@ -141,7 +144,8 @@ def _stage(source: Source, path: Path, settings: PackSettings) -> StagedVideo:
             if source.is_remote:  # one long request instead of many short ones
                 result = stack.enter_context(partial_path(path.parent))
                 source = _download(source, result)
-            with IndexedVideo(source, backend="CPU", threads=1) as video:
+            display = Display(settings.tone_map, settings.square_pixels)
+            with IndexedVideo(source, backend="CPU", threads=1, display=display) as video:
                 staged = _describe(video)
                 if settings.transcode:
                     result = stack.enter_context(partial_path(path.parent))
@@ -173,6 +177,7 @@ def _download(source: Source, path: Path) -> Source:
 
 def _describe(video: IndexedVideo) -> StagedVideo:
     about = video.metadata
+    size = video.index.info.geometry[:2]  # which annotations refer to, whatever the pixels' shape
     extension = video.name.rpartition(".")[2].lower()
     if extension not in VIDEO_EXTENSIONS:
         extension = _EXTENSIONS.get(about.container, about.container.removesuffix("_pipe"))
@@ -180,8 +185,8 @@ def _describe(video: IndexedVideo) -> StagedVideo:
         extension=extension,
         bytes=video.source.size,
         num_frames=about.num_frames,
-        source_size=(about.height, about.width),
+        source_size=size,
         source_rotation=video.geometry.rotation,
-        size=(about.height, about.width),
+        size=size,
         losses=["a file that ends early is packed as far as it goes"] * about.truncated,
     )

@@ -28,6 +28,14 @@ from framefeed.tools.progress import Progress, no_progress
 
 DEFAULT_SHARD_BYTES = 256_000_000
 
+_SETTINGS = {
+    "short_side": "A short side",
+    "crf": "A quality",
+    "profile": "A profile",
+    "tone_map": "Tone mapping",
+    "square_pixels": "Asking for square pixels",
+}
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -70,6 +78,8 @@ def pack(
     profile: Profile = "compact",
     short_side: int | None = None,
     crf: float | None = None,
+    tone_map: bool = False,
+    square_pixels: bool = False,
     shard_bytes: int = DEFAULT_SHARD_BYTES,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -95,6 +105,8 @@ def pack(
         short_side: Shrink larger pictures to this many pixels on their shorter side.
         crf: One quality for all, from 1 (best) to 51; six less about doubles the bytes. By default
             each video gets at least 38 dB and, if that allows, about the bytes of its source.
+        tone_map: Store HLG and PQ videos as BT.709 SDR. Other videos are untouched.
+        square_pixels: Stretch pictures to the shape that a player shows. Annotations follow.
         shard_bytes: How many bytes of video a shard may hold, unless one sample needs more.
         workers: The number of processes; by default one for each core. 0 works in the caller.
         executor: Does that work instead, as `RayExecutor` does on a cluster.
@@ -107,7 +119,9 @@ def pack(
         DatasetError: No sample can be read.
     """
     started = time.perf_counter()
-    settings = _settings(PackSettings(bool(transcode), short_side, crf, profile))
+    settings = _settings(
+        PackSettings(bool(transcode), short_side, crf, profile, bool(tone_map), bool(square_pixels))
+    )
     shard_bytes = whole("shard_bytes", shard_bytes)
     workers = worker_count(workers)
     if is_url(out):
@@ -151,11 +165,12 @@ def pack(
 def _settings(given: PackSettings) -> PackSettings:
     """The checked settings."""
     one_of("profile", given.profile, get_args(Profile))
-    if not given.transcode and given != PackSettings(False, None, None):
-        raise OptionError(
-            "A profile, a short side or a quality has no effect on videos that are copied "
-            "unchanged. Pass transcode=True as well."
-        )
+    for name, unset in PackSettings(False, None, None)._asdict().items():
+        if not given.transcode and getattr(given, name) != unset:
+            raise OptionError(
+                f"{_SETTINGS[name]} has no effect on videos that are copied unchanged. Pass "
+                "transcode=True as well."
+            )
     return given._replace(
         short_side=whole_or_none("short_side", given.short_side),
         crf=None if given.crf is None else number("crf", given.crf, 1, 51),

@@ -45,6 +45,12 @@ def pack(
             metavar="N", help="A fixed quality, from 1 (best) to 51. By default it adapts."
         ),
     ] = None,
+    tone_map: Annotated[
+        bool, typer.Option("--tone-map", help="Store HDR videos (HLG and PQ) as BT.709 SDR.")
+    ] = False,
+    square_pixels: Annotated[
+        bool, typer.Option("--square-pixels", help="Stretch pictures as a player would.")
+    ] = False,
     shard_size: Annotated[
         float, typer.Option(metavar="MB", min=1e-6, max=1e9, help="The video in one shard.")
     ] = 256,

@@ -38,7 +38,7 @@ def encode_excerpt(
     pictures = iter(pictures)
     first = next(pictures)
     kind = encoder_for("fast", size)
-    converter = PictureConverter(None, first, geometry, size, plain=kind.plain)
+    converter = PictureConverter(first, geometry, size, plain=kind.plain)
     file = io.BytesIO()
     with av.open(file, "w", "mp4", {"fflags": "+bitexact"}) as output:
         encoder = kind(output, converter, _RATE, None, SteadyQuality(), group_frames)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from av import VideoFrame, VideoStream
+from av import VideoFrame
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from framefeed._support.pyav import ONE_THREAD, colour_tags, scaler_matrices
+from framefeed._support.pyav import ONE_THREAD, scaler_matrices
 from framefeed.pixels import Geometry
 from framefeed.pixels.pixel_formats import planar_format, to_planar
 
@@ -21,7 +21,18 @@ _UNSPECIFIED = 2
 _BT601 = 5
 _SCALER_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
 _NOT_YUV_MATRICES = (0, 3)
-_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+
+
+class ColourTags(NamedTuple):
+    """What a stream says of its colours, as ITU-T H.273 numbers them."""
+
+    primaries: int = _UNSPECIFIED
+    transfer: int = _UNSPECIFIED
+    matrix: int = _BT601
+    """That for RGB pictures. Others keep their own."""
+
+
+UNTAGGED, BT709 = ColourTags(), ColourTags(1, 1, 1)
 
 
 def packed_size(height: int, width: int, short_side: int | None) -> Size:
@@ -61,21 +72,19 @@ class PictureConverter:
 
     def __init__(
         self,
-        stream: VideoStream | None,
         first: VideoFrame,
         geometry: Geometry,
         size: Size,
+        tags: ColourTags = UNTAGGED,
         *,
         plain: bool = False,
     ) -> None:
         self.size = size
         self.format = "yuv444p" if (size[0] % 2 or size[1] % 2) and not plain else "yuv420p"
-        tags = colour_tags(first, stream) if stream else (_UNSPECIFIED, _UNSPECIFIED)
-        self.primaries, self.transfer = tags
-        self.losses = _losses(first, self.transfer)
+        self.primaries, self.transfer = tags.primaries, tags.transfer
         first = _planar(first)
         if first.format.is_rgb:
-            self.matrix, self.range = _BT601, ColorRange.MPEG
+            self.matrix, self.range = tags.matrix, ColorRange.MPEG
         else:
             known = first.colorspace not in _NOT_YUV_MATRICES
             self.matrix, self.range = first.colorspace if known else _UNSPECIFIED, _range(first)
@@ -125,17 +134,3 @@ def _range(frame: VideoFrame) -> ColorRange:
     always_full = frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray"))
     full = always_full or frame.color_range == ColorRange.JPEG
     return ColorRange.JPEG if full else ColorRange.MPEG
-
-
-def _losses(frame: VideoFrame, transfer: int) -> list[str]:
-    losses = []
-    if (depth := max(component.bits for component in frame.format.components)) > 8:
-        losses.append(
-            f"{depth}-bit video is reduced to 8 bits. Pack without transcoding to keep it"
-        )
-    if curve := _HDR_TRANSFERS.get(transfer):
-        losses.append(
-            f"HDR ({curve}) is not tone-mapped: it keeps its colour tags, but loses its mastering "
-            "data and may show banding. Pack without transcoding to keep it"
-        )
-    return losses

@@ -26,17 +26,18 @@ _MAX_OVERHANG_SECONDS = 3600  # past the last frame; more is taken for a wrong t
 class AudioTrackWriter:
     """The track that `get_audio` reads. AAC in an MP4 is copied; anything else becomes AAC.
 
-    `demuxer` is the video's own, still at its start.
+    `demuxer` is the video's own, still at its start, or None if FFmpeg does not read it.
     """
 
-    def __init__(self, video: IndexedVideo, demuxer: Demuxer, output: OutputContainer) -> None:
+    def __init__(
+        self, video: IndexedVideo, demuxer: Demuxer | None, output: OutputContainer
+    ) -> None:
         self.losses: list[str] = []
         self._video, self._output = video, output
         self._packets: Iterator[av.Packet[Any]] = iter(())
         self._seconds = 0.0
         self._origin = int(video.index.ticks[0]) * video.index.info.time_base
-        streams = demuxer.container.streams.audio
-        if not streams:
+        if demuxer is None or not (streams := demuxer.container.streams.audio):
             return
         if len(streams) > 1:
             self.losses.append("only the default audio track is kept")

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from contextlib import nullcontext
+from fractions import Fraction
 from itertools import chain
 
 import av
-from av import VideoFrame
+from av import VideoFrame, VideoStream
 
+from framefeed._support.pyav import colour_tags
 from framefeed.errors import VideoError
 from framefeed.packing.transcode.clock import FrameTimes
 from framefeed.packing.transcode.encoder import B_FRAMES
-from framefeed.packing.transcode.picture_conversion import PictureConverter, Size, packed_size
+from framefeed.packing.transcode.picture_conversion import (
+    BT709,
+    ColourTags,
+    PictureConverter,
+    Size,
+    packed_size,
+)
 from framefeed.packing.transcode.profiles import Profile, encoder_for
 from framefeed.packing.transcode.quality import (
     FixedQuality,
@@ -21,11 +29,14 @@ from framefeed.packing.transcode.quality import (
     SteadyQuality,
 )
 from framefeed.packing.transcode.sound import AudioTrackWriter
+from framefeed.packing.transcode.source_pictures import source_pictures
+from framefeed.pixels.tone_mapping import HLG, PQ
 from framefeed.sources import FileSource
 from framefeed.video.demuxer import Demuxer
+from framefeed.video.images.animated_webp import ANIMATED_WEBP
 from framefeed.video.indexed_video import IndexedVideo
 
-_FRAMES_AT_ONCE = 8
+_HDR_CURVES = {PQ: "PQ", HLG: "HLG"}
 
 
 def transcode(
@@ -71,9 +82,9 @@ def _write(
     profile: Profile,
 ) -> tuple[Size, float, list[str]]:
     info, count, times = video.index.info, len(video), video.timestamps
-    pictures = pictures_of(video, range(count))
+    size = packed_size(video.geometry.height, video.geometry.width, short_side)
+    pictures, geometry = source_pictures(video, range(count), size)
     first = next(pictures)
-    size = packed_size(info.geometry.height, info.geometry.width, short_side)
     kind, quality = encoder_for(profile, size), _quality(video, crf, profile)
     timescale = str(clock.time_base.denominator)
     options = {
@@ -82,19 +93,22 @@ def _write(
         "video_track_timescale": timescale,
         "movie_timescale": timescale,
     }
-    with Demuxer(video.source) as demuxer, av.open(path, "w", "mp4", options) as output:
-        stream = demuxer.video_stream(info.stream_index)
-        converter = PictureConverter(stream, first, info.geometry, size, plain=kind.plain)
-        aspect = stream.sample_aspect_ratio
-        aspect = 1 / aspect if aspect and info.geometry.rotation % 180 else aspect
-        encoder = kind(output, converter, info.average_rate, aspect, quality)
+    has_streams = info.container != ANIMATED_WEBP
+    with (
+        Demuxer(video.source) if has_streams else nullcontext() as demuxer,
+        av.open(path, "w", "mp4", options) as output,
+    ):
+        stream = demuxer.video_stream(info.stream_index) if demuxer else None
+        tags = _tags(video, first, stream)
+        converter = PictureConverter(first, geometry, size, tags, plain=kind.plain)
+        encoder = kind(output, converter, info.average_rate, _aspect(video, stream), quality)
         sound = AudioTrackWriter(video, demuxer, output)
         for number, packet in enumerate(encoder.packets(chain([first], pictures))):
             clock.stamp(packet, last=number == count - 1)
             output.mux(packet)
             sound.write_until(times[number])
         sound.write_until(math.inf)
-    return size, encoder.psnr, converter.losses + sound.losses
+    return size, encoder.psnr, _losses(video) + sound.losses
 
 
 def _quality(video: IndexedVideo, crf: float | None, profile: Profile) -> QualityControl:
@@ -105,10 +119,34 @@ def _quality(video: IndexedVideo, crf: float | None, profile: Profile) -> Qualit
     return RateControl(int(video.index.sizes.sum()), len(video))
 
 
-def pictures_of(video: IndexedVideo, frames: range) -> Iterator[VideoFrame]:
-    """These frames as they are decoded, a few at a time."""
-    for start in range(0, len(frames), _FRAMES_AT_ONCE):
-        numbers = list(frames[start : start + _FRAMES_AT_ONCE])
-        found: dict[int, VideoFrame] = {}  # a picture is proven only once its read has ended
-        video.decode(numbers, found.__setitem__, read_on=True)
-        yield from map(found.pop, numbers)
+def _tags(video: IndexedVideo, first: VideoFrame, stream: VideoStream | None) -> ColourTags:
+    if video.geometry.hdr:
+        return BT709
+    if stream is None or video.geometry.margins:  # the picture is not a decoder's
+        appearance = video.index.info.appearance
+        return ColourTags(appearance.primaries, appearance.transfer)
+    return ColourTags(*colour_tags(first, stream))
+
+
+def _aspect(video: IndexedVideo, stream: VideoStream | None) -> Fraction | None:
+    """That of the upright picture's pixels."""
+    if stream is None or video.display.square_pixels:
+        return None
+    aspect = video.index.info.appearance.pixel_aspect or stream.sample_aspect_ratio
+    return 1 / aspect if aspect and video.geometry.rotation % 180 else aspect
+
+
+def _losses(video: IndexedVideo) -> list[str]:
+    if video.geometry.hdr:
+        return []  # SDR was asked for
+    losses = []
+    if (depth := video.metadata.bit_depth) > 8:
+        losses.append(
+            f"{depth}-bit video is reduced to 8 bits. Pack without transcoding to keep it"
+        )
+    if curve := _HDR_CURVES.get(video.index.info.appearance.transfer):
+        losses.append(
+            f"HDR ({curve}) is not tone-mapped: it keeps its colour tags, but loses its mastering "
+            "data and may show banding. Pack without transcoding to keep it, or pass tone_map=True"
+        )
+    return losses
