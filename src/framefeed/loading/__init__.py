@@ -4,7 +4,7 @@ from framefeed.loading.batch import Batch
 from framefeed.loading.buckets import BucketReport, Buckets, BucketUse
 from framefeed.loading.loader import Loader
 from framefeed.loading.reading.result import Skipped
-from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames, Window
+from framefeed.loading.samplers import EvenClips, RandomClip, Segments, UniformFrames
 from framefeed.loading.transforms import (
     CenterCrop,
     Normalize,
@@ -15,4 +15,5 @@ from framefeed.loading.transforms import (
     Resize,
     ThreeCrop,
 )
+from framefeed.loading.window import Window
 from framefeed.loading.workers.pool import WorkerError

@@ -32,7 +32,7 @@ from framefeed.loading.reading.sample_reader import INDEX_CACHE_BYTES, SampleRea
 from framefeed.loading.samplers import SamplerLike
 from framefeed.loading.skip_limit import SkipLimit
 from framefeed.loading.tally import Tally
-from framefeed.loading.transforms import TransformLike
+from framefeed.loading.transforms import Transforms
 from framefeed.loading.workers.in_caller import InCaller
 from framefeed.loading.workers.pending_batch import Delivery, read_here
 from framefeed.loading.workers.prefetch import Prefetcher
@@ -57,7 +57,7 @@ class Loader:
     Args:
         dataset: Any sequence of `Sample`s.
         sampler: Chooses each sample's frames. None takes its whole `frame_range`.
-        transform: Transforms, then any functions of `(clip, rng)`.
+        transform: Transforms, then any functions of `(clip, rng)`; or a dict of such by camera.
         batch_size: The number of samples in each batch of this rank.
         workers: The number of processes; 0 reads in the caller, and None is this rank's share of
             the cores, up to 16, or up to 4 with a hardware back end.
@@ -94,7 +94,7 @@ class Loader:
         dataset: Sequence[Sample],
         sampler: SamplerLike = None,
         *,
-        transform: TransformLike | Sequence[TransformLike] | None = (),
+        transform: Transforms | Mapping[str, Transforms] = (),
         batch_size: int = 1,
         workers: int | None = None,
         shuffle: bool = True,
@@ -141,6 +141,7 @@ class Loader:
             annotations=self._gives_annotations,
         )
         reader.check_encryption(dataset)
+        reader.check_keys(dataset)
         on_error = one_of("on_error", on_error, ("raise", "skip", "replace"))
         self._ranks = Ranks(rank, world_size, self._host_ranks)
         self._options = options = OrderOptions(
@@ -154,7 +155,9 @@ class Loader:
         self._dataset, self._checkpoints = dataset, Checkpoints(dataset)
         order = order_for(dataset, options)
         self._job = ReadingJob(samples_of(dataset), reader, order, on_error, options.buckets)
-        self._legend = Legend(reader.pixels, getattr(dataset, "classes", ()))
+        self._legend = Legend(
+            reader.pixels, getattr(dataset, "classes", ()), reader.steps.pixels_by_name
+        )
         self._batch_size = options.batch_size
         if workers is None:
             workers = default_workers()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +13,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from framefeed._support.arguments import positive, whole
-from framefeed.errors import FrameNotFoundError, OptionError, OptionTypeError
+from framefeed.errors import OptionError, OptionTypeError
 from framefeed.video import selection
 from framefeed.video.decoding.snapping import Floats, Snapper, costs_of
 from framefeed.video.index.tables import VideoIndex
@@ -220,46 +219,6 @@ class Segments(Sampler):
             return np.arange(1, 2 * self.n, 2) * count // (2 * self.n)
         edges = np.arange(self.n + 1) * count // self.n
         return edges[:-1] + (rng.random(self.n) * np.diff(edges)).astype(np.int64)
-
-
-@dataclass
-class Window(Sampler):
-    """The frames that start these many seconds from the sample's `anchor`.
-
-    A time outside the sample's range gives its first or last frame, as padding. Inside it, a
-    frame must start within `tolerance` seconds.
-
-        Window([-0.1, 0.0, 0.1])  # the anchor, and a tenth of a second to each side
-    """
-
-    offsets_seconds: Sequence[float]
-    _: KW_ONLY
-    tolerance: float = 1e-4
-
-    def __post_init__(self) -> None:
-        try:
-            offsets = np.asarray(self.offsets_seconds, dtype=np.float64)
-        except (TypeError, ValueError):
-            offsets = np.empty(0)
-        if offsets.ndim != 1 or not offsets.size or not np.isfinite(offsets).all():
-            raise OptionError(f"{self!r}: offsets_seconds must be a list of one or more numbers.")
-        if not isinstance(self.tolerance, numbers.Real) or not float(self.tolerance) >= 0:
-            raise OptionError(f"{self!r}: tolerance must be 0 seconds or more.")
-        self.offsets_seconds = offsets.tolist()
-
-    def _choose(self, span: Span, rng: Generator) -> Indices:
-        times = span.timestamps
-        if span.anchor is None or not 0 <= span.anchor < len(times):
-            raise FrameNotFoundError(
-                f"{span.name}: Window needs an anchor among the sample's frames. Give the sample "
-                "one, counted in the whole video and within its frame_range or time_range."
-            )
-        wanted = times[span.anchor] + np.asarray(self.offsets_seconds)
-        clamped = wanted.clip(times[0], times[-1])
-        found = selection.indices_at(span.name, times, span.end_seconds, clamped, self.tolerance)
-        found[wanted < times[0] - self.tolerance - 1e-9] = -1
-        found[wanted > times[-1] + self.tolerance + 1e-9] = len(times)
-        return found
 
 
 class AllFrames(Sampler):

@@ -277,6 +277,7 @@ class Normalize:
 
 
 TransformLike: TypeAlias = Transform | Normalize | ClipFunction | Callable[[Any], Any]
+Transforms: TypeAlias = TransformLike | Sequence[TransformLike] | None
 
 
 class Pipeline(NamedTuple):

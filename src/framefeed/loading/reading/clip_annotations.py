@@ -15,6 +15,7 @@ from framefeed.datasets import Sample
 from framefeed.errors import OptionError
 from framefeed.loading import samplers
 from framefeed.loading.transforms import View
+from framefeed.loading.window import Window
 from framefeed.video.indexed_video import IndexedVideo
 
 
@@ -34,10 +35,10 @@ def candidate_frames(
         span = span._replace(timestamps=span.timestamps[::step], anchor=anchor)
         return samplers.Candidates(sampler, span, frames)
     is_frame = sample.timeline is not None and len(span.timestamps) == 1
-    if not (is_frame and isinstance(sampler, samplers.Window | samplers.ClipSampler)):
+    if not (is_frame and isinstance(sampler, Window | samplers.ClipSampler)):
         return samplers.Candidates(sampler, span, start)
     whole_video = samplers.Span(span.name, video.timestamps, video.metadata.duration_seconds, start)
-    if isinstance(sampler, samplers.Window):
+    if isinstance(sampler, Window):
         return samplers.Candidates(sampler, whole_video, 0)
     return samplers.candidates_around(start, sampler, whole_video)
 

@@ -24,9 +24,11 @@ from framefeed.errors import OptionError, OptionTypeError
 from framefeed.limits import RESULT_BYTES
 from framefeed.loading.buckets import Bucket
 from framefeed.loading.order.steps import Draw
-from framefeed.loading.reading.after_decoding import AfterDecoding
+from framefeed.loading.reading.camera_steps import CameraSteps, VideoSteps
 from framefeed.loading.reading.clip_annotations import candidate_frames, output_annotations
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
+from framefeed.loading.reading.clip_depth import fill_depth
+from framefeed.loading.reading.episode_rows import RowReading, check_window
 from framefeed.loading.reading.result import (
     Arrays,
     Name,
@@ -39,12 +41,13 @@ from framefeed.loading.reading.sharing import sharing_groups
 from framefeed.loading.samplers import (
     Candidates,
     ClipSampler,
+    Sampler,
     SamplerLike,
     Span,
-    Window,
     as_sampler,
 )
-from framefeed.loading.transforms import Pipeline, View
+from framefeed.loading.transforms import View
+from framefeed.loading.window import Window
 from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
@@ -77,7 +80,14 @@ class _VideoClips(NamedTuple):
     name: Name
     video: IndexedVideo
     rng: Generator
+    steps: VideoSteps
     clips: list[Clip]
+
+    def pixels_of(self, view: View) -> Pixels:
+        # Rounding in the folded crop must not carry it past the edge.
+        (top, left, height, width), (rows, columns) = view.crop, view.upright
+        crop = top, left, min(height, rows - top), min(width, columns - left)
+        return Pixels(crop, view.size, view.interpolation, view.flip, *self.steps.after.decoded[4:])
 
 
 class SampleReader:
@@ -103,11 +113,10 @@ class SampleReader:
         annotations: bool = True,
     ) -> None:
         self._sampler = as_sampler(sampler)
-        self.pipeline = Pipeline.of(transform)
-        self._after = AfterDecoding(
-            self.pipeline, tensors=tensors, layout=layout, color=color, dtype=dtype
+        self.steps = CameraSteps(
+            transform, tensors=tensors, layout=layout, color=color, dtype=dtype
         )
-        self.pixels = self._after.result
+        self.pixels = self.steps.pixels
         if self.pixels.dtype == "bfloat16" and not tensors:
             raise OptionError(
                 'dtype="bfloat16" needs tensors, because NumPy has no such type. Use "float16", or '
@@ -134,6 +143,15 @@ class SampleReader:
             return
         if (about := describe(dataset)).encrypted:
             raise self.copies.cache.encryption_error(about.name or "The dataset")
+
+    def check_keys(self, dataset: Sequence[Sample]) -> None:
+        """Refuse at once a `Window` or transforms by name that do not fit a robot dataset."""
+        if hasattr(dataset, "cameras") and len(dataset):
+            self._check_keys(dataset[0])
+
+    def _check_keys(self, sample: Sample) -> None:
+        check_window(self._sampler, sample)
+        self.steps.check(sample)
 
     def read(self, requests: Sequence[Request]) -> list[SampleResult]:
         """`try_to_read`, which raises the first error."""
@@ -232,49 +250,61 @@ class SampleReader:
 
     def _plan(self, request: Request, result: SampleResult, videos: _Videos) -> list[_VideoClips]:
         """Open the sample's videos, choose its frames, and find memory for them."""
-        sample, draw, allocate, bucket = request
+        sample, draw, allocate, _ = request
         if self.copies is not None and sample.encrypted and not self.copies.cache.decrypt:
             result.may_skip = False
             raise self.copies.cache.encryption_error(repr(sample))
-        result.key, result.label, result.fields = sample.key, sample.label, dict(sample.fields)
-        parts, views, shapes, dtype = [], {}, {}, self._after.decoded.dtype
+        result.key, result.label, result.may_skip = sample.key, sample.label, False
+        self._check_keys(sample)
+        result.may_skip = True
+        if (row := self._row_of(request)) is None:
+            result.fields = dict(sample.fields)
+        else:
+            result.fields, result.single_frames = row.fields(sample.fields), row.single_frames()
+        parts, views, shapes = [], {}, {}
         moves: list[Floats] = []  # of each camera's frames, by `snap`
         for name in sample.video_names:
             video = self._open(sample, name, videos)
             rng = draw.rng()  # the same for each camera, which keeps them in step
-            views[name] = self._choose(request, name, video, rng, result, moves)
+            part = _VideoClips(name, video, rng, self.steps.of(sample, name), [])
+            views[name] = self._choose(request, part, row, result, moves)
+            dtype = part.steps.after.decoded.dtype
             *leading, length = result.frame_indices[name].shape
-            shape = (*leading, *self._pixels_of(views[name][0]).shape(length))
+            shape = (*leading, *part.pixels_of(views[name][0]).shape(length))
             size = math.prod(shape) * frames_dtype(dtype).itemsize
             RESULT_BYTES.check(size, video.name, "the sample (use a sampler, or a Resize)")
             shapes[name] = shape, dtype
             result.metadata[name] = video.metadata
-            parts.append(_VideoClips(name, video, rng, []))
+            parts.append(part)
             self._lap("sample")
-        if self._annotations:
-            chosen, sampler = result.frame_indices, bucket.sampler if bucket else self._sampler
+        if self._annotations and parts:
+            chosen, sampler = result.frame_indices, self._sampler_of(request)
             result.annotations = output_annotations(sample, chosen, views, sampler)
-            if self.pipeline.functions:
-                self._check_annotations(sample, result)
+            if self.steps.has_functions:
+                self._check_annotations(sample, result, parts)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
         result.identities = tuple(stored) if len(stored) == len(parts) else ()
-        if self.pipeline.functions:
+        if self.steps.has_functions:
             result.frames = new_arrays(shapes)
         else:
             result.written, result.frames = (shapes,), allocate(shapes)
-        for name, _, _, clips in parts:
-            indices, out = result.frame_indices[name], result.frames[name]
-            if dtype == "bfloat16" and isinstance(out, np.ndarray):
+        for part in parts:
+            indices, out = result.frame_indices[part.name], result.frames[part.name]
+            if shapes[part.name][1] == "bfloat16" and isinstance(out, np.ndarray):
                 out = out.view(np.uint16)
             if indices.ndim == 1:
                 indices, out = indices[None], out[None]
-            clips += map(Clip, indices.tolist(), map(self._pixels_of, views[name]), out)
+            pixels = map(part.pixels_of, views[part.name])
+            part.clips.extend(map(Clip, indices.tolist(), pixels, out))
         self._lap("sample")
         return parts
 
-    def _check_annotations(self, sample: Sample, result: SampleResult) -> None:
+    def _check_annotations(
+        self, sample: Sample, result: SampleResult, parts: list[_VideoClips]
+    ) -> None:
         try:
-            self._after.check_annotations(sample, result.annotations)
+            for part in parts:
+                part.steps.check_annotations(sample, part.name, result.annotations)
         except OptionError:
             result.may_skip = False  # or exactly the annotated samples would be left out
             raise
@@ -282,20 +312,20 @@ class SampleReader:
     def _choose(
         self,
         request: Request,
-        name: Name,
-        video: IndexedVideo,
-        rng: Generator,
+        part: _VideoClips,
+        row: RowReading | None,
         result: SampleResult,
         moves: list[Floats],
     ) -> list[View]:
         """Note in `result` which frames are read, and draw how each view of them is cut."""
-        candidates, wanted = self._wanted(request, name, video, rng, moves)
+        name, video, rng, steps, _ = part
+        candidates, wanted = self._wanted(request, row, name, video, rng, moves)
         span, bucket = candidates.span, request.bucket
         cover = bucket.size if bucket else None
         clips = 1 if wanted.ndim == 1 else len(wanted)
         length = wanted.shape[-1]
         views = [
-            view for _ in range(clips) for view in self.pipeline.draw(video, length, rng, cover)
+            view for _ in range(clips) for view in steps.pipeline.draw(video, length, rng, cover)
         ]
         if len({view.size for view in views}) > 1:
             raise TypeError(f"{video.name}: Resize's function must give all views one size.")
@@ -309,14 +339,28 @@ class SampleReader:
             bucket.check_filled(video.name, result.is_padding[name])
         return views
 
+    def _sampler_of(self, request: Request) -> Sampler:
+        return request.bucket.sampler if request.bucket else self._sampler
+
+    def _row_of(self, request: Request) -> RowReading | None:
+        row = request.sample.row
+        return None if row is None else RowReading(row, self._sampler_of(request))
+
     def _wanted(
-        self, request: Request, name: Name, video: IndexedVideo, rng: Generator, moves: list[Floats]
+        self,
+        request: Request,
+        row: RowReading | None,
+        name: Name,
+        video: IndexedVideo,
+        rng: Generator,
+        moves: list[Floats],
     ) -> tuple[Candidates, NDArray[np.int64]]:
-        sample, sampler = (
-            request.sample,
-            request.bucket.sampler if request.bucket else self._sampler,
-        )
-        candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
+        sample, sampler = request.sample, self._sampler_of(request)
+        if row is not None:
+            candidates = row.candidates(str(name), video)
+        else:
+            sampler = sampler.for_video(name) if isinstance(sampler, Window) else sampler
+            candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
         return candidates, candidates.snapped(candidates.choose(rng), video.index, moves)
 
     def foresee(
@@ -325,14 +369,9 @@ class SampleReader:
         """The frames that will be read, or None if the user's code chooses. Any thread may ask."""
         if not _is_built_in(self._sampler):
             return None
-        candidates, wanted = self._wanted(request, name, video, request.draw.rng(), moves)
+        row, rng = self._row_of(request), request.draw.rng()
+        candidates, wanted = self._wanted(request, row, name, video, rng, moves)
         return candidates.indices(wanted.clip(0, len(candidates.span.timestamps) - 1))
-
-    def _pixels_of(self, view: View) -> Pixels:
-        # Rounding in the folded crop must not carry it past the edge.
-        (top, left, height, width), (rows, columns) = view.crop, view.upright
-        crop = top, left, min(height, rows - top), min(width, columns - left)
-        return Pixels(crop, view.size, view.interpolation, view.flip, *self._after.decoded[4:])
 
     def _decode(
         self, video: IndexedVideo, parts: dict[int, list[_VideoClips]], results: list[SampleResult]
@@ -346,7 +385,10 @@ class SampleReader:
         self.announce(video.name)
         try:
             all_clips = [clip for clips in wanted.values() for clip in clips]
-            if self.copies is None:
+            users = (part for own in parts.values() for part in own if part.video is video)
+            if depth := next((part.steps.depth for part in users), None):
+                fill_depth(video, depth, all_clips)  # a cache's copy would not be exact
+            elif self.copies is None:
                 video.fill(all_clips)
             else:
                 owners = [number for number, clips in wanted.items() for _ in clips]
@@ -362,11 +404,11 @@ class SampleReader:
 
     def _finish(self, request: Request, result: SampleResult, parts: list[_VideoClips]) -> None:
         if self.audio is not None:
-            for name, video, _, _ in parts:
+            for name, video, *_ in parts:
                 sound = read_audio(video, result.frame_indices[name], self.audio)
                 result.audio[name], result.audio_lengths[name] = sound
             self._lap("audio")
-        if self.pipeline.functions:
+        if self.steps.has_functions:
             outputs = {part.name: self._call_functions(part, request.draw) for part in parts}
             shapes: Shapes = {
                 name: (
@@ -383,7 +425,7 @@ class SampleReader:
     def _call_functions(self, part: _VideoClips, draw: Draw) -> list[NDArray[Any]]:
         self.announce(part.video.name)
         views = [
-            self._after.apply(part.video.name, clip.out, part.rng, *draw, number)
+            part.steps.after.apply(part.video.name, clip.out, part.rng, *draw, number)
             for number, clip in enumerate(part.clips)
         ]
         if len(shapes := {view.shape for view in views}) > 1:

@@ -46,7 +46,7 @@ class InCaller:
 def _memory_for(job: ReadingJob, device: Any, spare: int) -> Callable[[int], Any]:
     """Frames stay on the device that decodes them, unless something needs them as arrays."""
     decoder = device_of(job.reader.backend)
-    needs_arrays = job.on_error != "raise" or job.reader.pipeline.functions
+    needs_arrays = job.on_error != "raise" or job.reader.steps.has_functions
     if decoder.torch_name == device and not (decoder.backend.in_host_memory or needs_arrays):
         return lambda size: new_tensor([size], "uint8", device)  # PyTorch recycles these
     return PrivateBuffers(spare).lend
