@@ -107,6 +107,25 @@ def test_datumaro_boxes(run, video_path, tmp_path):
 
 
 @pytest.mark.slow
+def test_video_generation(run, tmp_path):
+    write_video(tmp_path / "clips" / "wide.mp4", 60, size=(36, 64))
+    write_video(tmp_path / "clips" / "tall.mp4", 30, size=(64, 36))
+    (tmp_path / "stills").mkdir()
+    Image.new("RGB", (50, 50), (255, 0, 0)).save(tmp_path / "stills" / "red.png")
+    for stem in ("clips/wide", "clips/tall", "stills/red"):
+        (tmp_path / f"{stem}.txt").write_text(f"about {stem}")
+
+    lines = run("video_generation", "clips", "stills")
+
+    assert sorted(line.partition(" from ")[0] for line in lines) == [
+        "(1, 3, 1, 320, 320) float16 ['about stills/red']",
+        "(1, 3, 17, 416, 240) float16 ['about clips/tall']",
+        "(1, 3, 33, 240, 416) float16 ['about clips/wide']",
+    ]
+    assert min(lines).endswith(" from -1.0 to 1.0")
+
+
+@pytest.mark.slow
 def test_webm_shards(run, tmp_path):
     for number, frames in enumerate((11, 20)):
         (tmp_path / "caption").write_text(f"caption {number}")

@@ -55,9 +55,10 @@ def checksum_of_names(name_at: Callable[[int], str], positions: Iterable[int]) -
 
 
 def probed(name_at: Callable[[int], str], count: int, probes: int) -> Fingerprint:
-    """From the names of all `count` samples, or else of `probes` evenly spread ones."""
+    """From the names of all `count` samples, or of some if there are more than `probes`."""
     if count <= probes:
         return {"names": checksum_of_names(name_at, range(count))}
+    probes = max(probes // 10, 2)  # enough to notice that a long dataset has shifted
     positions = (at * (count - 1) // (probes - 1) for at in range(probes))
     return {"some": checksum_of_names(name_at, positions)}
 

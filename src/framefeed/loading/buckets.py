@@ -160,22 +160,7 @@ class Buckets:
 
             print(buckets.report(dataset).too_short)
         """
-        check_dataset(dataset)
-        samples = with_methods(samples_of(dataset))
-        is_wanted = np.ones(len(samples), bool)
-        fits = samples.map_metadata(self._fit, is_wanted, square_pixels=square_pixels)
-        numbers, placed = fits["bucket"], fits[fits["bucket"] >= 0]
-        counts = np.bincount(placed["bucket"], minlength=len(self.shapes)).tolist()
-        sums = np.bincount(placed["bucket"], placed["cropped"], len(self.shapes)).tolist()
-        return BucketReport(
-            [
-                BucketUse(bucket.frames, *bucket.size, count, cropped / max(count, 1))
-                for bucket, count, cropped in zip(self.shapes, counts, sums, strict=True)
-            ],
-            sum(sums) / max(len(placed), 1),
-            np.flatnonzero(numbers == TOO_SHORT).tolist(),
-            np.flatnonzero(numbers == UNREADABLE).tolist(),
-        )
+        return survey(dataset, self, square_pixels)[0]
 
     def _fit(self, columns: MetadataColumns) -> NDArray[Any]:
         fits = np.empty(len(columns["height"]), _FIT)
@@ -184,6 +169,29 @@ class Buckets:
         own = np.maximum(columns["width"], 1) / np.maximum(columns["height"], 1)
         fits["cropped"] = 1 - np.minimum(own / wanted, wanted / own)
         return fits
+
+
+def survey(
+    dataset: Sequence[Sample], buckets: Buckets, square_pixels: bool = False
+) -> tuple[BucketReport, NDArray[np.int16]]:
+    """`Buckets.report`, and the number of each sample's bucket."""
+    check_dataset(dataset)
+    samples = with_methods(samples_of(dataset))
+    is_wanted = np.ones(len(samples), bool)
+    fits = samples.map_metadata(buckets._fit, is_wanted, square_pixels=square_pixels)
+    numbers, placed = fits["bucket"], fits[fits["bucket"] >= 0]
+    counts = np.bincount(placed["bucket"], minlength=len(buckets.shapes)).tolist()
+    sums = np.bincount(placed["bucket"], placed["cropped"], len(buckets.shapes)).tolist()
+    report = BucketReport(
+        [
+            BucketUse(bucket.frames, *bucket.size, count, cropped / max(count, 1))
+            for bucket, count, cropped in zip(buckets.shapes, counts, sums, strict=True)
+        ],
+        sum(sums) / max(len(placed), 1),
+        np.flatnonzero(numbers == TOO_SHORT).tolist(),
+        np.flatnonzero(numbers == UNREADABLE).tolist(),
+    )
+    return report, numbers
 
 
 def _listed(option: str, given: Any) -> list[Any]:

@@ -305,7 +305,7 @@ def as_sampler(sampler: Any) -> Sampler:
         return _Function(sampler)
     raise OptionTypeError(
         f"sampler={sampler!r} must be a sampler such as RandomClip(16), a function of "
-        "(timestamps, rng), or None."
+        "(timestamps, rng), or None. Pass Buckets as buckets=."
     )
 
 

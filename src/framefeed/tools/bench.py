@@ -16,9 +16,16 @@ import numpy as np
 
 from framefeed._support.arguments import positive, whole
 from framefeed.datasets import Sample, open_dataset
-from framefeed.datasets.dataset import describe
+from framefeed.datasets.dataset import describe, samples_of, with_methods
 from framefeed.errors import DatasetError, FramefeedError, OptionError
-from framefeed.loading import Loader, RandomClip, RandomHorizontalFlip, RandomResizedCrop
+from framefeed.loading import (
+    BucketReport,
+    Buckets,
+    Loader,
+    RandomClip,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+)
 from framefeed.loading.order.ranks import default_workers
 from framefeed.packing.packer import PackWarning
 from framefeed.tools.cache_trial import LEAST_SPEED_UP, CacheGain, try_caching
@@ -29,6 +36,8 @@ from framefeed.tools.progress import Progress, no_progress
 _MAX_CANDIDATES = 50
 _MAX_TRIAL_PIXELS = 60 * 30 * 1920 * 1080  # a minute of 1080p, for all the videos together
 _MIN_TRIAL_EPOCHS = 3
+_SAMPLER = RandomClip(16, stride=4)
+_TRANSFORM = (RandomResizedCrop(224), RandomHorizontalFlip())
 
 
 @dataclass(frozen=True)
@@ -63,19 +72,22 @@ class BenchReport:
     packing: PackingGain | None
     notes: tuple[str, ...]
     caching: CacheGain | None = None
+    buckets: BucketReport | None = None
+    """What the buckets do to the dataset, if any were given."""
 
 
 def bench(
     source: Data,
-    sampler: Any = RandomClip(16, stride=4),  # noqa: B008 - it has no state
+    sampler: Any = _SAMPLER,
     *,
-    transform: Any = (RandomResizedCrop(224), RandomHorizontalFlip()),  # noqa: B008
+    transform: Any = _TRANSFORM,
     batch_size: int = 8,
     workers: int | None = None,
     backend: str | None = None,
     seconds: float = 10.0,
     pack_videos: int = 4,
     short_side: int = 256,
+    buckets: Buckets | None = None,
     progress: Progress = no_progress,
     **dataset_options: Any,
 ) -> BenchReport:
@@ -90,13 +102,24 @@ def bench(
         sampler, transform, batch_size, workers, backend: As for `Loader`.
         pack_videos: How many videos, chosen at random, are cached and packed; 0 leaves both out.
         short_side: As for `Cache` and `pack`.
+        buckets: They take the place of the default sampler and transform, and the report says what
+            they do to the dataset.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
     seconds, pack_videos = positive("seconds", seconds), whole("pack_videos", pack_videos, 0)
     short_side = whole("short_side", short_side)
     workers = default_workers() if workers is None else workers
     dataset = as_dataset(source, dataset_options)
-    options = {"sampler": sampler, "transform": transform, "backend": backend, "world_size": 1}
+    reading = {"sampler": sampler, "transform": transform, "backend": backend}
+    bucket_report, candidates = None, dataset
+    if buckets is not None:
+        reading["buckets"], bucket_report = buckets, buckets.report(dataset)
+        reading["sampler"] = None if sampler is _SAMPLER else sampler
+        reading["transform"] = () if transform is _TRANSFORM else transform
+        has_bucket = np.ones(len(samples_of(dataset)), bool)
+        has_bucket[bucket_report.too_short + bucket_report.unreadable] = False
+        candidates = with_methods(samples_of(dataset)).select(has_bucket)
+    options = {**reading, "world_size": 1}
     new_loader = partial(
         ReportingLoader, dataset, batch_size=batch_size, workers=workers, on_error="skip", **options
     )
@@ -107,10 +130,11 @@ def bench(
         with new_loader(collate="list") as loader:
             first_batch, elapsed, totals = _stream(loader, seconds, progress)
     notes: list[str] = []
-    if loader.skipped:
+    too_short = set(bucket_report.too_short if bucket_report else ())
+    if unreadable := [each for each in loader.skipped if each.sample_index not in too_short]:
         notes.append(
-            f"{len(loader.skipped):,} of the samples tried cannot be read; `framefeed check` finds "
-            f"them all. The first error was: {loader.skipped[0].error}"
+            f"{len(unreadable):,} of the samples tried cannot be read; `framefeed check` finds "
+            f"them all. The first error was: {unreadable[0].error}"
         )
     if loader.epoch > 1:
         notes.append(
@@ -119,13 +143,12 @@ def bench(
     packing = caching = None
     if pack_videos:
         try:
-            chosen = _choose_samples(dataset, pack_videos, options, math.inf)
-            reading = {"sampler": sampler, "transform": transform, "backend": backend}
+            chosen = _choose_samples(candidates, pack_videos, options, math.inf)
             caching = try_caching(chosen, short_side, seconds / 4, reading, progress)
         except FramefeedError as error:
             notes.append(f"A cache was not measured: {error}")
         try:
-            chosen = _choose_samples(dataset, pack_videos, options, _MAX_TRIAL_PIXELS)
+            chosen = _choose_samples(candidates, pack_videos, options, _MAX_TRIAL_PIXELS)
             packing, losses = _try_packing(chosen, short_side, seconds / 4, options, progress)
             notes += (f"In a pack of {loss}" for loss in losses)
         except FramefeedError as error:
@@ -148,6 +171,7 @@ def bench(
         packing=packing,
         notes=tuple(notes),
         caching=caching,
+        buckets=bucket_report,
     )
 
 

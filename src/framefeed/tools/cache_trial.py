@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 from framefeed.caching import Cache
 from framefeed.datasets import Sample
 from framefeed.errors import DatasetError
+from framefeed.loading.buckets import Bucket
+from framefeed.loading.order.bucket_table import bucket_table
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.sample_reader import Request, SampleReader
 from framefeed.tools.progress import Progress
@@ -49,8 +52,12 @@ def try_caching(
 ) -> CacheGain:
     """Fill a temporary cache with a few epochs, and then read those with it and without, in turn.
 
-    `options` are those of `SampleReader`.
+    `options` are those of `SampleReader`, and perhaps `buckets`.
     """
+    options = dict(options)
+    table = bucket_table(samples, options.pop("buckets", None), None, "raise")
+    buckets = [None if table is None else table.bucket_of(at) for at in range(len(samples))]
+    seconds_to_read = partial(_seconds_to_read, list(zip(samples, buckets, strict=True)))
     with tempfile.TemporaryDirectory(prefix="framefeed-bench-") as folder:
         # No index is kept, as in a dataset so large that each video is met only now and then.
         plain, cached = (
@@ -58,7 +65,7 @@ def try_caching(
             for cache in (None, Cache(folder, short_side=short_side))
         )
         progress(_STAGE, 0, seconds)
-        filling = sum(_seconds_to_read(cached, samples, epoch) for epoch in range(_EPOCHS))
+        filling = sum(seconds_to_read(cached, epoch) for epoch in range(_EPOCHS))
         stored = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
         assert cached.copies is not None
         if not (converted := cached.copies.converted_frames):
@@ -66,8 +73,8 @@ def try_caching(
         without = within = 0.0
         epochs = 0
         while epochs < _EPOCHS or without + within < seconds:
-            without += _seconds_to_read(plain, samples, epochs % _EPOCHS)
-            within += _seconds_to_read(cached, samples, epochs % _EPOCHS)
+            without += seconds_to_read(plain, epochs % _EPOCHS)
+            within += seconds_to_read(cached, epochs % _EPOCHS)
             epochs += 1
             progress(_STAGE, min(without + within, seconds), seconds)
 
@@ -80,10 +87,13 @@ def try_caching(
     return CacheGain(len(samples), short_side, speed_up, size_ratio, converting, pays_off)
 
 
-def _seconds_to_read(reader: SampleReader, samples: Sequence[Sample], epoch: int) -> float:
+def _seconds_to_read(
+    samples: list[tuple[Sample, Bucket | None]], reader: SampleReader, epoch: int
+) -> float:
     started = perf_counter()
-    for index, sample in enumerate(samples):
-        reader.try_to_read([Request(sample, Draw(0, epoch, index))])  # a clip may be damaged
+    for index, (sample, bucket) in enumerate(samples):
+        request = Request(sample, Draw(0, epoch, index), bucket=bucket)
+        reader.try_to_read([request])  # a clip may be damaged
     return perf_counter() - started
 
 

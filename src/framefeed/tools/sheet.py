@@ -13,8 +13,9 @@ from framefeed.datasets import Sample
 from framefeed.datasets.dataset import describe
 from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
-from framefeed.loading import Batch, Loader, Resize
+from framefeed.loading import Batch, BucketReport, Buckets, Loader, Resize
 from framefeed.packing.files import write_output
+from framefeed.tools.bucket_sheet import bucket_strips
 from framefeed.tools.inputs import (
     Data,
     PathLike,
@@ -49,6 +50,8 @@ class SheetReport:
     """The error of each sample of a dataset that was passed over."""
     captions: list[str] = field(default_factory=list)
     """The caption of each clip, which is empty where its sample has none."""
+    buckets: BucketReport | None = None
+    """What the buckets do to the whole dataset, if any were given."""
 
 
 def sheet(
@@ -62,6 +65,7 @@ def sheet(
     samples: int = 6,
     seed: int = 0,
     decrypt: bool = False,
+    buckets: Buckets | None = None,
     progress: Progress = no_progress,
     **dataset_options: Any,
 ) -> SheetReport:
@@ -84,6 +88,8 @@ def sheet(
         size: The longer side of each frame, in pixels.
         samples, seed: How many of a dataset's samples are shown, and which.
         decrypt: Allows a plain picture of an encrypted dataset.
+        buckets: Shows one sample of each bucket instead, as a loader cuts it, under the number of
+            samples in that bucket and the share of their picture that is cropped away.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
     from framefeed.preview.sheets import draw_sheet
@@ -104,7 +110,7 @@ def sheet(
     PICTURE_PIXELS.check(size * size * of_clip, str(out), "one row of the sheet")
     strips: list[Strip] = []
     skipped: list[str] = []
-    pixels = 0
+    pixels, bucket_report = 0, None
 
     def add(more: Iterable[Strip]) -> None:
         nonlocal pixels
@@ -119,7 +125,7 @@ def sheet(
             "next(iter(loader)), a video or a dataset."
         )
     if isinstance(source, Batch | VideoDecoder):
-        refuse_options(dataset_options)
+        refuse_options(dataset_options | {"buckets": buckets})
     if isinstance(source, Batch):
         add(batch_strips(source, frames=of_clip, side=size))
     elif isinstance(source, VideoDecoder):
@@ -132,7 +138,12 @@ def sheet(
                 f"{out}: a sheet would store part of an encrypted dataset in the clear. If that "
                 "is intended, pass decrypt=True."
             )
-        if _is_bare_video(dataset):
+        if buckets is not None:
+            shown, bucket_report = bucket_strips(
+                dataset, buckets, skipped, frames=of_clip, side=size, seed=seed
+            )
+            add(shown)
+        elif _is_bare_video(dataset):
             with dataset[0].open() as video:
                 add([video_strip(video, frames=of_video, side=size, progress=progress)])
         else:
@@ -144,6 +155,7 @@ def sheet(
                     break
     if not strips:
         cause = f"no sample tried can be read. The first error was: {skipped[0]}" if skipped else ""
+        cause = cause or "no sample has a bucket." * bool(buckets)
         raise DatasetError(f"{out}: nothing to draw, as {cause or 'there are no samples.'}")
 
     picture, encoded = draw_sheet(strips, columns), io.BytesIO()
@@ -156,7 +168,7 @@ def sheet(
         raise OptionError(f"{out}: cannot be written: {cause}. Choose another name.") from error
     indices = [[cell.frame_index for cell in strip.cells] for strip in strips]
     titles, captions = [strip.title for strip in strips], [strip.caption for strip in strips]
-    return SheetReport(out, *picture.size, titles, indices, skipped, captions)
+    return SheetReport(out, *picture.size, titles, indices, skipped, captions, bucket_report)
 
 
 def _is_bare_video(dataset: Sequence[Sample]) -> bool:

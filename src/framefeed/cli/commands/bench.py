@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import ceil
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,12 +18,13 @@ from framefeed import (
 )
 from framefeed._support.arguments import whole
 from framefeed.backends import BACKENDS
-from framefeed.cli import parameters
+from framefeed.cli import bucket_options, parameters
 from framefeed.cli.output import counted, print_report
 
 EXAMPLES = [
     "framefeed bench kinetics/train",
     "framefeed bench kinetics/train --frames 8 --stride 8 --size 112 --workers 4 --json",
+    "framefeed bench clips --bucket-sizes 832x480,640x640 --bucket-frames 17,49 --bucket-fps 16",
 ]
 
 _STAGES = {
@@ -49,6 +50,9 @@ def bench(
         int, typer.Option(help="How many videos to try a cache and a pack on; 0 for none.")
     ] = 4,
     short_side: Annotated[int, typer.Option(help="Of the trials' pictures.")] = 256,
+    bucket_sizes: bucket_options.Sizes = None,
+    bucket_frames: bucket_options.Frames = None,
+    bucket_fps: bucket_options.Fps = None,
     subset: parameters.Subset = None,
     root: parameters.Root = None,
     column: parameters.Column = None,
@@ -60,17 +64,21 @@ def bench(
     """Measure how fast your own data loads.
 
     Prints the clips per second, where the time goes, and what a cache and a transcoded pack would
-    gain. That is measured on a few of the videos, in a temporary folder.
+    gain. That is measured on a few of the videos, in a temporary folder. Buckets take the place of
+    --frames, --stride and --size, and their counts and what they crop away are printed too.
     """
-    report = parameters.run_tool(
-        tools.bench,
-        locals(),
-        but=("frames", "stride", "size"),
-        sampler=RandomClip(whole("frames", frames), stride),
-        transform=[RandomResizedCrop(size), RandomHorizontalFlip()],
-    )
+    given = dict(locals())
+    clips: dict[str, Any] = {
+        "sampler": RandomClip(whole("frames", frames), stride),
+        "transform": [RandomResizedCrop(size), RandomHorizontalFlip()],
+    }
+    if buckets := bucket_options.buckets_from(bucket_sizes, bucket_frames, bucket_fps):
+        clips = {"buckets": buckets}
+    own = ("frames", "stride", "size", *bucket_options.NAMES)
+    report = parameters.run_tool(tools.bench, given, but=own, **clips)
     clip = f"{counted(frames, 'frame')} at stride {stride}, cropped to {size}x{size}"
-    print_report(report, [("clip", clip), *_rows(report)], as_json=as_json)
+    shapes = bucket_options.bucket_rows(report.buckets) if buckets else [("clip", clip)]
+    print_report(report, [*shapes, *_rows(report)], as_json=as_json)
 
 
 def _rows(report: tools.BenchReport) -> Iterator[tuple[str, str]]:

@@ -217,7 +217,8 @@ def _rounds(size: int, first: int, count: int, seed: int | None) -> NDArray[np.u
     keys = np.empty(count * size, np.uint64)
     for piece in pieces(len(keys)):
         turns = numbers_in(piece) + np.uint64(first)
-        keys[piece] = hash_each(turns, seed) >> _HALF << _HALF | turns % np.uint64(size)
+        numbers = turns - turns // np.uint64(size) * np.uint64(size)  # quicker than %
+        keys[piece] = hash_each(turns, seed) >> _HALF << _HALF | numbers
     keys.reshape(count, size).sort()
     return keys.astype(np.uint32)
 
