@@ -179,10 +179,11 @@ def private_names_read(tree, package):
 
 def test_no_module_reads_the_private_names_of_another():
     compiled, s3fs = {"_kernel", "_guard"}, {"_call_s3"}  # in fsspec, an underscore marks async
+    torch = {"_get_default_store"}  # older releases have no public way to a job's store
     found = {
         name: names
         for name, tree in TREES.items()
-        if (names := private_names_read(tree, name.rpartition(".")[0]) - compiled - s3fs)
+        if (names := private_names_read(tree, name.rpartition(".")[0]) - compiled - s3fs - torch)
     }
 
     assert found == {}

@@ -180,12 +180,15 @@ def check_alike(columns: Columns, shapes: Sequence[Shapes], *, stack: bool) -> N
         lengths = {name: each.shape for name, each in indices[row].items()}
         return shapes[row], lengths, {name: each.shape[:-1] for name, each in audio[row].items()}
 
-    def describe(row: int) -> str:
+    def describe(row: int, other: int) -> str:
         frames = {name: f"{dtype} {shape}" for name, (shape, dtype) in shapes[row].items()}
         sound = f" and audio {_describe(unnamed(audio[row]))}" if audio[row] else ""
         key = listed(columns["key"])[row]
         name = columns["sample_index"][row] if key is None else repr(key)
-        return f"sample {name} has frames {_describe(unnamed(frames))}{sound}"
+        chosen = ""
+        if shapes[row] == shapes[other] and not sound:  # a function made them alike
+            chosen = f" with frame_indices {_describe(unnamed(indices[row]))}"
+        return f"sample {name} has frames {_describe(unnamed(frames))}{sound}{chosen}"
 
     forms = list(map(form, range(len(shapes))))
     for row in range(1, len(shapes)):
@@ -197,7 +200,7 @@ def check_alike(columns: Columns, shapes: Sequence[Shapes], *, stack: bool) -> N
                     'number of audio channels, or pass collate="list"'
                 )
             raise OptionError(
-                f"These cannot share a batch: {describe(0)}, but {describe(row)}. {advice}."
+                f"These cannot share a batch: {describe(0, row)}, but {describe(row, 0)}. {advice}."
             )
 
 
