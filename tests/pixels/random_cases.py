@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from framefeed.pixels import FrameWriter, Geometry, Pixels, array_dtype, resolve_pixels
+from framefeed.pixels.tone_mapping import HLG, PQ, HdrColours
 
 # name: planes, bits, horizontal and vertical chroma subsampling
 FORMATS = {
@@ -88,7 +89,22 @@ def narrow_float_case(seed):
     return case._replace(pixels=pixels)
 
 
+def shown_case(seed):
+    """A case that is tone-mapped, has margins, or keeps all 16 bits."""
+    rng = random.Random(-seed)
+    case = rng.choice([random_case, random_case, narrow_float_case])(seed)
+    if rng.random() < 0.3:
+        pixels = case.pixels._replace(size=tuple(math.ceil(side) for side in case.pixels.crop[2:]))
+        return case._replace(format="gbrp16le", pixels=pixels)
+    margins = tuple(rng.choice([0, 1, 6]) for _ in range(4))
+    stored = case.stored[0] + sum(margins[:2]), case.stored[1] + sum(margins[2:])
+    hdr = rng.choice([None, HdrColours(PQ, 9), HdrColours(HLG, 9), HdrColours(HLG, 12)])
+    return case._replace(stored=stored, geometry=case.geometry._replace(margins=margins, hdr=hdr))
+
+
 def case_of_any_type(seed):
+    if seed % 4 == 1:
+        return shown_case(seed)
     return narrow_float_case(seed) if seed % 4 == 3 else random_case(seed)
 
 

@@ -27,7 +27,16 @@ static Axis read_axis(void) {
     return axis;
 }
 
-/* Takes the arguments of `_kernel.plan`, with the number of channels before them. */
+static void read_tone(Plan *plan) {
+    static float tables[sizeof(Tone) / sizeof(float)];
+    double signal[3][4];
+    read_bytes(signal, sizeof signal);
+    for (size_t at = 0; at < sizeof tables / sizeof(float); at++) tables[at] = number();
+    if (plan_set_tone(plan, signal, tables)) exit(1);
+}
+
+/* Takes the arguments of `_kernel.plan`, with the number of channels before them, and before
+ * the last whether it is there. */
 static void read_plan(Plan *plan) {
     Output *output = &plan->output;
     output->channels = number();
@@ -46,7 +55,9 @@ static void read_plan(Plan *plan) {
     }
     output->type = (int)number();
     output->channel_stride = number();
-    if (plan_prepare(plan, bicubic, number())) exit(1);
+    int portable = number();
+    if (number()) read_tone(plan);
+    if (plan_prepare(plan, bicubic, portable)) exit(1);
 }
 
 int main(void) {

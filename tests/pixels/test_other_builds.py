@@ -1,5 +1,6 @@
 """The kernel gives the same bytes when it is built by Clang, or for Arm and run under qemu."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -50,7 +51,8 @@ class StandaloneKernel:
         self.process, self.runs = process, 0
 
     def plan(self, *arguments):
-        return np.hstack([len(arguments[6]), *map(np.ravel, arguments)])
+        usual, tone = arguments[:10], [*itertools.chain(*arguments[10:])]
+        return np.hstack([len(usual[6]), *map(np.ravel, usual), bool(tone), *tone])
 
     def run(self, plan, out, offset, *planes_and_strides):
         send = self.process.stdin.write

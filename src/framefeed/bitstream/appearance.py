@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from framefeed.bitstream.syntax import Bits
@@ -38,6 +39,7 @@ class Appearance(NamedTuple):
         )
 
 
+@lru_cache(maxsize=64)  # fractions are slow to make
 def aspect_of(width: int | Fraction, height: int | Fraction) -> Fraction | None:
     """A pixel's shape, or None if the numbers cannot be meant."""
     is_sound = 0 < width <= _MOST_STRETCHED * height and height <= _MOST_STRETCHED * width

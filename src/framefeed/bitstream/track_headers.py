@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 
 from framefeed.bitstream.appearance import UNSPECIFIED, Appearance, aspect_of, margins_within
@@ -123,28 +124,30 @@ def matroska_appearance(read: Read, file_size: int, stream_index: int) -> Appear
             for track in tracks
             if _CODEC_ID in track and int.from_bytes(track.get(_TRACK_TYPE, b"")) in _STREAM_TYPES
         ]
-        return _video_appearance(dict(_children(streams[stream_index][_VIDEO])))
+        return _video_appearance(streams[stream_index][_VIDEO])
     return Appearance()
 
 
 def _track_entries(read: Read, file_size: int) -> list[bytes]:
     segment = dict(islice(_elements(read, (0, file_size)), 2))[_SEGMENT]
-    places = {}
+    found: dict[int, _Span] = {}
     for kind, span in islice(_elements(read, segment), _MAX_SIBLINGS):
-        if kind == _SEEK_HEAD:
-            for seek in (dict(_children(each)) for _, each in _children(_content(read, span))):
-                target, position = seek.get(_SEEK_ID, b""), seek.get(_SEEK_POSITION, b"")
-                places[int.from_bytes(target)] = segment[0] + int.from_bytes(position)
-        if kind == _CLUSTER:  # an editor has moved the tracks to the end
-            kind, span = next(_elements(read, (places[_TRACKS], file_size)), (0, span))
-            if kind != _TRACKS:
-                break
-        if kind == _TRACKS:
-            return [each for kind, each in _children(_content(read, span)) if kind == _TRACK_ENTRY]
-    return []
+        found.setdefault(kind, span)
+        if kind in (_TRACKS, _CLUSTER):
+            break
+    if _TRACKS not in found:  # an editor has moved them to the end
+        seeks = [dict(_children(each)) for _, each in _children(_content(read, found[_SEEK_HEAD]))]
+        places = {seek.get(_SEEK_ID): seek.get(_SEEK_POSITION, b"") for seek in seeks}
+        at = segment[0] + int.from_bytes(places[_TRACKS.to_bytes(4)])
+        found.update(islice(_elements(read, (at, file_size)), 1))
+    tracks = _children(_content(read, found[_TRACKS]))
+    return [content for kind, content in tracks if kind == _TRACK_ENTRY]
 
 
-def _video_appearance(video: Mapping[int, bytes]) -> Appearance:
+@lru_cache(maxsize=64)
+def _video_appearance(settings: bytes) -> Appearance:
+    video = dict(_children(settings))
+
     def number(kind: int, default: int = 0, within: Mapping[int, bytes] = video) -> int:
         return int.from_bytes(within[kind]) if kind in within else default
 

@@ -173,6 +173,8 @@ def read_clips(
     layout: Layout = "THWC",
     color: Color = "rgb",
     dtype: DType = None,
+    tone_map: bool = False,
+    square_pixels: bool = False,
     audio: AudioLike = False,
     extras: bool = False,
     on_error: str = "raise",
@@ -206,6 +208,8 @@ def read_clips(
         layout=layout,
         color=color,
         dtype=dtype,
+        tone_map=tone_map,
+        square_pixels=square_pixels,
         audio=audio,
         annotations=extras,
         backend="CPU",
@@ -214,7 +218,7 @@ def read_clips(
     reader.check_encryption(dataset)
     seed, block_size = whole("seed", seed, None), whole("block_size", block_size)
     on_error = one_of("on_error", on_error, ("raise", "skip"))
-    table = bucket_table(dataset, buckets, sampler, on_error)
+    table = bucket_table(dataset, buckets, sampler, on_error, square_pixels)
     order = order_for(dataset, OrderOptions(seed, bool(shuffle), block_size, buckets=table))
     job = ReadingJob(samples_of(dataset), reader, order, on_error, table)
     recipe = dataset.recipe if isinstance(dataset, Mix) else None

@@ -45,6 +45,8 @@ class ClipDecoder:
         layout: Layout = "THWC",
         color: Color = "rgb",
         dtype: DType = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
         audio: AudioLike = False,
         backend: str | None = None,
     ) -> None:
@@ -54,6 +56,8 @@ class ClipDecoder:
             layout=layout,
             color=color,
             dtype=dtype,
+            tone_map=tone_map,
+            square_pixels=square_pixels,
             audio=audio,
             backend=backend,
         )

@@ -62,6 +62,7 @@ class Loader:
         workers: The number of processes; 0 reads in the caller, and None is this rank's share of
             the cores, up to 16, or up to 4 with a hardware back end.
         layout, color, dtype: As in `VideoDecoder.get_frames_at`.
+        tone_map, square_pixels: As in `VideoDecoder`. Annotations follow the stretch.
         audio: True, or a dict of `sample_rate` and `channels`, adds each clip's sound.
         backend: Where frames are decoded; by default as `set_video_backend` chose.
         device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
@@ -102,6 +103,8 @@ class Loader:
         layout: Layout = "THWC",
         color: Color = "rgb",
         dtype: DType = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
         audio: AudioLike = False,
         backend: str | None = None,
         device: Any = None,
@@ -133,6 +136,8 @@ class Loader:
             layout=layout,
             color=color,
             dtype=dtype,
+            tone_map=tone_map,
+            square_pixels=square_pixels,
             audio=audio,
             backend=str(decoder),  # with its number, as workers cannot ask the caller's PyTorch
             index_cache_bytes=index_cache_bytes,
@@ -150,7 +155,7 @@ class Loader:
             whole("batch_size", batch_size),
             bool(drop_last),
             *self._ranks.guess(),
-            buckets=bucket_table(dataset, buckets, sampler, on_error),
+            buckets=bucket_table(dataset, buckets, sampler, on_error, square_pixels),
         )
         self._dataset, self._checkpoints = dataset, Checkpoints(dataset)
         order = order_for(dataset, options)

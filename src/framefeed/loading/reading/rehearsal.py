@@ -130,7 +130,7 @@ class Rehearsal:
         more: list[Span],
     ) -> None:
         reader = self._reader
-        video = IndexedVideo(source, index, backend="cpu", threads=1)
+        video = IndexedVideo(source, index, backend="cpu", threads=1, display=reader.display)
         if (chosen := reader.foresee(request, name, video, moves)) is None:
             return
         if reader.copies is None:

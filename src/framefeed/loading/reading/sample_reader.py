@@ -25,7 +25,11 @@ from framefeed.limits import RESULT_BYTES
 from framefeed.loading.buckets import Bucket
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.camera_steps import CameraSteps, VideoSteps
-from framefeed.loading.reading.clip_annotations import candidate_frames, output_annotations
+from framefeed.loading.reading.clip_annotations import (
+    annotated_views,
+    candidate_frames,
+    output_annotations,
+)
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
 from framefeed.loading.reading.clip_depth import fill_depth
 from framefeed.loading.reading.episode_rows import RowReading, check_window
@@ -53,6 +57,7 @@ from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
 from framefeed.video.decoding.snapping import Floats
+from framefeed.video.display import Display
 from framefeed.video.indexed_video import IndexedVideo
 
 INDEX_CACHE_BYTES = 256 << 20
@@ -105,6 +110,8 @@ class SampleReader:
         layout: Layout = "THWC",
         color: Color = "rgb",
         dtype: DType = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
         audio: AudioLike = False,
         backend: str | None = None,
         index_cache_bytes: int = INDEX_CACHE_BYTES,
@@ -125,7 +132,8 @@ class SampleReader:
         self._annotations = annotations
         self.audio = audio_options(audio)
         self.index_cache_bytes = whole("index_cache_bytes", index_cache_bytes, 0)
-        self._cache = VideoCache(self.index_cache_bytes)
+        self.display = Display(bool(tone_map), bool(square_pixels))
+        self._cache = VideoCache(self.index_cache_bytes, self.display)
         self.copies = None if cache is None else CopyReader(cache, index_cache_bytes // 8)
         """Where the frames come from, if there is a cache."""
         self._misses: set[int] = set()  # the requests under way that the cache could not serve
@@ -279,7 +287,8 @@ class SampleReader:
             self._lap("sample")
         if self._annotations and parts:
             chosen, sampler = result.frame_indices, self._sampler_of(request)
-            result.annotations = output_annotations(sample, chosen, views, sampler)
+            drawn = {it.name: annotated_views(sample, it.video, views[it.name]) for it in parts}
+            result.annotations = output_annotations(sample, chosen, drawn, sampler)
             if self.steps.has_functions:
                 self._check_annotations(sample, result, parts)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
