@@ -7,8 +7,10 @@ import re
 from framefeed.bitstream.syntax import Syntax, Trait, without_picture
 
 _SEQUENCE, _GROUP, _PICTURE, _VOP = b"\0\0\1\xb3", b"\0\0\1\xb8", b"\0\0\1\0", b"\0\0\1\xb6"
+_FIRST_SLICE = b"\0\0\1\1"
 _LOADS_MATRICES = re.compile(rb"\0\0\x01\xb5[\x30-\x3f]")  # a quantiser matrix extension
 _STATES_COLOURS = re.compile(rb"\0\0\x01\xb5[\x21\x23\x25\x27\x29\x2b]")  # a display extension
+_SEQUENCE_EXTENSION = re.compile(rb"\0\0\x01\xb5[\x10-\x1f](.)", re.DOTALL)
 _LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
 
 
@@ -21,6 +23,12 @@ class Mpeg2Syntax(Syntax):
     def configure(self, extradata: bytes) -> None:
         # The colours are all that one sequence header may inherit from an earlier one.
         self.self_contained = bool(_STATES_COLOURS.search(extradata))
+        self._is_progressive = is_progressive(extradata)
+
+    def glance(self, data: bytes, start: int, end: int) -> int:
+        slices = data.find(_FIRST_SLICE, start, end) if self._is_progressive else -1
+        has_picture = slices > start and data.find(_PICTURE, start, slices) >= 0
+        return self.inspect(data, start, slices + len(_FIRST_SLICE) if has_picture else end)
 
     def inspect(self, data: bytes, start: int, end: int) -> int:
         at = data.find(_PICTURE, start, end - 2)
@@ -46,6 +54,18 @@ class Mpeg2Syntax(Syntax):
             if picture:
                 positions[number] = base + (int.from_bytes(picture[:2]) >> 6)
         return positions
+
+
+def is_progressive(headers: bytes) -> bool:
+    """Whether MPEG-2's sequence headers promise that no picture is a field."""
+    extension = _SEQUENCE_EXTENSION.search(headers)
+    return extension is not None and bool(extension[1][0] & 8)
+
+
+def plain_appearance(headers: bytes) -> tuple[bool, bool]:
+    """Whether sequence headers give square pixels, and leave the primaries and curve open."""
+    colours = _STATES_COLOURS.search(headers)
+    return headers[7] >> 4 == 1, colours is None or headers.startswith(b"\2\2", colours.end())
 
 
 def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:

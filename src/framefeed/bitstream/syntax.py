@@ -69,6 +69,10 @@ class Syntax:
         """The traits of the packet `data[start:end]`."""
         return 0
 
+    def glance(self, data: bytes, start: int, end: int) -> int:
+        """`inspect` for a read, which does not ask for `Trait.IRREGULAR` and so may look at less."""
+        return self.inspect(data, start, end)
+
     def absorb_headers(self, packet: bytes) -> None:
         """Take the parameter sets of a packet that has `Trait.HAS_HEADERS`."""
 

@@ -211,13 +211,13 @@ def test_opening_holds_nothing_for_each_sample(folder):
 
 
 def test_a_clip_of_packed_mpeg2_does_not_read_the_whole_video(tmp_path, monkeypatch):
-    options = {"bf": "2", "flags": "+cgop+bitexact", "sc_threshold": "1000000000"}
-    path = write_video(tmp_path / "a.mp4", 240, codec="mpeg2video", options=options)
-    dataset = ff.open_dataset(ff.pack([ff.Sample(path)], tmp_path / "pack", workers=0).path)
+    samples = [ff.Sample(write_video(tmp_path / "a.mp4", 240))]
+    report = ff.pack(samples, tmp_path / "pack", transcode=True, profile="fast", workers=0)
+    dataset = ff.open_dataset(report.path)
     lengths, read = [], FileSource.read
     monkeypatch.setattr(
         FileSource, "read", lambda self, at, size: lengths.append(size) or read(self, at, size)
     )
     with dataset[0].open() as video:
         assert read_barcodes(video[[100]]) == [100]
-    assert sum(lengths) < path.stat().st_size / 4
+    assert sum(lengths) < dataset[0].video.size / 3

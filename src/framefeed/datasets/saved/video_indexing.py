@@ -17,7 +17,7 @@ from framefeed.datasets.saved.records import VideoRecord
 from framefeed.errors import FramefeedError, SourceError
 from framefeed.sources import Source
 from framefeed.video.index.building import build_index
-from framefeed.video.index.from_header import header_lists_packets, index_from_header
+from framefeed.video.index.from_header import index_from_header
 from framefeed.video.index.revisions import REVISION
 from framefeed.video.index.tables import Evidence, VideoIndex
 
@@ -104,8 +104,7 @@ def _best_index(source: Source) -> tuple[VideoIndex, bool]:
             raise
         return from_header, True
     if from_header is None:
-        is_mpeg2_mp4 = (index.info.container, index.info.spec.codec) == ("mp4", "mpeg2video")
-        return index, is_mpeg2_mp4 and header_lists_packets(source, index)
+        return index, False
     if not np.array_equal(from_header.ticks, index.ticks):
         return from_header, True  # a damaged file must number its frames as it does unindexed
     pairs = ((getattr(from_header, name), getattr(index, name)) for name in _HEADER_TABLES)

@@ -158,7 +158,7 @@ class Cursor:
                 self._syntax.configure(extradata)
         if not self._syntax.understood and self._is_entry(number):
             side_data = (side_data or {}) | KEYFRAME_MARK
-        traits = self._syntax.inspect(buffer, at, end) if end > at else Trait.MALFORMED
+        traits = self._syntax.glance(buffer, at, end) if end > at else Trait.MALFORMED
         if traits & Trait.MALFORMED or (
             not buffer[end - 1] and self._starts_with_zeros(number + 1)
         ):

@@ -33,24 +33,8 @@ def index_from_header(source: Source, stream_index: int | None) -> VideoIndex | 
         return None
 
 
-def header_lists_packets(source: Source, index: VideoIndex) -> bool:
-    """Whether an MP4's tables give the same packets, order and keyframes as a scan has found."""
-    try:
-        track = read_track(source)
-    except UnusualMp4Error:
-        return False
-    pairs = (
-        (track.offsets, index.offsets),
-        (track.sizes, index.sizes),
-        (track.keyframes, index.entries),
-        (display_order.order_by_time(track.pts, ~track.hidden), index.frame_packets),
-    )
-    return all(np.array_equal(*pair) for pair in pairs)
-
-
 def _index(source: Source, track: Track) -> VideoIndex:
     spec, pts = track.spec, track.pts
-    require(spec.codec)
     check_size(source.name, spec.height, spec.width)
     syntax = syntax_for(spec.codec, spec.extradata)
     first = _packet(source, track, 0)

@@ -16,6 +16,7 @@ from framefeed.backends import CodecSpec
 from framefeed.bitstream.appearance import Appearance
 from framefeed.bitstream.boxes import BrokenBoxError, child_boxes, find_box
 from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, track_appearance
+from framefeed.bitstream.mpeg import Mpeg2Syntax, is_progressive, plain_appearance
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.tables import Int64s
@@ -27,8 +28,9 @@ _CODECS = {
     b"hev1": ("hevc", b"hvcC"),
     b"av01": ("av1", b"av1C"),
     b"vp09": ("vp9", b"vpcC"),
-    b"mp4v": ("", b"esds"),  # any of several codecs, which FFmpeg must tell apart
+    b"mp4v": ("mpeg2video", b"esds"),
 }
+_MPEG2_OBJECT_TYPES = range(0x60, 0x66)
 _IDENTITY = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 _MAX_MOOV_BYTES = 1 << 30
 
@@ -148,8 +150,34 @@ def _codec_spec(descriptions: memoryview) -> CodecSpec:
         (colorspace,) = struct.unpack_from(">H", colours, 8)
         if colours[:4] == b"nclx":
             color_range = 2 if colours[10] & 128 else 1
+    if codec == "mpeg2video":
+        record = _mpeg2_headers(record)
+        has_square_pixels, has_no_curve = plain_appearance(bytes(record))
+        require((has_square_pixels or b"pasp" in boxes) and (has_no_curve or b"colr" in boxes))
     extradata = b"" if codec == "vp9" else bytes(record)
     return CodecSpec(codec, extradata, width, height, None, min(colorspace, 255), color_range)
+
+
+def _mpeg2_headers(esds: memoryview) -> memoryview:
+    """The sequence header and its extensions, if the stream is MPEG-2 of the plainest kind."""
+    stream = _descriptor(esds[4:], tag=3)
+    require(not stream[2] & 0xE0)  # flags of optional fields
+    decoder = _descriptor(stream[3:], tag=4)
+    require(decoder[0] in _MPEG2_OBJECT_TYPES)
+    headers = _descriptor(decoder[13:], tag=5)
+    require(is_progressive(bytes(headers)) and Mpeg2Syntax(bytes(headers)).self_contained)
+    return headers
+
+
+def _descriptor(data: memoryview, tag: int) -> memoryview:
+    """The content of the descriptor that `data` begins with (ISO/IEC 14496-1)."""
+    require(data[0] == tag)
+    length = 0
+    for at in range(1, 5):
+        length = length << 7 | data[at] & 127
+        if data[at] < 128:
+            break
+    return data[at + 1 : at + 1 + length]
 
 
 def _sizes(name: str, box: memoryview) -> Int64s:
