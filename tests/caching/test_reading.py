@@ -153,6 +153,7 @@ def test_only_the_needed_parts_of_a_long_video_are_converted(tmp_path, cache):
     assert parts_after(240) == [231, 264, 297, 330, 363, 396]
 
 
+@pytest.mark.filterwarnings("ignore:The loader has skipped")
 def test_damage_in_the_source_fails_only_the_samples_that_need_it(damaged_path, cache):
     dataset = [ff.Sample(damaged_path, frame_range=(at, at + 4)) for at in range(0, 36, 4)]
     options = {"workers": 0, "shuffle": False, "on_error": "skip", "batch_size": 9}
@@ -167,6 +168,7 @@ def test_damage_in_the_source_fails_only_the_samples_that_need_it(damaged_path, 
 
 @pytest.mark.parametrize("record", corpus_files("damaged"), ids=str)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The loader has skipped")
 def test_a_damaged_file_gives_the_frames_that_it_gives_without_a_cache(record, cache):
     with ff.VideoDecoder(record.path) as video:
         dataset = [ff.Sample(record.path, frame_range=(at, at + 1)) for at in range(len(video))]
@@ -178,6 +180,7 @@ def test_a_damaged_file_gives_the_frames_that_it_gives_without_a_cache(record, c
     assert codes(cache) == codes(cache) == codes(None)
 
 
+@pytest.mark.filterwarnings("ignore:The loader has skipped")
 def test_a_bad_image_fails_only_its_frame(tmp_path, cache):
     for number in range(4):
         (tmp_path / f"{number}.png").write_bytes(png(render(number)) if number != 1 else b"bad")
