@@ -15,7 +15,6 @@ from framefeed.errors import DatasetError, OptionError, OptionTypeError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.loading import Batch, BucketReport, Buckets, Loader, Resize
 from framefeed.packing.files import write_output
-from framefeed.tools.bucket_sheet import bucket_strips
 from framefeed.tools.inputs import (
     Data,
     PathLike,
@@ -92,6 +91,7 @@ def sheet(
             samples in that bucket and the share of their picture that is cropped away.
         progress: Called with the name of a stage, how much of it is done, and its total.
     """
+    from framefeed.preview.bucket_strips import bucket_strips
     from framefeed.preview.sheets import draw_sheet
     from framefeed.preview.strips import batch_strips, video_strip
 

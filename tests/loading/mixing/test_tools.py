@@ -7,7 +7,7 @@ import pytest
 import framefeed as ff
 from tests.support.commands import run_command
 
-FLAGS = ["--bucket-sizes", "64x36,36x64", "--bucket-frames", "13", "--bucket-fps", "16"]
+FLAGS = ["--bucket-sizes", "64x36,48x64", "--bucket-frames", "13", "--bucket-fps", "16"]
 
 
 def batches(data, **options):
@@ -31,9 +31,9 @@ def test_the_commands_print_the_counts_and_the_crop(clips, tmp_path):
     timing = ["--seconds", "0.1", "--workers", "0", "--pack-videos", "1"]
     bench = json.loads(run_command("bench", clips.name, *FLAGS, *timing, "--json").stdout)
 
-    assert "64x36, 13 frames: 4 samples, 10.9% of the picture cropped away" in sheet
+    assert "48x64, 13 frames: 2 samples, 25.0% of the picture cropped away" in sheet
     assert "1 sample in no bucket" in sheet
-    assert [use["num_samples"] for use in bench["buckets"]["buckets"]] == [4, 1]
+    assert [use["num_samples"] for use in bench["buckets"]["buckets"]] == [3, 2]
     assert bench["buckets"]["too_short"] == [2] and bench["caching"] and bench["packing"]
     assert not any("cannot be read" in note for note in bench["notes"])
     assert "--bucket-frames" in run_command("bench", clips.name, *FLAGS[:2]).stderr

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from framefeed.datasets.dataset import samples_of, with_methods
 from framefeed.errors import FramefeedError
 from framefeed.loading import BucketReport, Buckets, Loader
 from framefeed.loading.buckets import survey
-
-if TYPE_CHECKING:
-    from framefeed.preview.sheets import Strip
+from framefeed.preview.sheets import Strip
+from framefeed.preview.strips import batch_strips
 
 _TRIES = 10
 
@@ -29,8 +27,6 @@ def bucket_strips(
     seed: int,
 ) -> tuple[list[Strip], BucketReport]:
     """A random sample of each bucket that has any. The errors of others are added to `skipped`."""
-    from framefeed.preview.strips import batch_strips
-
     samples, rng = with_methods(samples_of(dataset)), np.random.default_rng(abs(seed))
     report, numbers = survey(dataset, buckets)
     strips = []
