@@ -16,12 +16,15 @@ import numpy as np
 from framefeed.annotations import Placement
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.notes import (
+    EPISODE_FIELD,
     NOTE_VERSION,
+    ROW_NOTE_VERSION,
     SAMPLE_NOTE,
     SPAN_NOTE_VERSION,
     TIMELINE_FIELD,
 )
 from framefeed.datasets.formats.pack.packed_annotations import annotation_entries
+from framefeed.datasets.formats.pack.packed_episodes import has_row_values, row_entries
 from framefeed.datasets.formats.shards import MemberFields
 from framefeed.datasets.formats.shards.fields import decode_field
 from framefeed.datasets.formats.shards.grouping import camera_names
@@ -72,7 +75,7 @@ def _plain(value: Any) -> Any:
 
 
 class SampleMembers:
-    """All that a pack stores of a sample but the bytes of its videos and of its timeline.
+    """All that a pack stores of a sample but the bytes of its videos, timeline and episode.
 
     Args:
         extensions: Of the stored videos, by their names in the sample.
@@ -92,15 +95,15 @@ class SampleMembers:
         """By field."""
         self.videos: dict[str | None, str] = {}
         """The field of each video."""
-        self._taken = {"cls", SAMPLE_NOTE, TIMELINE_FIELD}
+        self._taken = {"cls", SAMPLE_NOTE, TIMELINE_FIELD, EPISODE_FIELD}
         self._note: dict[str, Any] = {} if sample.key == key else {"key": sample.key}
         for name, extension in extensions.items():
             self.videos[name] = self._claim(extension if name is None else f"{name}.{extension}")
         try:
             self._add_label(sample.label)
-            for name in sample.fields:
+            for name in () if has_row_values(sample) else sample.fields:
                 self._add_field(name, sample.fields)
-            self._note |= annotation_entries(sample, placements or {})
+            self._note |= annotation_entries(sample, placements or {}) | row_entries(sample)
             self._add_note(sample, linked or {})
         except OptionError as error:
             raise OptionError(f"{sample!r}: {error}.") from error
@@ -161,6 +164,7 @@ class SampleMembers:
         note |= {entry: value for entry, value in spans.items() if value is not None}
         if note:
             version = SPAN_NOTE_VERSION if "time_range" in note else NOTE_VERSION
+            version = ROW_NOTE_VERSION if "row" in note else version
             self.data[SAMPLE_NOTE] = to_json_bytes({"version": version, **note})
 
 

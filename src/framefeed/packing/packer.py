@@ -14,6 +14,7 @@ from framefeed.annotations.fitting import check_picture
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.contents import shard_name
 from framefeed.errors import DatasetError
+from framefeed.packing.frameless_rows import FramelessRows
 from framefeed.packing.manifest import ShardRecord
 from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.plan import PlannedSample, SampleGroup, SourceVideo, digest_of
@@ -46,6 +47,7 @@ class Packer:
         self._staged = StagingArea(folder.work, settings)
         self._executor: Executor | None = None
         self._indexing: dict[int, Future[None]] = {}  # by shard number
+        self._frameless = FramelessRows()
         self._warned: set[str] = set()
         self._missing: dict[int, list[SampleGroup]] = {}  # of recorded shards, by number
         start = 0
@@ -81,10 +83,13 @@ class Packer:
     def _tasks(self, groups: list[SampleGroup]) -> Iterator[StagingTask]:
         for group in groups:
             for video, (position, name) in group.videos().items():
-                source = self._dataset[position].open_source(name)
+                sample, settings = self._dataset[position], self._staged.settings
+                if sample.depth_coding(name) is not None:  # measurements, which must stay exact
+                    settings = PackSettings(False, None, None)
+                source = sample.open_source(name)
                 if isinstance(source, FileObjectSource):  # it cannot travel to another process
                     source = BufferSource(source.read(0, source.size), source.name)
-                yield StagingTask(source, self._staged.path_of(video), self._staged.settings)
+                yield StagingTask(source, self._staged.path_of(video), settings)
 
     def _stage_again(self, task: StagingTask, _: TaskLostError) -> tuple[StagedVideo, bytes | None]:
         """A video whose worker has died gets one more try, as the cause may lie elsewhere."""
@@ -118,7 +123,12 @@ class Packer:
         """Give a sample a problem if its shapes were drawn on a picture of another size.
 
         A loader would notice that, but not in a pack, which does not keep the stated size.
+        A robot's row that has no frame gets a problem too.
         """
+        if entry.is_row and not self._staged.problem_of(entry):
+            lengths = {name: self._staged[each].num_frames for name, each in entry.videos.items()}
+            problem = self._frameless.problem_of(self._dataset[entry.position], lengths)
+            entry = entry._replace(problem=problem)
         if entry.is_annotated and not self._staged.problem_of(entry):
             sample = self._dataset[entry.position]
             for video in entry.videos.values():

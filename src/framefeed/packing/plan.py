@@ -12,6 +12,7 @@ from typing import NamedTuple
 from framefeed._support.job_pool import REMOTE_THREADS, JobPool
 from framefeed.datasets import Sample
 from framefeed.datasets.dataset import describe
+from framefeed.datasets.formats.pack.packed_episodes import episode_member
 from framefeed.errors import FramefeedError, OptionError, OptionTypeError
 from framefeed.packing.files import pieces
 from framefeed.packing.members import MemberKeys, SampleMembers
@@ -49,6 +50,7 @@ class PlannedSample(NamedTuple):
     digest: bytes  # of all that the pack is to hold of it
     problem: str | None  # why it cannot be packed
     is_annotated: bool = False
+    is_row: bool = False
 
 
 class SampleGroup(list[PlannedSample]):
@@ -168,6 +170,10 @@ def _look(position: int, sample: Sample | str, recent: _Recent) -> PlannedSample
     digest = hashlib.sha256(ascii(sample.key).encode())
     try:
         videos = {name: _identify(sample, name, recent) for name in sample.video_names}
+        if (row := sample.row) is not None:
+            digest.update(episode_member(row.episode, row.position, row.position + 1))
+            if not videos:
+                raise OptionError(f"{sample!r}: it has no camera, and so needs no pack.")
     except FramefeedError as error:
         return PlannedSample(position, sample.key, "", {}, digest.digest(), str(error))
     members = SampleMembers(sample, "", dict.fromkeys(videos, "mp4"))
@@ -177,7 +183,8 @@ def _look(position: int, sample: Sample | str, recent: _Recent) -> PlannedSample
     for member, data in members.data.items():
         digest.update(f"{member}:{len(data)}:".encode() + data)
     is_annotated = isinstance(sample.annotations, list | tuple) and bool(sample.annotations)
-    return PlannedSample(position, sample.key, "", videos, digest.digest(), None, is_annotated)
+    kinds = is_annotated, sample.row is not None
+    return PlannedSample(position, sample.key, "", videos, digest.digest(), None, *kinds)
 
 
 def _groups(entries: list[PlannedSample]) -> list[SampleGroup]:

@@ -11,8 +11,14 @@ from typing import BinaryIO
 
 from framefeed.annotations import Placement, Timeline
 from framefeed.datasets import Sample
-from framefeed.datasets.formats.pack.notes import NOTE_VERSION, SHARD_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.notes import (
+    EPISODE_FIELD,
+    NOTE_VERSION,
+    SHARD_NOTE,
+    TIMELINE_FIELD,
+)
 from framefeed.datasets.formats.pack.packed_annotations import holds_own_types, timeline_member
+from framefeed.datasets.formats.pack.packed_episodes import episode_member
 from framefeed.errors import SourceError
 from framefeed.packing.files import pieces
 from framefeed.packing.manifest import ShardRecord
@@ -38,6 +44,7 @@ class ShardWriter:
         # By video and subset: the last timeline met and its member; and each member by its hash.
         self._last_timelines: dict[tuple[SourceVideo, str | None], tuple[Timeline, str]] = {}
         self._timelines: dict[tuple[SourceVideo, str | None, bytes], str] = {}
+        self._episodes: dict[tuple[str, ...], str] = {}  # by identity and cameras, its member
         self._write(SHARD_NOTE, to_json_bytes({"version": NOTE_VERSION, "classes": classes}))
 
     def add(self, entry: PlannedSample, sample: Sample) -> None:
@@ -60,6 +67,7 @@ class ShardWriter:
         for field, data in members.data.items():
             self._write(f"{entry.member_key}.{field}", data)
         self._add_timeline(entry, sample, placements.get(next(iter(staged))))
+        self._add_episode(entry, sample)
         for name, field in members.videos.items():
             self._add_video(f"{entry.member_key}.{field}", entry, sample, name)
         self._record.samples += 1
@@ -86,6 +94,16 @@ class ShardWriter:
                 self._write(path, data)
         if holder != path:
             self._member(path, link=holder)
+
+    def _add_episode(self, entry: PlannedSample, sample: Sample) -> None:
+        """Store the table of a row's whole episode, which its windows need, once."""
+        if sample.row is not None:
+            episode, path = sample.row.episode, f"{entry.member_key}.{EPISODE_FIELD}"
+            holder = self._episodes.setdefault((episode.identity, *episode.cameras), path)
+            if holder == path:
+                self._write(path, episode_member(episode))
+            else:
+                self._member(path, link=holder)
 
     def _add_video(self, path: str, entry: PlannedSample, sample: Sample, name: str | None) -> None:
         video = entry.videos[name]

@@ -9,7 +9,8 @@ Both notes are JSON objects, and every entry but `version` may be absent.
 
 `SAMPLE_NOTE` is a field:
 
-    version      2 if it has a `time_range`, which a reader of version 1 would pass over; else 1
+    version      3 if it has a `row`, else 2 if it has a `time_range`, else 1. An older reader
+                 would pass over those entries
     key          the true key, which may hold dots or be null
     label        a label that `cls` cannot hold
     label_field  the field whose decoded member is the label
@@ -22,6 +23,8 @@ Both notes are JSON objects, and every entry but `version` may be absent.
     links        {field: the path of the member that it is a hard link to}, for other readers
     annotations, subset, frame_step, timeline, annotated_frame
                  see `packed_annotations`, which also reads the field `TIMELINE_FIELD`
+    row, row_values
+                 see `packed_episodes`, which also reads the field `EPISODE_FIELD`
 
 A tar with a `SHARD_NOTE` is a pack's. There a hard link stands for the earlier member that it
 names, and `cls` is a field only if `members` says so.
@@ -38,8 +41,10 @@ from framefeed.errors import DatasetError
 SHARD_NOTE = "__framefeed__"
 SAMPLE_NOTE = "framefeed.json"
 TIMELINE_FIELD = "framefeed.timeline"
+EPISODE_FIELD = "framefeed.episode"
 NOTE_VERSION = 1
 SPAN_NOTE_VERSION = 2
+ROW_NOTE_VERSION = 3
 
 _BY_CAMERA = dict[str, int | None]
 _TYPES = {
@@ -74,12 +79,13 @@ def damaged_note(name: str) -> DatasetError:
     return DatasetError(f"{name}: the pack's description is damaged. Pack the dataset again.")
 
 
-def parse_note(data: bytes, name: str, newest: int = SPAN_NOTE_VERSION) -> dict[str, Any]:
+def parse_note(data: bytes, name: str, newest: int = ROW_NOTE_VERSION) -> dict[str, Any]:
     try:
         note = json.loads(data)
     except (ValueError, RecursionError):
         note = None
-    if isinstance(note, dict) and note.get("version", NOTE_VERSION) not in (NOTE_VERSION, newest):
+    known = range(NOTE_VERSION, newest + 1)
+    if isinstance(note, dict) and note.get("version", NOTE_VERSION) not in known:
         raise DatasetError(
             f"{name}: written in format version {note['version']!r}, but this release reads "
             f"up to version {newest}. Upgrade framefeed."

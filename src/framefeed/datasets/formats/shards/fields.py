@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from framefeed.datasets.formats.pack.notes import SAMPLE_NOTE, TIMELINE_FIELD
+from framefeed.datasets.formats.pack.notes import EPISODE_FIELD, SAMPLE_NOTE, TIMELINE_FIELD
 from framefeed.errors import DatasetError, FramefeedError
 from framefeed.limits import Limit
 from framefeed.sources import Source
@@ -37,7 +37,8 @@ class MemberFields(Mapping[str, Any]):
     def _places(self) -> dict[str, str | None]:
         """For each name its member, or None where the note holds the value."""
         renamed, members = self.note.get("members", {}), self.members
-        taken = [SAMPLE_NOTE, TIMELINE_FIELD, *renamed.values()] if SAMPLE_NOTE in members else []
+        ours = SAMPLE_NOTE, TIMELINE_FIELD, EPISODE_FIELD
+        taken = [*ours, *renamed.values()] if SAMPLE_NOTE in members else []
         places = {field: field for field in members if field not in taken}
         return {**places, **renamed, **dict.fromkeys(self.note.get("fields", {}))}
 

@@ -13,12 +13,14 @@ from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import ArchiveEntry, Dataset, warn
 from framefeed.datasets.formats.interface import Format
 from framefeed.datasets.formats.pack.notes import (
+    EPISODE_FIELD,
     SAMPLE_NOTE,
     TIMELINE_FIELD,
     damaged_note,
     parse_note,
 )
 from framefeed.datasets.formats.pack.packed_annotations import restore_annotations
+from framefeed.datasets.formats.pack.packed_episodes import restore_row
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
 from framefeed.datasets.formats.shards import grouping
 from framefeed.datasets.formats.shards.fields import MemberFields, decode_field, read_member
@@ -165,6 +167,7 @@ def shard_sample(key: str, members: Mapping[str, Source], label: Any, in_pack: b
     except OptionError as error:  # only a note gives what a sample can refuse
         raise damaged_note(members[SAMPLE_NOTE].name) from error
     restore_annotations(sample, note, members.get(TIMELINE_FIELD))
+    restore_row(sample, note, members.get(EPISODE_FIELD))
     return sample
 
 
