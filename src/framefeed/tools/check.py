@@ -19,7 +19,8 @@ from framefeed.errors import FramefeedError, FrameNotFoundError
 from framefeed.loading.workers.messages import dumps_with_code
 from framefeed.packing.plan import check_sample
 from framefeed.sources import identity_of
-from framefeed.tools.check_report import CheckReport, Problem
+from framefeed.tools.check_report import CheckReport, Problem, version_for
+from framefeed.tools.episode_faults import CheckedEpisode, CheckedEpisodes
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.inspection import VideoFindings, inspect
 from framefeed.tools.progress import Progress, no_progress
@@ -39,6 +40,7 @@ class _VideoUse(NamedTuple):
     stop: int | None
     times: TimeRange | None
     is_frame: bool  # whether it is an annotated frame, around which a sampler reads a clip
+    row: tuple[CheckedEpisode, int] | None
 
 
 _Uses = list[_VideoUse]  # of one video
@@ -60,7 +62,8 @@ def check(
 
     A video that several samples share is decoded once, and its damage counts only against those
     from which a sampler could reach it. Sound is not checked. The report's `notes` name the videos
-    that are HDR or whose pixels are not square.
+    that are HDR or whose pixels are not square. In a robot dataset, a row whose frame is
+    missing is unreadable, and an episode with a wrong offset or pointer is misplaced.
 
     Args:
         source: What `open_dataset` takes, with its options; or any sequence of samples.
@@ -89,9 +92,9 @@ def check(
                 problems += [Problem(use.sample_index, use.key, "unreadable", why) for use in uses]
             else:
                 problems += [
-                    Problem(use.sample_index, use.key, kind, f"{found.name}: {cause}")
+                    Problem(use.sample_index, use.key, *problem)
                     for use in uses
-                    for kind, cause in _judge(found, use, max_keyframe_spacing)
+                    for problem in _problems_of(use, found, max_keyframe_spacing)
                 ]
                 notes += [
                     Problem(use.sample_index, use.key, kind, f"{found.name}: {text}")
@@ -101,7 +104,8 @@ def check(
             progress("Checking videos", done, len(videos))
     for each in (problems, notes):
         each.sort(key=lambda problem: (problem.sample_index, problem.kind, problem.message))
-    return CheckReport(len(dataset), len(videos), bool(quick), tuple(problems), notes=tuple(notes))
+    counts, version = (len(dataset), len(videos)), version_for(problems)
+    return CheckReport(*counts, bool(quick), tuple(problems), version, tuple(notes))
 
 
 def _list_videos(
@@ -109,7 +113,7 @@ def _list_videos(
 ) -> tuple[list[_Uses], list[Problem]]:
     """The uses of each video, and the samples that cannot even be made."""
     videos: dict[Hashable, _Uses] = {}
-    problems = []
+    problems, episodes = [], CheckedEpisodes()
     for index in range(len(dataset)):
         try:
             sample = dataset[index]
@@ -117,13 +121,15 @@ def _list_videos(
             problems.append(Problem(index, None, "unreadable", f"sample {index}: {error}"))
             continue
         check_sample(sample, index)
-        for name in sample.video_names:
+        row = None if sample.row is None else (episodes.of(sample.row), sample.row.position)
+        if row is not None:
+            problems += [Problem(index, sample.key, *each) for each in row[0].table_problems()]
+        for name in () if row and row[0].error else sample.video_names:
             start, stop = for_video(sample.frame_range, name) or (0, None)
             identity = _identity(for_video(sample.video, name), dataset) or (index, name)
             is_frame = sample.timeline is not None
-            use = _VideoUse(
-                index, name, sample.key, start, stop, for_video(sample.time_range, name), is_frame
-            )
+            times = for_video(sample.time_range, name)
+            use = _VideoUse(index, name, sample.key, start, stop, times, is_frame, row)
             videos.setdefault(identity, []).append(use)
         progress("Listing samples", index + 1, len(dataset))
     return list(videos.values()), problems
@@ -179,8 +185,19 @@ def _failure(error: Exception, sample: Sample, name: str | None) -> str:
     return f"{video}: {type(error).__name__}: {error}"
 
 
+def _problems_of(use: _VideoUse, found: VideoFindings, spacing: int) -> Iterator[tuple[str, str]]:
+    """The kind and message of each problem that a sample has with a video that opens."""
+    if use.row is not None:
+        episode, position = use.row
+        yield from episode.video_problems(position, str(use.name), found)
+        if (frames := episode.frame_range(position, str(use.name))) is None:
+            return
+        use = use._replace(start=frames[0], stop=frames[1])
+    for kind, cause in _judge(found, use, spacing):
+        yield kind, f"{found.name}: {cause}"
+
+
 def _judge(found: VideoFindings, use: _VideoUse, max_spacing: int) -> Iterator[tuple[str, str]]:
-    """The kind and cause of each problem that a sample has with a video that opens."""
     count = len(found.timestamps)
     if use.times is not None:
         try:

@@ -18,8 +18,10 @@ from framefeed.errors import DatasetError, SourceError
 from framefeed.packing.files import write_output
 
 _FORMAT_VERSION = 1
+_MISPLACED_VERSION = 2  # a reader of version 1 would leave out such samples, which are sound
 KINDS = ("unreadable", "damaged", "slow")
 NOTE_KINDS = ("HDR", "not square")
+READABLE_KINDS = ("slow", "misplaced")
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,18 @@ class Problem:
     sample_index: int
     key: str | None
     kind: str
-    """"unreadable", "damaged" or "slow"; in a report's `notes`, "HDR" or "not square"."""
+    """"unreadable", "damaged" or "slow"; in a report's `notes`, "HDR" or "not square".
+
+    "misplaced" marks the first row of a robot's episode that is read correctly in spite of a wrong
+    offset or pointer.
+    """
     message: str
+
+
+def version_for(problems: Sequence[Problem]) -> int:
+    """The lowest version of the format that can hold these."""
+    is_misplaced = any(problem.kind == "misplaced" for problem in problems)
+    return _MISPLACED_VERSION if is_misplaced else _FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class CheckReport:
     @property
     def ok(self) -> bool:
         """Whether every sample can be read, though perhaps slowly."""
-        return all(problem.kind == "slow" for problem in self.problems)
+        return all(problem.kind in READABLE_KINDS for problem in self.problems)
 
     def usable(self, dataset: Sequence[Sample], *, slow: bool = True) -> Dataset:
         """The checked dataset without its unreadable and damaged samples.
@@ -80,7 +92,7 @@ class CheckReport:
                     f"Sample {problem.sample_index} is {problem.key!r} in the report, but {key!r} "
                     f"in the dataset. {advice}"
                 )
-            if problem.kind != "slow" or not slow:
+            if problem.kind not in READABLE_KINDS or (problem.kind == "slow" and not slow):
                 kept[problem.sample_index] = False
         return Selection(dataset, kept)  # `Dataset.select`, for any sequence
 
@@ -106,16 +118,18 @@ class CheckReport:
             raise SourceError(f"{path}: cannot be read: {error.strerror}.") from error
         try:
             saved = json.loads(content)
-            if saved["format_version"] != _FORMAT_VERSION:
-                raise ValueError(f"its format version is {saved['format_version']!r}")
-            problems = tuple(Problem(**problem) for problem in saved["problems"])
+            version, problems = saved["format_version"], tuple[Problem, ...]()
+            if version in (_FORMAT_VERSION, _MISPLACED_VERSION):
+                problems = tuple(Problem(**problem) for problem in saved["problems"])
+            if version != version_for(problems):
+                raise ValueError(f"its format version is {version!r}")
             for problem in problems:
                 index = problem.sample_index
                 if type(index) is not int or not 0 <= index < saved["num_samples"]:
                     raise ValueError(f"it has no sample {index!r}")
             notes = tuple(Problem(**note) for note in saved.get("notes", ()))
             counts = saved["num_samples"], saved["num_videos"]
-            return cls(*counts, saved["quick"], problems, notes=notes)
+            return cls(*counts, saved["quick"], problems, version, notes)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DatasetError(

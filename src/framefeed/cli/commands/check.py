@@ -13,7 +13,7 @@ from framefeed import tools
 from framefeed.cli import parameters
 from framefeed.cli.output import counted, first_rows, print_report
 from framefeed.errors import DatasetError, OptionError
-from framefeed.tools.check_report import KINDS, NOTE_KINDS
+from framefeed.tools.check_report import KINDS, NOTE_KINDS, READABLE_KINDS
 
 EXAMPLES = [
     "framefeed check kinetics/train --out report.json",
@@ -58,7 +58,9 @@ def check(
     if out is not None:
         report.save(out)
     if not report.ok:
-        bad = len({each.sample_index for each in report.problems if each.kind != "slow"})
+        bad = len(
+            {each.sample_index for each in report.problems if each.kind not in READABLE_KINDS}
+        )
         saving = "" if out else "save the report with --out report.json, and "
         raise DatasetError(
             f"{bad:,} of {counted(report.num_samples, 'sample')} cannot be read in full. To leave "
@@ -69,7 +71,7 @@ def check(
 
 def _rows(report: tools.CheckReport) -> Iterator[tuple[str, str]]:
     counts = []
-    for kind in KINDS + NOTE_KINDS:
+    for kind in dict.fromkeys(KINDS + READABLE_KINDS + NOTE_KINDS):
         problems = [each for each in report.problems + report.notes if each.kind == kind]
         if problems or kind in KINDS:
             counts.append(f"{len({problem.sample_index for problem in problems}):,} {kind}")
