@@ -27,6 +27,9 @@ class Legend(NamedTuple):
     classes: Sequence[str] = ()
     pixels_by_name: dict[str, Pixels] | None = None  # where videos have transforms of their own
 
+    def of_video(self, name: str | None) -> Legend:
+        return self._replace(pixels=(self.pixels_by_name or {}).get(str(name), self.pixels))
+
 
 class BatchArray(Any):  # type: ignore[misc]
     """For editors and type checkers: what a batch's arrays have in common. None is ever made.

@@ -10,7 +10,7 @@ from typing import Any
 from framefeed.errors import FramefeedError
 
 _NAMES = (
-    *("caption", "txt", "text", "sentence", "narration", "description", "prompt"),
+    *("caption", "txt", "text", "sentence", "narration", "description", "prompt", "task"),
     *("conversation", "message", "value", "content"),  # chats, and the turns in them
     *("json", "title", "name"),  # WebVid's caption is its `name`
 )

@@ -74,10 +74,11 @@ def batch_strips(batch: Batch, *, frames: int, side: int) -> Iterator[Strip]:
         for view in range(len(parts[1])) if parts[1].ndim == 2 else [None]:
             clip, indices, times, padding = (_array(p if view is None else p[view]) for p in parts)
             title = _title(batch, row, name, view, classes)
-            clip = _as_thwc(clip, len(indices), legend, title)
+            own = legend and legend.of_video(name)
+            clip = _as_thwc(clip, len(indices), own, title)
             chosen = spread(len(indices), frames)
             cells = []
-            for place, pixels in zip(chosen, _as_rgb(clip[chosen], legend), strict=True):
+            for place, pixels in zip(chosen, _as_rgb(clip[chosen], own), strict=True):
                 size = fitted(pixels.shape[0], pixels.shape[1], side)
                 picture = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
                 shapes = annotations_at(batch.annotations[row], name, view, place)

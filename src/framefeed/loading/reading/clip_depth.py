@@ -40,12 +40,13 @@ def fill_depth(video: IndexedVideo, coding: DepthCoding, clips: Sequence[Clip]) 
 def _stored_values(name: str, picture: VideoFrame, coding: DepthCoding) -> NDArray[Any]:
     form, plane = picture.format, picture.planes[0]
     bits = form.components[0].bits
-    if (len(form.components) > 1 and len(picture.planes) == 1) or (coding.is_coded and bits != 12):
+    if coding.is_coded and bits != 12:
         raise DatasetError(
             f"{name}: it is said to be a depth map, but its pixels are {form.name}. Leave it out "
             "with cameras=, or remove is_depth_map from its feature to read it as a picture."
         )
-    kind = "u1" if bits <= 8 else "u2" if bits <= 16 else "f4"
+    # A dataset gives an image of floats as one whose four channels are their bytes.
+    kind = "f4" if form.name == "rgba" else "u1" if bits <= 8 else "u2"
     dtype = np.dtype((">" if form.is_big_endian else "<") + kind)
     strides = plane.line_size, dtype.itemsize
     return np.ndarray((picture.height, picture.width), dtype, memoryview(plane), 0, strides)

@@ -28,13 +28,20 @@ class EmbeddedImages(ImageSequence):
     def __len__(self) -> int:
         return self._rows.length
 
+    def __eq__(self, other: object) -> bool:
+        """Each row makes its own, and a pack must not read the episode again for each."""
+        return isinstance(other, EmbeddedImages) and other.identity == self.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
+
     def image(self, frame: int) -> Source:
         name = f"{self.name}, image {frame}"
         (cell,) = self._tables.read(self._rows, self._wanted, frame, frame + 1)[self._camera]
         data = cell[1:]
         if cell.startswith(NAMED):
             data = read_file(self._tables.info.inside(data.decode()))
-        if self._camera in self._tables.info.depth and data.startswith((b"II", b"MM")):
+        if self._camera in self._tables.info.depth:
             data = _without_float_tiff(data, name)
         return BufferSource(data, name)
 
@@ -44,14 +51,17 @@ class EmbeddedImages(ImageSequence):
 
 
 def _without_float_tiff(data: bytes, name: str) -> bytes:
-    """FFmpeg cannot decode a TIFF of floats, so its values move to a portable float map."""
+    """FFmpeg cannot decode a TIFF of floats, so each float's four bytes become a pixel of a PNG."""
     from PIL import Image
 
     try:
-        with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
+        with Image.open(io.BytesIO(data), formats=["TIFF", "PNG"]) as image:
+            if len(image.getbands()) > 1:
+                raise ValueError(f"its pixels are {image.mode}")
             if image.mode != "F":
                 return data
-            header = f"Pf\n{image.width} {image.height}\n-1.0\n".encode()
-            return header + np.asarray(image, "<f4")[::-1].tobytes()
+            pixels = Image.frombytes("RGBA", image.size, np.asarray(image, "<f4").tobytes())
+        pixels.save(file := io.BytesIO(), "PNG", compress_level=0)
+        return file.getvalue()
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise DamagedFrameError(f"{name}: cannot be decoded: {error}. Fetch it again.") from error
+        raise DamagedFrameError(f"{name}: not a depth map: {error}. Fetch it again.") from error

@@ -21,7 +21,7 @@ _EPISODES = "meta/episodes"
 def read_episodes(info: RobotInfo, columns: Sequence[str] | None) -> TableColumns:
     """Columns of the table of episodes, sorted by `episode_index`. None is all but statistics.
 
-    `episode_index` and `length` always come along.
+    `episode_index` and `length` always come along. Other columns are left out if they are absent.
     """
     columns = None if columns is None else ["episode_index", "length", *columns]
     location = info.inside(_EPISODES if info.shares_files else f"{_EPISODES}.jsonl")
@@ -64,8 +64,8 @@ def _files(info: RobotInfo) -> list[str]:
 
 def _read_part(location: str, columns: list[str] | None) -> TableColumns:
     with open_parquet(location) as file:
-        if columns is None:
-            columns = [key for key in file.schema_arrow.names if not key.startswith("stats/")]
+        stored = [key for key in file.schema_arrow.names if not key.startswith("stats/")]
+        columns = [key for key in columns or stored if key in stored]
         table = file.read(columns, use_threads=False)
         found = {key: as_numbers(table[key]) for key in columns if len(table)}
         return {

@@ -22,6 +22,7 @@ from framefeed.sources import locations, redact
 
 _FIXED_COLUMNS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 _DATA_POINTERS = ("data/chunk_index", "data/file_index")
+_RANGE = ("dataset_from_index", "dataset_to_index")
 
 
 class EpisodeReader:
@@ -51,6 +52,8 @@ class RecordedEpisode(Episode):
         self.videos: dict[str, Any] = {}
         self.repointed: list[str] = []
         """The cameras whose stated video is not the one that holds it."""
+        self.stated_range: list[int] | None = None
+        """What is said to be the range of its rows' `index`. Reading does not rest on it."""
 
     def read(self, start: int, stop: int) -> TableColumns:
         reader = self._reader
@@ -72,10 +75,19 @@ class RecordedEpisode(Episode):
             f"{redact(self.videos[camera])}: it holds {self.name}, which is said to be in another"
             for camera in self.repointed
         ]
-        first = tables.find(rows, self._reader.wanted)[0].location
-        if first != (stated := tables.info.file(rows.chunk, rows.file)):
-            path = locations.relative(stated, tables.info.root)
-            found.append(f"{redact(first)}: it holds {self.name}, which is said to be in {path}")
+        run, info = tables.find(rows, self._reader.wanted)[0], tables.info
+        holds = f"{redact(run.location)}: it holds {self.name}, which is said to"
+        if run.location != (stated := info.file(rows.chunk, rows.file)):
+            found.append(f"{holds} be in {locations.relative(stated, info.root)}")
+        if self.stated_range not in (
+            None,
+            true := [run.first_index, run.first_index + self.length],
+        ):
+            found.append(f"{holds} have the range of index {self.stated_range}, but has {true}")
+        for camera in self.cameras:
+            rate = (info.features[camera].get("info") or {}).get("video.fps", self.fps)
+            if rate == int(self.fps) != self.fps:
+                found.append(f"{redact(info.location)}: the video.fps of {camera} is cut to {rate}")
         return found
 
 
@@ -86,7 +98,7 @@ class Recording:
         self.info, self.cameras = info, list(cameras)
         videos = [camera for camera in cameras if camera in info.videos]
         columns = [*_DATA_POINTERS, *(key for camera in videos for key in place_columns(camera))]
-        table = read_episodes(info, columns if info.shares_files else [])
+        table = read_episodes(info, [*columns, *_RANGE] if info.shares_files else [])
         self.numbers, self.lengths = table["episode_index"], table["length"]
         check_count(info, len(self.numbers))
         with understanding(info.inside("meta/episodes")):
@@ -94,6 +106,8 @@ class Recording:
             if info.shares_files:
                 files = [table[key].astype(np.int64) for key in _DATA_POINTERS]
             self._rows = np.stack([self.numbers, self.lengths, *files], axis=1)
+            ranges = [table[key] for key in _RANGE if key in table]
+            self._ranges = np.stack(ranges, axis=1) if ranges else None
             self._places = {camera: video_places(info, table, camera) for camera in videos}
         self.reader = EpisodeReader(info)
 
@@ -101,6 +115,7 @@ class Recording:
         """The episode at a position in `numbers`."""
         rows = StatedRows(*self._rows[at].tolist())
         episode = RecordedEpisode(self.reader, rows)
+        episode.stated_range = None if self._ranges is None else self._ranges[at].tolist()
         for camera in self.cameras:
             depth = self.info.depth.get(camera)
             if camera not in self._places:

@@ -6,6 +6,7 @@ epoch would have each worker decode, and keep, every table.
 
 from __future__ import annotations
 
+import fcntl
 import io
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -73,10 +74,7 @@ def unpacked(location: str, wanted: WantedColumns) -> UnpackedTable:
         if not path.exists():
             make_cache_folder()
             folder.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as partial, partial.open("wb") as file:
-                _unpack(location, wanted, file)
-            for outdated in set(folder.glob("*.rows")) - {path}:
-                outdated.unlink(missing_ok=True)
+            _unpack_once(location, wanted, path)
         return UnpackedTable(FileSource(str(path)), version)
     except OSError as error:
         if isinstance(error, FramefeedError):
@@ -87,6 +85,22 @@ def unpacked(location: str, wanted: WantedColumns) -> UnpackedTable:
         )
     _unpack(location, wanted, memory := io.BytesIO())
     return UnpackedTable(BufferSource(memory.getvalue()), version)
+
+
+def _unpack_once(location: str, wanted: WantedColumns, path: Path) -> None:
+    """Of all the workers that want a file at the same time, one unpacks it and the others wait."""
+    with (path.parent / "lock").open("wb") as lock:
+        with suppress(OSError):  # where there are no locks, the work is only done twice
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            if not path.exists():
+                with replacing(path) as partial, partial.open("wb") as file:
+                    _unpack(location, wanted, file)
+                for outdated in set(path.parent.glob("*.rows")) - {path}:
+                    outdated.unlink(missing_ok=True)
+        finally:
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_UN)  # a fork may have copied the descriptor
 
 
 class _RaggedError(Exception):
