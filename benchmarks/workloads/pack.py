@@ -1,4 +1,4 @@
-"""The loader on a transcoded pack, and what the pack costs."""
+"""The loader on transcoded packs, and what they cost."""
 
 from __future__ import annotations
 
@@ -10,42 +10,53 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 
 import framefeed as ff
 from benchmarks.inputs import CACHE, H264_256P, H264_720P, Recipe
-from benchmarks.loading import WORKERS, compare_loaders, cpu_time_over_floor, open_loader
+from benchmarks.loading import (
+    WORKERS,
+    compare_loaders,
+    cpu_time_over_floor,
+    open_loader,
+    run_first_epoch,
+    wait_for_idle_workers,
+)
 from benchmarks.reading import FLOOR
 from benchmarks.results import Result
-from benchmarks.timing import OURS, race
+from benchmarks.timing import OURS, Rounds, race
 from benchmarks.workloads import Bench, workload
 
+_FOLDER = CACHE / "pack"
+_PROFILES = "compact", "fast"
 _SHORT_SIDE = 256
+_MAX_PACKING_ROUNDS = 3
+_EPOCHS_PER_ROUND = 4
 _COPIES = 8  # clips are so quick that a shorter epoch would time its start
 _PSNR_STRIDE = 5  # which meets every place in a group of pictures
 
 
+class _Pack(NamedTuple):
+    """The sources transcoded with one profile."""
+
+    report: ff.PackReport
+    videos: list[Path]
+    dataset: ff.Dataset  # has each video several times, with its number as the label
+
+
 @workload
 def pack(bench: Bench) -> Iterator[Result]:
-    sources = [
-        (video, recipe)
-        for recipe, count in ((H264_256P, 6), (H264_720P, 2))
-        for video in bench.inputs.videos(recipe, count)
-    ]
+    sources = _sources(bench)
     originals = [video for video, _ in sources]
-    folder = CACHE / "pack"
-    shutil.rmtree(folder, ignore_errors=True)
-
-    # Each video is transcoded once. Copying the results into a larger pack changes no byte of them.
+    samples = _samples(originals)
     before = time.process_time()
-    samples = [ff.Sample(video, key=f"{number}") for number, video in enumerate(originals)]
-    report = ff.pack(samples, folder / "once", transcode=True, short_side=_SHORT_SIDE, workers=0)
+    _transcode(samples, "compact")
     packing_ms = 1000 * (time.process_time() - before) / len(samples)
-    packed = _extract(report, folder / "videos")
+    report, packed, dataset = _unpacked(samples, "compact")
     recipes = [_recipe(video, recipe) for video, (_, recipe) in zip(packed, sources, strict=True)]
-    dataset = _repeated(packed, folder)
 
     task = "The `loader` folder as a 256p pack, against `DataLoader` on "
     by_sample = [(packed[sample.label], recipes[sample.label]) for sample in dataset]
@@ -72,6 +83,80 @@ def pack(bench: Bench) -> Iterator[Result]:
     task = "PSNR in dB over the set, in YUV against the resized source"
     notes = [f"the worst video has {_decibels(max(errors)):.1f} dB"]
     yield Result("pack, quality", task, _decibels(np.mean(errors)), target=38, notes=notes)
+
+
+@workload
+def pack_fast(bench: Bench) -> Iterator[Result]:
+    sources = _sources(bench)
+    originals = [video for video, _ in sources]
+    samples = _samples(originals)
+    jobs = {profile: [partial(_transcode, samples, profile)] for profile in _PROFILES}
+    packing = race(jobs, min(bench.rounds, _MAX_PACKING_ROUNDS))
+    compact, fast = (_unpacked(samples, profile) for profile in _PROFILES)
+
+    task = "The `loader` folder as a fast 256p pack, against `DataLoader` on the folder"
+    by_sample = [sources[sample.label] for sample in fast.dataset]
+    headline = compare_loaders(bench, "pack, fast", task, fast.dataset, by_sample, target=26)
+    headline.milliseconds.pop(FLOOR, None)  # it is the folder's
+    headline.over_floor = None
+    packing_ms = packing["fast"] / len(samples)
+    headline.notes.append(_payback(bench, packing_ms, samples, fast.report, headline))
+    yield headline
+
+    task = "The loader's time on the compact pack over that on the fast one"
+    times = _reading_times(bench, {"compact": compact.dataset, "fast": fast.dataset})
+    gain = times["compact"] / times["fast"]
+    yield Result("pack, fast, reading", task, gain, target=1.7, milliseconds=times)
+
+    task = "CPU time to write the fast pack over the compact one, with decoding the sources"
+    cost = packing["fast"] / packing["compact"]
+    yield Result("pack, fast, writing", task, cost, 0.25, at_most=True, milliseconds=packing)
+
+    size = fast.report.packed_bytes / compact.report.packed_bytes
+    task = "Bytes of the fast pack over the compact one's"
+    yield Result("pack, fast, size", task, size, 2.5, at_most=True)
+
+    errors = [_mean_square_error(*pair) for pair in zip(originals, fast.videos, strict=True)]
+    task = "PSNR in dB of the worst video, in YUV against the resized source"
+    yield Result("pack, fast, quality", task, _decibels(max(errors)), target=38)
+
+
+def _sources(bench: Bench) -> list[tuple[Path, Recipe]]:
+    return [
+        (video, recipe)
+        for recipe, count in ((H264_256P, 6), (H264_720P, 2))
+        for video in bench.inputs.videos(recipe, count)
+    ]
+
+
+def _samples(videos: list[Path]) -> list[ff.Sample]:
+    return [ff.Sample(video, key=f"{number}") for number, video in enumerate(videos)]
+
+
+def _transcode(samples: list[ff.Sample], profile: str, *, again: bool = True) -> ff.PackReport:
+    if again:
+        shutil.rmtree(_FOLDER / profile, ignore_errors=True)
+    out = _FOLDER / profile / "once"
+    return ff.pack(samples, out, transcode=True, profile=profile, short_side=_SHORT_SIDE, workers=0)
+
+
+def _unpacked(samples: list[ff.Sample], profile: str) -> _Pack:
+    """What `_transcode` has made. Copying its videos into a larger pack changes no byte of them."""
+    report = _transcode(samples, profile, again=False)
+    videos = _extract(report, _FOLDER / profile / "videos")
+    return _Pack(report, videos, _repeated(videos, _FOLDER / profile))
+
+
+def _reading_times(bench: Bench, datasets: dict[str, ff.Dataset]) -> dict[str, Rounds]:
+    """Wall time per clip, from warm workers."""
+    with ExitStack() as stack:
+        epochs = {}
+        for name, dataset in datasets.items():
+            loader = stack.enter_context(open_loader(bench, dataset))
+            run_first_epoch(loader)
+            epochs[name] = [partial(run_first_epoch, loader)] * _EPOCHS_PER_ROUND
+        times = race(epochs, bench.rounds, time.perf_counter, wait_for_idle_workers)
+    return {name: total / len(datasets[name]) for name, total in times.items()}
 
 
 def _payback(
