@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 
-from framefeed.bitstream.syntax import Syntax, Trait, without_picture
+from framefeed.bitstream.syntax import Bits, Syntax, Trait, without_picture
 
 _SEQUENCE, _GROUP, _PICTURE, _VOP = b"\0\0\1\xb3", b"\0\0\1\xb8", b"\0\0\1\0", b"\0\0\1\xb6"
 _FIRST_SLICE = b"\0\0\1\1"
 _LOADS_MATRICES = re.compile(rb"\0\0\x01\xb5[\x30-\x3f]")  # a quantiser matrix extension
 _STATES_COLOURS = re.compile(rb"\0\0\x01\xb5[\x21\x23\x25\x27\x29\x2b]")  # a display extension
 _SEQUENCE_EXTENSION = re.compile(rb"\0\0\x01\xb5[\x10-\x1f](.)", re.DOTALL)
+_DISPLAY_ASPECTS = {2: (4, 3), 3: (16, 9), 4: (221, 100)}
+_OPEN_COLOURS = 0x0202
 _LONGEST_UNCODED_VOP = 12  # a header that says "no change", for which FFmpeg shows no frame
 
 
@@ -64,8 +66,14 @@ def is_progressive(headers: bytes) -> bool:
 
 def plain_appearance(headers: bytes) -> tuple[bool, bool]:
     """Whether sequence headers give square pixels, and leave the primaries and curve open."""
-    colours = _STATES_COLOURS.search(headers)
-    return headers[7] >> 4 == 1, colours is None or headers.startswith(b"\2\2", colours.end())
+    extension = _STATES_COLOURS.search(headers)
+    if extension is None:
+        return False, True
+    bits = Bits(headers[extension.end() :][:7].ljust(7, b"\0"))
+    colours, _, width, _, height = (bits.take(count) for count in (16, 8, 14, 1, 14))
+    code = headers[7] >> 4
+    across, down = _DISPLAY_ASPECTS.get(code, (0, 1))
+    return code == 1 or across * height == down * width, colours == _OPEN_COLOURS
 
 
 def _headers_alone(data: bytes, start: int, end: int, traits: int) -> int:

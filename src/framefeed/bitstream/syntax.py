@@ -70,7 +70,7 @@ class Syntax:
         return 0
 
     def glance(self, data: bytes, start: int, end: int) -> int:
-        """`inspect` for a read, which does not ask for `Trait.IRREGULAR` and so may look at less."""
+        """`inspect` for a read, which ignores `Trait.IRREGULAR` and so may look at less."""
         return self.inspect(data, start, end)
 
     def absorb_headers(self, packet: bytes) -> None:

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from framefeed.backends import CodecSpec
 from framefeed.bitstream.appearance import Appearance
 from framefeed.bitstream.boxes import BrokenBoxError, child_boxes, find_box
-from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, track_appearance
 from framefeed.bitstream.mpeg import Mpeg2Syntax, is_progressive, plain_appearance
+from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, track_appearance
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.tables import Int64s
