@@ -118,7 +118,11 @@ def test_a_temporary_file_serves_where_there_is_no_memfd(samples, monkeypatch):
 def test_more_tasks_than_a_pipe_holds():
     dataset = [ff.Sample(f"missing/{number}.mp4") for number in range(9000)]
     with ff.Loader(dataset, batch_size=9000, workers=2, prefetch=0, on_error="skip") as loader:
-        assert [len(batch) for batch in loader] == [0]
+        batches = iter(loader)
+        with pytest.warns(UserWarning, match="skipped 9,000"):
+            assert len(next(batches)) == 0
+        with pytest.raises(ff.DatasetError, match="None of the 9,000"):
+            next(batches)
     assert len(loader.skipped) == 9000
 
 

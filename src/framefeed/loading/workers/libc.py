@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import mmap
 import os
 import sys
@@ -40,7 +41,8 @@ def _bind(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
 
 _mmap = _bind("mmap", c_ssize_t, c_void_p, c_size_t, c_int, c_int, c_int, c_int64)
 _madvise = _bind("madvise", c_int, c_void_p, c_size_t, c_int)
-_read = _bind("read", c_ssize_t, c_int, c_void_p, c_size_t)
+_read = _libc["read"]  # it often finds nothing, and an exception would cost more than the call
+_read.restype, _read.argtypes = c_ssize_t, (c_int, c_void_p, c_size_t)
 _write = _bind("write", c_ssize_t, c_int, c_char_p, c_size_t)
 _pread = _bind("pread", c_ssize_t, c_int, c_void_p, c_size_t, c_int64)
 _pwrite = _bind("pwrite", c_ssize_t, c_int, c_char_p, c_size_t, c_int64)
@@ -80,11 +82,10 @@ def populate(address: int, size: int) -> None:
 def read_ready(descriptor: int, size: int) -> bytes:
     """What a non-blocking pipe holds now."""
     buffer = ctypes.create_string_buffer(size)
-    try:
-        count = _read(descriptor, buffer, size)
-    except BlockingIOError:
-        return b""
-    return buffer.raw[:count]
+    count = _read(descriptor, buffer, size)
+    if count < 0 and (code := ctypes.get_errno()) != errno.EAGAIN:
+        raise OSError(code, f"read: {os.strerror(code)}")
+    return buffer.raw[:count] if count > 0 else b""
 
 
 def write_ready(descriptor: int, data: bytes) -> int:

@@ -133,10 +133,11 @@ class Pool:
     def wait(self) -> None:
         """Receive the results of at least one task."""
         waited = 0.0  # counted in polls, as the clock also runs while a whole job is suspended
+        may_have_come = True
         while True:
             if time.monotonic() - self._checked >= _CHECK_SECONDS:
                 self._check_alive()
-            if self.exchange():
+            if (may_have_come or self._unsent) and self.exchange():
                 return
             if self._timeout is not None and waited >= self._timeout:
                 reading = filter(None, map(self._status.read, range(self.size)))
@@ -144,7 +145,8 @@ class Pool:
                     f"The workers have stalled: nothing came for {self._timeout:g} s while reading "
                     f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
                 )
-            if not self._poll.poll(_CHECK_SECONDS * 1000):
+            may_have_come = bool(self._poll.poll(_CHECK_SECONDS * 1000))
+            if not may_have_come:
                 waited = 0.0 if self._status.is_excused else waited + _CHECK_SECONDS
 
     def _check_alive(self) -> None:

@@ -108,7 +108,7 @@ class Prefetcher:
         """How many tasks of the best length a step makes."""
         is_quick = self._sample_seconds <= _QUICK_SAMPLE_SECONDS
         task_seconds = max(_TASK_SECONDS, _QUICK_TASK_SECONDS * is_quick)
-        return math.ceil(self._sample_seconds / task_seconds * len(step.draws))
+        return max(round(self._sample_seconds / task_seconds * len(step.draws)), 1)
 
     def _submit(self, step: Step, together: bool) -> PendingBatch:
         pending = PendingBatch(step, together, self.pool.arena.take)
