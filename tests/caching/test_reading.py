@@ -20,6 +20,7 @@ from tests.support import (
     COLOUR_TOLERANCE,
     CORPUS,
     TIME_TOLERANCE,
+    barcode_video,
     colour_error,
     corpus_files,
     decode_all,
@@ -139,6 +140,18 @@ def test_a_warm_read_takes_no_bytes_of_the_source(video_path, web, cache, monkey
     assert len(web.requests) == 1
 
 
+def test_nothing_is_fetched_ahead_for_a_warm_remote_sample(web, cache):
+    for name in "abc":
+        (web.root / f"{name}.mp4").write_bytes(CORPUS["non_square_pixels.mp4"].path.read_bytes())
+    dataset = [ff.Sample(f"{web.url}/{name}.mp4") for name in "abc"]
+    options = {"square_pixels": True, "sampler": ff.EvenClips(4)}
+    cold, _ = run(dataset, cache, **options)
+    web.reset_counts()
+
+    assert run(dataset, cache, **options) == (cold, (3, 0))
+    assert len({span for _, span in web.requests}) == 1
+
+
 def test_only_the_needed_parts_of_a_long_video_are_converted(tmp_path, cache):
     path = write_video(tmp_path / "long.mp4", 700, size=(48, 64), gop=200)
 
@@ -207,6 +220,25 @@ def test_more_than_eight_bits_come_from_the_source(tmp_path, cache):
     assert contents(one(path, dtype="uint16", cache=cache)) == contents(one(path, dtype="uint16"))
     assert np.abs(one(path, cache=cache).frames[0].astype(int) - decode_all(path)[0]).mean() < 8
     assert run([ff.Sample(path)], cache, None)[1] == (1, 0)
+
+
+def test_a_copy_with_mapped_tones_is_kept_apart(cache):
+    tags = {"color_trc": "smpte2084", "color_primaries": "bt2020", "colorspace": "bt2020nc"}
+    video = barcode_video(4, codec="hevc", pixel_format="yuv420p10le", options=tags, size=(72, 128))
+    plain = [one(video, tone_map=each).frames.astype(int) for each in (False, True)]
+    assert np.abs(plain[0] - plain[1]).mean() > 8
+
+    for tone_map in (False, True, False):
+        assert (
+            np.abs(one(video, tone_map=tone_map, cache=cache).frames - plain[tone_map]).mean() < 4
+        )
+
+
+def test_square_pixels_have_the_shape_that_a_player_shows(cache):
+    for square, width in [(False, 192), (True, 256)]:
+        path = CORPUS["non_square_pixels.mp4"].path
+        batch = one(path, ff.EvenClips(2), square_pixels=square, cache=cache)
+        assert batch.frames.shape == (1, 2, 144, width, 3) and shown(batch.frames) == [[29, 30]]
 
 
 def test_alpha_comes_from_the_source(cache):
