@@ -1,28 +1,38 @@
-"""A clip from a long video on a web server."""
+"""A clip from a long video on a web server, and the loader on a server that is far away."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import socketserver
 import tempfile
 import threading
+import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
+from urllib.request import ProxyHandler, build_opener
 
 import av
 import numpy as np
 
 import framefeed as ff
 from benchmarks.inputs import H264_256P
+from benchmarks.loading import open_loader
 from benchmarks.results import Result
+from benchmarks.slow_server import serving
+from benchmarks.timing import Rounds
 from benchmarks.workloads import Bench, workload
 
 _SECONDS = 600
 _CLIPS = 50
+_DELAY_MS = 50
+_VIDEOS, _COPIES, _BATCH_SIZE = 4, 192, 8
 
 
 @workload
@@ -48,6 +58,78 @@ def remote(bench: Bench) -> Iterator[Result]:
         for name, (sent, requests) in (("Indexed", indexed), ("Not indexed", plain))
     ]
     yield Result("remote", task, 100 * float(indexed[0].max()) / size, 5, at_most=True, notes=notes)
+
+
+class _Epoch(NamedTuple):
+    clips_per_second: float
+    requests: float  # for each clip
+    kilobytes: float
+    checksum: int
+
+
+@workload
+def latency(bench: Bench) -> Iterator[Result]:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch.dict(os.environ, FRAMEFEED_CACHE_DIR=scratch, no_proxy="127.0.0.1"),
+    ):
+        pack = _large_pack(bench, Path(scratch))
+        runs: dict[int, list[list[_Epoch]]] = {0: [], _DELAY_MS: []}
+        with serving(pack) as server:
+            for turn in range(bench.rounds):
+                for delay in sorted(runs, reverse=turn % 2 == 1):
+                    # At a new URL nothing has been checked yet, as after an upload.
+                    runs[delay].append(_two_epochs(bench, server, f"{server}/{delay}/{turn}"))
+    for number, (name, which) in enumerate([("", "first"), (", again", "second")]):
+        near, far = ([run[number] for run in runs[delay]] for delay in runs)
+        if len({epoch.checksum for epoch in near + far}) > 1:
+            raise SystemExit("The batches depend on the server's delay.")
+        rates = [Rounds([epoch.clips_per_second for epoch in each]) for each in (near, far)]
+        task = (
+            f"The {which} epoch of a pack as uploaded, with 2 workers and {_DELAY_MS} ms for each "
+            "request, over the rate without delay"
+        )
+        notes = [
+            f"{rates[1]:.0f} against {rates[0]:.0f} clips a second; {far[0].requests:.1f} requests "
+            f"and {far[0].kilobytes:.0f} kB for each clip"
+        ]
+        yield Result(f"remote, {_DELAY_MS} ms{name}", task, rates[1] / rates[0], 0.85, notes=notes)
+
+
+def _large_pack(bench: Bench, folder: Path) -> Path:
+    """Each video is transcoded once, and then packed many times."""
+    samples = list(map(ff.Sample, bench.inputs.videos(H264_256P, _VIDEOS)))
+    ff.pack(samples, folder / "once", transcode=True, short_side=256, workers=0)
+    copies = []
+    for number, sample in enumerate(ff.open_dataset(folder / "once")):
+        video = sample.open_source(None)
+        (path := folder / f"{number}.mp4").write_bytes(video.read(0, video.size))
+        for copy in range(_COPIES):
+            (link := folder / f"{number}-{copy}.mp4").hardlink_to(path)
+            copies.append(ff.Sample(link, key=link.stem, label=number))
+    return ff.pack(copies, folder / "pack", workers=0).path
+
+
+def _two_epochs(bench: Bench, server: str, url: str) -> list[_Epoch]:
+    """The clock starts with the first batch, which leaves out the workers' start."""
+    dataset, epochs, started = ff.open_dataset(url), [], None
+    _traffic(server)
+    with open_loader(bench, dataset, batch_size=_BATCH_SIZE) as loader:
+        for _ in range(2):
+            clips = checksum = 0
+            for batch in loader:
+                clips += len(batch) if started else 0
+                started = started or time.perf_counter()
+                checksum = zlib.crc32(batch.frames[:, :, ::32, ::32].tobytes(), checksum)
+            seconds, started = time.perf_counter() - started, time.perf_counter()
+            requests, sent = _traffic(server) / len(dataset)
+            epochs.append(_Epoch(clips / seconds, requests, sent / 1000, checksum))
+    return epochs
+
+
+def _traffic(server: str) -> np.ndarray:
+    with build_opener(ProxyHandler({})).open(f"{server}/count") as reply:
+        return np.array(json.load(reply))
 
 
 def _transfers(dataset: ff.Dataset, path: Path, answers: list[int]) -> np.ndarray:

@@ -99,6 +99,10 @@ class Dataset(Sequence[Sample]):
     def _sample(self, position: int) -> Sample:
         """The sample at a position from 0 to `len(self) - 1`."""
 
+    def reads_to_make(self, position: int) -> bool:
+        """`reads_to_make_samples` for one sample, which any thread may then make."""
+        return self.reads_to_make_samples
+
     def archive_entry(self, position: int) -> ArchiveEntry | None:
         """Where a sample lies in its tar, found without reading. It is None in other formats."""
         return None
@@ -324,6 +328,9 @@ class Selection(Dataset):
 
     def _sample(self, position: int) -> Sample:
         return self._samples[int(self._positions[position])]
+
+    def reads_to_make(self, position: int) -> bool:
+        return self._whole.reads_to_make(int(self._positions[position]))
 
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns | None:
         if not isinstance(self._samples, Dataset):

@@ -127,6 +127,10 @@ class JoinedDataset(Dataset):
         sample, labels = self._parts[at][position - self.starts[at]], self._labels[at]
         return sample if labels is None else relabelled(sample, labels)
 
+    def reads_to_make(self, position: int) -> bool:
+        at = bisect_right(self.starts, position) - 1
+        return self._parts[at].reads_to_make(position - self.starts[at])
+
     def sample_name(self, position: int) -> str:
         at = bisect_right(self.starts, position) - 1
         return self._parts[at].sample_name(position - self.starts[at])

@@ -141,6 +141,7 @@ class SavedDataset(Dataset):
         self.classes = list(file.classes)
         self.recognised = file.recognised or _format_of(file)
         self.shares_videos = file.shares_videos
+        self.reads_to_make_samples = any(each.kind == "shard" for each in file.dependencies)
         self.index_tables = tables
         self._file = file
         self._rows = rows

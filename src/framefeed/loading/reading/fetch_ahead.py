@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
-from framefeed.datasets import Sample
+from framefeed.datasets import Dataset, Sample
 from framefeed.datasets.sample import short_name
 from framefeed.loading.order.bucket_table import BucketTable
 from framefeed.loading.order.steps import Draw
@@ -91,9 +91,10 @@ class FetchAhead:
             self._pool.distrust()
         coming = self._coming[draw] = _ComingSample(draw)
         # Any other dataset may be the user's code, which need not be safe in threads.
-        if not getattr(self._dataset, "reads_to_make_samples", False):
+        dataset = self._dataset
+        if not (isinstance(dataset, Dataset) and dataset.reads_to_make(draw.sample_index)):
             with suppress(Exception):
-                coming.sample = self._dataset[draw.sample_index]
+                coming.sample = dataset[draw.sample_index]
             if not is_remote(coming.sample):
                 coming.done.set()
                 return
