@@ -92,3 +92,44 @@ def test_ray_gives_the_loaders_clips(clips, stills, buckets, monkeypatch):
     )
     shapes = {(row["bucket"], row["frames"].shape) for row in rows}
     assert len(shapes) == len(dict(shapes)) == len({shape for _, shape in shapes}) > 2
+
+
+@pytest.mark.slow
+def test_lightning_runs_and_validates_epochs_of_different_lengths(clips, stills, buckets, tmp_path):
+    lightning, torch = pytest.importorskip("lightning"), pytest.importorskip("torch")
+    from framefeed.integrations.torch import DataLoader
+
+    data, options = ff.mix([clips, stills], length=5), {"buckets": buckets, "batch_size": 4}
+    with ff.Loader(data, workers=0, **options) as loader:
+        epochs = [[batch.keys for batch in loader] for _ in range(6)]
+    events = []
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+
+        def training_step(self, batch):
+            events.append(batch["key"])
+            return self.weight.sum()
+
+        def validation_step(self, batch):
+            events.append("validated")
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    def fit(checkpoint=None, **limits):
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        trainer = lightning.Trainer(
+            enable_checkpointing=False, num_sanity_val_steps=0, accelerator="cpu", **quiet, **limits
+        )
+        loaders = DataLoader(data, workers=0, **options), DataLoader(stills[:1], workers=0)
+        trainer.fit(Model(), *loaders, ckpt_path=checkpoint)
+        return trainer
+
+    fit(max_epochs=2).save_checkpoint(tmp_path / "saved.ckpt")
+    fit(tmp_path / "saved.ckpt", max_epochs=6)
+
+    assert len({len(epoch) for epoch in epochs}) > 1
+    assert events == [event for epoch in epochs for event in (*epoch, "validated")]

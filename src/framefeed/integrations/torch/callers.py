@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Container
 from types import FrameType
 from typing import Any
 
@@ -21,6 +22,22 @@ def lightning_goes_on() -> bool | None:
     progress = fit_loop.epoch_loop.batch_progress
     is_in_a_batch = progress.current.processed > progress.current.completed
     return not (progress.is_last_batch and is_in_a_batch)
+
+
+def recount_in_lightning(earlier: Container[int], steps: int) -> None:
+    """Correct a running `fit`'s count of an epoch's steps, if it is one of the `earlier` counts.
+
+    Lightning asks only once. It would cut a longer epoch short, and not validate after a shorter.
+    """
+    frame = _frame_in("pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+    if frame is None:
+        return
+    fit_loop: Any = frame.f_locals["self"]
+    trainer, counted = fit_loop.trainer, fit_loop.max_batches
+    if trainer.training and isinstance(trainer.limit_train_batches, float) and counted in earlier:
+        fit_loop.max_batches = steps
+        if isinstance(trainer.val_check_interval, float):
+            trainer.val_check_batch = max(int(steps * trainer.val_check_interval), 1)
 
 
 def lightning_ranks() -> tuple[int, int] | None:

@@ -17,6 +17,7 @@ from framefeed.integrations.torch.callers import (
     is_accelerate_loading,
     lightning_goes_on,
     lightning_ranks,
+    recount_in_lightning,
 )
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import Batch
@@ -60,6 +61,14 @@ class Feed(Loader):
         self._is_epoch_named = False  # since a state was loaded
         self._last_batch_ends_epoch = False
         self._ahead_by = self._ahead_since = 0
+        self._lengths: set[int] = set()  # all that `len` has given
+
+    def __len__(self) -> int:
+        steps, place = super().__len__(), self._place
+        if self._just_loaded and place.position and not self._steps_left(place):
+            steps = self._steps_left(Place(place.epoch + 1, 0))  # which is the next to be run
+        self._lengths.add(steps)
+        return steps
 
     @property
     def options(self) -> OrderOptions:
@@ -101,9 +110,10 @@ class Feed(Loader):
             own = self.epoch + (self._place.position > 0 and not goes_on)
             self._ahead_by, self._ahead_since = max(epoch - own, 0), epoch
             if goes_on:
-                self.set_epoch(own)
-                return
+                epoch = own + self._ahead_by
         self.set_epoch(epoch - self._ahead_by)
+        if self._options.buckets is not None:  # the epochs of a mix then differ in their steps
+            recount_in_lightning(set(self._lengths), len(self))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
