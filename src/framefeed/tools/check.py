@@ -13,6 +13,7 @@ from framefeed._support.arguments import positive, whole
 from framefeed._support.job_pool import worker_count
 from framefeed._support.jobs import ProcessExecutor, TaskLostError
 from framefeed.datasets import Sample
+from framefeed.datasets.episodes.faults import CheckedEpisode, CheckedEpisodes
 from framefeed.datasets.ranges import TimeRange, frames_in
 from framefeed.datasets.sample import for_video, short_name
 from framefeed.errors import FramefeedError, FrameNotFoundError
@@ -20,7 +21,6 @@ from framefeed.loading.workers.messages import dumps_with_code
 from framefeed.packing.plan import check_sample
 from framefeed.sources import identity_of
 from framefeed.tools.check_report import CheckReport, Problem, version_for
-from framefeed.tools.episode_faults import CheckedEpisode, CheckedEpisodes
 from framefeed.tools.inputs import Data, as_dataset
 from framefeed.tools.inspection import VideoFindings, inspect
 from framefeed.tools.progress import Progress, no_progress
@@ -189,7 +189,7 @@ def _problems_of(use: _VideoUse, found: VideoFindings, spacing: int) -> Iterator
     """The kind and message of each problem that a sample has with a video that opens."""
     if use.row is not None:
         episode, position = use.row
-        yield from episode.video_problems(position, str(use.name), found)
+        yield from episode.video_problems(position, str(use.name), found.name, found.timestamps)
         if (frames := episode.frame_range(position, str(use.name))) is None:
             return
         use = use._replace(start=frames[0], stop=frames[1])

@@ -7,9 +7,8 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from framefeed.datasets.episodes.episode import Episode, EpisodeRow
-from framefeed.datasets.episodes.footage import MISSING, TOLERANCE_SECONDS
+from framefeed.datasets.episodes.footage import MISSING, TOLERANCE_SECONDS, Times
 from framefeed.errors import FramefeedError
-from framefeed.tools.inspection import VideoFindings
 
 _WITHSTOOD = "The right {} are read all the same, but other readers may fail or give wrong ones."
 
@@ -36,10 +35,10 @@ class CheckedEpisode:
             yield "misplaced", f"{self._faults.pop()}. {_WITHSTOOD.format('rows and frames')}"
 
     def video_problems(
-        self, position: int, camera: str, found: VideoFindings
+        self, position: int, camera: str, video: str, times: Times
     ) -> Iterator[tuple[str, str]]:
-        """The same for a row's frame in one camera's video."""
-        episode, times = self._episode, found.timestamps
+        """The same for a row's frame in one camera's video, whose frames start at `times`."""
+        episode = self._episode
         if camera not in self._frames:
             footage, rows = episode.cameras[camera], np.arange(episode.length)
             frames = footage.frames(times, episode.fps, rows, self._stamps)
@@ -48,9 +47,9 @@ class CheckedEpisode:
             miss = np.abs(times[frames] - stated)[frames != MISSING].max(initial=0)
             if miss > TOLERANCE_SECONDS and not footage.is_images:
                 cause = f"the times stated for {episode.name} are up to {miss:.4g} s off its frames"
-                yield "misplaced", f"{found.name}: {cause}. {_WITHSTOOD.format('frames')}"
+                yield "misplaced", f"{video}: {cause}. {_WITHSTOOD.format('frames')}"
         if self._frames[camera][position] == MISSING:
-            yield "unreadable", str(episode.no_frame(position, camera, found.name, times))
+            yield "unreadable", str(episode.no_frame(position, camera, video, times))
 
     def frame_range(self, position: int, camera: str) -> tuple[int, int] | None:
         """The episode's frames, once `video_problems` has run; None if the row's own is missing."""
