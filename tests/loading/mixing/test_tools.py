@@ -131,5 +131,5 @@ def test_lightning_runs_and_validates_epochs_of_different_lengths(clips, stills,
     fit(max_epochs=2).save_checkpoint(tmp_path / "saved.ckpt")
     fit(tmp_path / "saved.ckpt", max_epochs=6)
 
-    assert len({len(epoch) for epoch in epochs}) > 1
+    assert min(map(len, epochs)) < len(epochs[0]) < max(map(len, epochs))
     assert events == [event for epoch in epochs for event in (*epoch, "validated")]

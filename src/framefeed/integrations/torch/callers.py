@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Container
 from types import FrameType
 from typing import Any
 
@@ -24,8 +23,8 @@ def lightning_goes_on() -> bool | None:
     return not (progress.is_last_batch and is_in_a_batch)
 
 
-def recount_in_lightning(earlier: Container[int], steps: int) -> None:
-    """Correct a running `fit`'s count of an epoch's steps, if it is one of the `earlier` counts.
+def recount_in_lightning(steps: int) -> None:
+    """Tell a running `fit` the steps of its next epoch, if it trains on the whole of one loader.
 
     Lightning asks only once. It would cut a longer epoch short, and not validate after a shorter.
     """
@@ -33,9 +32,12 @@ def recount_in_lightning(earlier: Container[int], steps: int) -> None:
     if frame is None:
         return
     fit_loop: Any = frame.f_locals["self"]
-    trainer, counted = fit_loop.trainer, fit_loop.max_batches
-    if trainer.training and isinstance(trainer.limit_train_batches, float) and counted in earlier:
-        fit_loop.max_batches = steps
+    trainer, loaders = fit_loop.trainer, vars(fit_loop).get("_combined_loader")
+    fetcher, share = vars(fit_loop).get("_data_fetcher"), trainer.limit_train_batches
+    if not trainer.training or loaders is None or fetcher is None:
+        return
+    if len(loaders.flattened) == 1 and isinstance(share, float) and share == 1:
+        fit_loop.max_batches = fetcher.length = loaders.limits = steps
         if isinstance(trainer.val_check_interval, float):
             trainer.val_check_batch = max(int(steps * trainer.val_check_interval), 1)
 

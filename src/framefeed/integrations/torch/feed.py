@@ -61,14 +61,6 @@ class Feed(Loader):
         self._is_epoch_named = False  # since a state was loaded
         self._last_batch_ends_epoch = False
         self._ahead_by = self._ahead_since = 0
-        self._lengths: set[int] = set()  # all that `len` has given
-
-    def __len__(self) -> int:
-        steps, place = super().__len__(), self._place
-        if self._just_loaded and place.position and not self._steps_left(place):
-            steps = self._steps_left(Place(place.epoch + 1, 0))  # which is the next to be run
-        self._lengths.add(steps)
-        return steps
 
     @property
     def options(self) -> OrderOptions:
@@ -113,7 +105,7 @@ class Feed(Loader):
                 epoch = own + self._ahead_by
         self.set_epoch(epoch - self._ahead_by)
         if self._options.buckets is not None:  # the epochs of a mix then differ in their steps
-            recount_in_lightning(set(self._lengths), len(self))
+            recount_in_lightning(len(self))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
