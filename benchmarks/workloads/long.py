@@ -28,7 +28,6 @@ TEN_MINUTES = ONE_GROUP._replace(seconds=600)
 # Rivals are chosen on this, since some of their configurations decode every frame.
 HEAT = ONE_GROUP._replace(seconds=40)
 _SNAP = 5
-_FINALISTS = 2
 
 
 @workload
@@ -57,7 +56,8 @@ def _race(
     start = Request(heat, HEAT, [index for index in request.indices if index < HEAT.frames])
     openers, expected = rivals.configurations(request), Expected(request)
     jobs = {OURS: [ours]}
-    for name in list(finalists([start], 1, notes))[:_FINALISTS]:
+    by_library = {name.partition(":")[0]: name for name in reversed(finalists([start], 1, notes))}
+    for name in by_library.values():  # the fastest configuration of each
         jobs[name] = [partial(serve, openers[name], request)]
         expected.require(name, jobs[name][0]())
     return race(jobs, bench.rounds, time.process_time if bench.on_cpu else time.perf_counter), notes

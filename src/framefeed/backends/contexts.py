@@ -6,7 +6,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import av
 from av.codec.context import Flags
@@ -82,12 +82,7 @@ class PyAvChannel(ABC):
     def send(
         self, data: Data, number: int, *, keep: bool = True, side_data: SideData = None
     ) -> list[av.VideoFrame]:
-        packet = av.Packet(len(data))  # a copy, for the zero padding that FFmpeg reads into
-        packet.update(cast(bytes, data))
-        packet.pts = number
-        if side_data:
-            _attach(packet, side_data)
-        return self._decode(packet)
+        return self._decode(as_packet(data, number, side_data))
 
     def drain(self) -> list[av.VideoFrame]:
         return self._decode(None)
@@ -95,6 +90,16 @@ class PyAvChannel(ABC):
     @abstractmethod
     def _decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
         """Pass a packet, or the end of the stream, to the context."""
+
+
+def as_packet(data: Data, number: int, side_data: SideData) -> av.Packet[Any]:
+    """A packet whose timestamp is its number."""
+    packet = av.Packet(len(data))  # a copy, for the zero padding that FFmpeg reads into
+    packet.update(data)  # type: ignore[arg-type]
+    packet.pts = number
+    if side_data:
+        _attach(packet, side_data)
+    return packet
 
 
 def _attach(packet: av.Packet[Any], side_data: Mapping[str, bytes]) -> None:

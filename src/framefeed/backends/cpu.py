@@ -12,7 +12,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from framefeed._support.pyav import INVENTS_HEVC_REFERENCES
 from framefeed._support.shortage import is_shortage
-from framefeed.backends.contexts import IdleContexts, PyAvChannel, describe_stream
+from framefeed.backends.contexts import IdleContexts, PyAvChannel, as_packet, describe_stream
 from framefeed.backends.protocol import Backend, CodecSpec, Data, PacketRejectedError, SideData
 from framefeed.bitstream.hevc_references import HevcReferences
 
@@ -52,7 +52,7 @@ class CpuChannel(PyAvChannel):
                 self._references.configure(side_data["new_extradata"])
             if not self._references.admits(bytes(data)):
                 raise PacketRejectedError("a picture that it refers to is missing")
-        return super().send(data, number, side_data=side_data)
+        return self._decode(as_packet(data, number, side_data))
 
     def _decode(self, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
         try:

@@ -96,7 +96,7 @@ class Cursor:
 
     def _unsettled(self, stop: int) -> bool:
         # Damage to a reference shows only when that picture comes out, which may be later.
-        return bool(self._waiting) or min(self._in_flight, default=stop) < stop
+        return bool(self._waiting or (self._in_flight and min(self._in_flight) < stop))
 
     def _seek(self, start: int) -> None:
         self._forget(start)
@@ -160,7 +160,7 @@ class Cursor:
             side_data = (side_data or {}) | KEYFRAME_MARK
         traits = self._syntax.glance(buffer, at, end) if end > at else Trait.MALFORMED
         if traits & Trait.MALFORMED or (
-            not buffer[end - 1] and self._starts_with_zeros(number + 1)
+            not buffer[end - 1] and self._starts_with_zeros(number + 1, buffer, end)
         ):
             self._faults[number] = True
             return
@@ -182,18 +182,26 @@ class Cursor:
             return
         if expected:
             self._in_flight[number] = frame, not traits & Trait.DISPOSABLE
-        self._receive(pictures)
+        if pictures:
+            self._receive(pictures)
 
     def _is_entry(self, number: int) -> bool:
         entries = self._index.entries.data
         return bool(entries[bisect_right(entries, number) - 1] == number)
 
-    def _starts_with_zeros(self, number: int) -> bool:
-        """Whether a packet starts with zeros. Those that end the one before are then no padding."""
+    def _starts_with_zeros(self, number: int, buffer: bytes, end: int) -> bool:
+        """Whether a packet starts with zeros. Those that end the one before are then no padding.
+
+        The one before ends at `end` in `buffer`, which often holds this packet too.
+        """
         index = self._index
         if index.demuxed or not self._syntax.understood or number == len(index.sizes):
             return False
-        return self._source.read(int(index.offsets[number]), len(_BLANK)) == _BLANK
+        offsets = index.offsets.data
+        at = end + offsets[number] - offsets[number - 1] - index.sizes.data[number - 1]
+        if 0 <= at <= len(buffer) - len(_BLANK):
+            return buffer.startswith(_BLANK, at)
+        return self._source.read(offsets[number], len(_BLANK)) == _BLANK
 
     def _with_headers(self, number: int, traits: int, data: Data) -> Data:
         """Put the parameter sets in force before a run's first packet."""

@@ -87,7 +87,7 @@ class FrameReader:
             if self._threads > 1 and not read_on and self._is_large(runs):
                 self._read_in_threads(runs, sink)
                 return
-            joined = planner.join(runs)
+            joined = planner.join(runs) if len(runs) > 1 else runs
             read_on = read_on or self._follows(previous, runs)
             self._cursor = self._cursor or self._new_cursor()
             for run in joined:
