@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
+import shutil
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +20,7 @@ import framefeed as ff
 from benchmarks.inputs import FPS, H264_256P, Recipe
 from benchmarks.loading import WORKERS, run_first_epoch, wait_for_idle_workers
 from benchmarks.results import Result
-from benchmarks.timing import Rounds
+from benchmarks.timing import Rounds, race
 from benchmarks.workloads import Bench, workload
 
 _PORTRAIT = Recipe(456, 256, 10)
@@ -24,6 +28,7 @@ _SIZES = {H264_256P: (192, 320), _PORTRAIT: (320, 192)}
 _COVERS = {H264_256P: (192, 342), _PORTRAIT: (342, 192)}
 _LENGTHS, _RATE = (17, 49), 16
 _PER_BUCKET, _BATCH_SIZE = 64, 4
+_SOURCES = (7_000_000, 3_000_000)
 
 
 @workload
@@ -60,6 +65,36 @@ def buckets(bench: Bench) -> Iterator[Result]:
     )
     share = times["plain loaders"] / times["bucketed mix"]
     yield Result("buckets", task, share, target=0.9, milliseconds=times)
+
+
+@workload
+def planning(bench: Bench) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        for video in bench.inputs.videos(H264_256P, 4) + bench.inputs.videos(_PORTRAIT, 4):
+            shutil.copy(video, folder)
+        ff.index(folder, workers=0)
+        indexed = ff.open_dataset(folder)
+        sources = [indexed.select(np.arange(count) % len(indexed)) for count in _SOURCES]
+        shapes = ff.Buckets(list(_SIZES.values()), [1, *_LENGTHS], fps=_RATE)
+
+        def first_batch(state: dict[str, Any] | None = None) -> dict[str, Any]:
+            loader = ff.Loader(ff.mix(sources, [0.6, 0.4]), buckets=shapes, workers=0)
+            if state is not None:
+                loader.load_state_dict(state)
+            next(iter(loader))
+            return loader.state_dict()
+
+        tracemalloc.start()
+        state = first_batch()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        times = race({"resuming": [partial(first_batch, state)]}, bench.rounds)
+    task = "a bucketed mix of 10,000,000 indexed samples"
+    seconds = times["resuming"] / 1000
+    yield Result("planning", f"CPU seconds to resume {task}", seconds, target=5, at_most=True)
+    yield Result(
+        "planning, memory", f"Peak MB to plan {task}", peak / 1e6, target=500, at_most=True
+    )
 
 
 def _clips(videos: list[Path], frames: int) -> list[ff.Sample]:

@@ -1,5 +1,6 @@
 """Datasets that exist only as metadata, and loaders that plan without reading."""
 
+import hashlib
 import json
 
 import numpy as np
@@ -18,9 +19,9 @@ class Imagined(ff.Dataset):
 
     def __init__(self, name, count):
         self.name, self.classes = name, []
-        rng = np.random.default_rng([count, *name.encode()])
-        self.sizes = np.array(SIZES)[rng.integers(len(SIZES), size=count)]
-        self.frames = rng.integers(1, 13, count)
+        noise = np.frombuffer(hashlib.shake_128(name.encode()).digest(2 * count), np.uint8)
+        self.sizes = np.array(SIZES)[noise[:count] % len(SIZES)]
+        self.frames = noise[count:] % 12 + 1
 
     def __len__(self):
         return len(self.frames)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -187,3 +188,13 @@ def test_impossible_counts_are_refused(taken):
 
 def test_the_state_of_a_thousand_sources_is_small():
     assert len(json.dumps(Plan(ff.mix([B[:2]] * 1000)).state())) < 500
+
+
+def test_a_state_of_version_2_means_what_it_always_did():
+    state = json.loads(Path(__file__).with_name("state-v2.json").read_text())
+    data = ff.mix([Imagined("a", 5), Imagined("b", 3)], [1, 2])
+    plan = Plan(data, ff.Buckets(SIZES, [1, 4]), batch_size=2, state=state)
+
+    assert plan.state() == state
+    draws = [(draw.sample_index, draw.seed % 1000) for draw in plan.draws()]
+    assert draws == [(3, 403), (7, 33), (6, 631), (3, 482)]

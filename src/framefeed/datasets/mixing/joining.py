@@ -29,6 +29,7 @@ from framefeed.datasets.mixing.relabelling import is_class_number, relabelled
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, FramefeedError, OptionError, OptionTypeError
 
+_FULLY_PROBED_PARTS = 8  # more than these share their probes
 _FEWEST_PROBES = 100
 
 
@@ -136,7 +137,8 @@ class JoinedDataset(Dataset):
         return self._parts[at].sample_name(position - self.starts[at])
 
     def fingerprint(self, probes: int) -> Fingerprint:
-        probes = max(probes // len(self._parts), _FEWEST_PROBES)
+        shared = probes * _FULLY_PROBED_PARTS // len(self._parts)
+        probes = min(probes, max(shared, _FEWEST_PROBES))
         return combined([part.fingerprint(probes) for part in self._parts])
 
     def saved_metadata(self, positions: NDArray[Any]) -> SavedColumns:
