@@ -61,12 +61,13 @@ class Encoder(ABC):
             while True:
                 packets = self._encode(group)
                 error = self._squared_error(group, packets)
+                packets = list(map(self._stored, packets))
                 size = sum(packet.size for packet in packets)
                 if self._quality.accepts(len(group), size, self._psnr(error, len(group))):
                     break
             # A B-frame is decoded after the frame that follows.
             delay = self._frames + len(group) > 1
-            for number, packet in enumerate(map(self._stored, packets), self._frames):
+            for number, packet in enumerate(packets, self._frames):
                 packet.stream, packet.dts = self._stream, number - delay
                 yield packet
             self._error += error

@@ -88,7 +88,8 @@ def _write(
     kind, quality = encoder_for(profile, size), _quality(video, crf, profile)
     timescale = str(clock.time_base.denominator)
     options = {
-        "movflags": "+faststart",  # other tools can then read it from a pipe
+        # Other tools can then read it from a pipe, and MPEG-2's colours are known from the header.
+        "movflags": "+faststart+write_colr" if kind.plain else "+faststart",
         "fflags": "+bitexact",
         "video_track_timescale": timescale,
         "movie_timescale": timescale,
