@@ -139,6 +139,7 @@ class MockHub(Server):
 
     `limits` gives the requests of a kind, "api" or "resolvers", that a window of `window` whole
     seconds allows. `calls` counts the requests by kind, and `refused` those over the limit.
+    The requests of a kind whose numbers are in `throttled` are refused for a second in any case.
     """
 
     root = f"hf://datasets/{REPOSITORY}"
@@ -147,7 +148,7 @@ class MockHub(Server):
     def __init__(self, cdn):
         self.cdn, self.token, self.page_size, self.sent = cdn, None, 1000, 0
         self.commits, self.branches = {}, {}
-        self.limits, self.window = {}, 1
+        self.limits, self.window, self.throttled = {}, 1, set()
         self.calls, self.refused = Counter(), 0
         self._lock, self._spent, self._window_end = threading.Lock(), Counter(), 0.0
         super().__init__(_HubHandler)
@@ -169,6 +170,9 @@ class MockHub(Server):
             if (now := time.monotonic()) >= self._window_end:
                 self._spent, self._window_end = Counter(), now + self.window
             self._spent[kind] += 1
+            if self.calls[kind] in self.throttled:
+                self.refused += 1
+                return 1
             if self._spent[kind] <= self.limits.get(kind, self._spent[kind]):
                 return 0
             self.refused += 1

@@ -23,9 +23,11 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, handler):
+    def __init__(self, handler, tls=None):
         super().__init__((LOOPBACK, 0), handler)
-        self.url = f"http://{LOOPBACK}:{self.server_address[1]}"
+        if tls is not None:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://{LOOPBACK}:{self.server_address[1]}"
         self.stopping = threading.Event()
         self._connections = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -53,16 +55,17 @@ class WebServer(Server):
     (half of the body), "stall" (no answer, connection open), "trickle" or "shift" (another range).
     """
 
-    def __init__(self, root):
+    def __init__(self, root, tls=None):
         self.root = Path(root)
         self.ranges = self.lengths = True
         self.listings = False
         self.validator = "ETag"  # or "Last-Modified", or None
         self.login = None  # "user:password"
         self.faults = iter(())
+        self.redirects = {}  # from a target to a URL
         self.requests = []  # (target, Range header)
         self.sent = 0  # bytes of bodies
-        super().__init__(WebHandler)
+        super().__init__(WebHandler, tls)
 
     def reset_counts(self):
         self.requests, self.sent = [], 0
@@ -88,6 +91,8 @@ class WebHandler(BaseHTTPRequestHandler):
             self.answer(self.fault, b"", {"Location": self.path})
         elif login and self.headers["Authorization"] != login:
             self.answer(401)
+        elif self.path in server.redirects:
+            self.answer(302, b"", {"Location": server.redirects[self.path]})
         elif path.is_dir() and server.listings:
             names = [quote(each.name) + "/" * each.is_dir() for each in path.iterdir()]
             page = "".join(f'<a href="{name}">.</a>' for name in names)

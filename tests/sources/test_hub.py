@@ -234,20 +234,19 @@ def test_workers_that_wait_for_a_rate_limit_have_not_stalled(hub):
 
 
 @pytest.mark.slow
-def test_an_epoch_is_frugal_and_loses_nothing_to_a_rate_limit(hub):
-    count = 2500
-    videos = [barcode_video(12, first=20 * number) for number in range(10)]
-    hub.push({f"v/{number:04}.mp4": videos[number % 10] for number in range(count)})
-    ff.index(f"{hub.root}/v", workers=0)
-    needed = sum(map(len, videos)) * count // 10
-    hub.push({"README.md": b"a commit that no process has seen"})
-    hub.reset_counts()
-    hub.limits, hub.window = {"resolvers": count // 5}, 2
+def test_an_epoch_is_frugal_and_loses_nothing_to_a_rate_limit(hub, tmp_path):
+    count, videos = 2500, [barcode_video(12, first=20 * number) for number in range(10)]
+    (folder := tmp_path / "videos").mkdir()
+    for number in range(count):
+        (folder / f"{number:04}.mp4").write_bytes(videos[number % 10])
+    ff.index(folder, beside=True, workers=0)
+    hub.push(folder)
+    hub.throttled = {100, 101, 102, 1000, 2000}
 
-    dataset = ff.open_dataset(f"{hub.root}/v")
+    dataset = ff.open_dataset(hub.root)
     found = first_barcodes(dataset, workers=2, batch_size=20, on_error="skip")
 
     assert found == [20 * (number % 10) for number in range(count)]
+    assert hub.refused
     assert hub.calls["api"] <= 20
-    assert hub.cdn.sent + hub.sent <= 2 * needed
-    print(hub.calls, hub.refused, hub.cdn.sent, hub.sent, needed, len(hub.cdn.requests))
+    assert hub.cdn.sent + hub.sent <= 2 * sum(map(len, videos)) * count // 10

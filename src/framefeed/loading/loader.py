@@ -365,6 +365,7 @@ class Loader:
     def close(self) -> None:
         """End the workers. Batches stay valid, and another loop would start new workers."""
         self._in_caller = None
+        self._job.ahead.drop()
         if self._prefetcher is not None:
             self._prefetcher = None
             self._stop()
