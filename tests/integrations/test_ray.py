@@ -16,6 +16,7 @@ from framefeed._support.jobs import TaskLostError
 from framefeed.cli import main
 from framefeed.integrations.ray import RayExecutor, read_clips, start_ray
 from tests.packing.helpers import contents
+from tests.pictures.making import HLG, PATTERN, ffmpeg, hdr_tags
 from tests.support import read_barcodes
 
 ray = pytest.importorskip("ray")
@@ -200,6 +201,16 @@ def test_clips_fill_the_cache_that_a_loader_reads(executor, video_path, tmp_path
     loader = ff.Loader(samples, ff.RandomClip(4), workers=0, cache=cache)
     assert np.array_equal(row["frames"], next(iter(loader)).frames[0])
     assert loader.stats["cache_hits"] == 1
+
+
+@pytest.mark.slow
+def test_clips_are_tone_mapped_and_stretched(executor, tmp_path):
+    path = ffmpeg(f"{PATTERN} {hdr_tags(HLG)} -vf setsar=2", tmp_path / "a.mp4")
+    options = {"tone_map": True, "square_pixels": True}
+
+    (row,) = read_clips([ff.Sample(path)], **options).take_all()
+
+    assert np.array_equal(row["frames"], ff.VideoDecoder(path, **options)[:])
 
 
 @pytest.fixture

@@ -32,6 +32,10 @@ def hdr_tags(transfer):
     return f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc"
 
 
+def box(kind, content):
+    return struct.pack(">I4s", 8 + len(content), kind) + content
+
+
 def with_box(path, kind, content):
     """Put a box into the sample description of an H.264 MP4 whose `moov` comes last."""
     data = bytearray(path.read_bytes())
@@ -39,7 +43,7 @@ def with_box(path, kind, content):
     for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
         at = data.index(parent, at)
         struct.pack_into(">I", data, at - 4, int.from_bytes(data[at - 4 : at]) + 8 + len(content))
-    data[at + 82 : at + 82] = struct.pack(">I4s", 8 + len(content), kind) + content
+    data[at + 82 : at + 82] = box(kind, content)
     path.write_bytes(data)
     return path
 

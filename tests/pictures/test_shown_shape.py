@@ -11,7 +11,7 @@ from PIL import Image
 import framefeed as ff
 from framefeed.annotations import Bbox
 from tests.pictures import making
-from tests.pictures.making import PATTERN, decoded, distance, ffmpeg, from_array, with_clap
+from tests.pictures.making import PATTERN, box, decoded, distance, ffmpeg, from_array, with_clap
 from tests.support import shared_path
 
 TURNS = {0: (1, 0, 0, 1), 90: (0, 1, -1, 0), 180: (-1, 0, 0, -1), 270: (0, -1, 1, 0)}
@@ -37,6 +37,22 @@ def test_a_clap_box(tmp_path, rotation, options):
     assert distance(video[:], expected).max() <= 3
     part = video.get_frames_at([1], crop=(2, 7, 30, 40), flip=True)
     assert distance(part[0], expected[1, 2:32, 46:6:-1]).max() <= 3
+
+
+def test_a_crop_behind_cover_art(tmp_path):
+    data = with_clap(ffmpeg(PATTERN, tmp_path / "a.mp4"), 90, 130).read_bytes()
+    Image.new("RGB", (16, 16)).save(cover := io.BytesIO(), "png")
+    tags = box(b"ilst", box(b"covr", box(b"data", struct.pack(">I4x", 14) + cover.getvalue())))
+    tags = box(
+        b"udta", box(b"meta", bytes(4) + box(b"hdlr", bytes(8) + b"mdir" + bytes(13)) + tags)
+    )
+    movie, track = data.rindex(b"moov") - 4, data.rindex(b"trak") - 4
+
+    video = ff.VideoDecoder(
+        data[:movie] + box(b"moov", data[movie + 8 : track] + tags + data[track:])
+    )
+
+    assert (video.metadata.stream_index, video[0].shape) == (1, (90, 130, 3))
 
 
 def test_the_reported_crop():
@@ -129,5 +145,5 @@ def test_boxes_stay_on_their_pixels(tmp_path, drawn_on, rotation):
 
     for transform in ([], steps):
         (batch,) = ff.Loader([sample], transform=transform, square_pixels=True, workers=0)
-        (box,) = batch.annotations[0]
-        assert distance((box.x, box.y, box.w, box.h), bright_box(batch.frames[0, 0])).max() <= 1.5
+        (it,) = batch.annotations[0]
+        assert distance((it.x, it.y, it.w, it.h), bright_box(batch.frames[0, 0])).max() <= 1.5

@@ -39,26 +39,43 @@ def mp4_appearance(read: Read, file_size: int, stream_index: int) -> Appearance:
     """That of a stream, found without reading the track's tables."""
     with suppress(LookupError, ValueError):
         at, size = find_box(read, file_size, b"moov") or (0, 0)
-        track = _boxes(read, (at + 8, at + size), b"trak")[stream_index]
-        header, descriptions = _boxes(read, track, b"tkhd")[0], track
-        for kind in (b"mdia", b"minf", b"stbl", b"stsd"):
-            descriptions = _boxes(read, descriptions, kind)[0]
+        track = _track(read, (at + 8, at + size), stream_index)
+        header = _child(read, track, b"tkhd")
+        descriptions = _child(read, track, b"mdia", b"minf", b"stbl", b"stsd")
         return track_appearance(_content(read, header), _content(read, descriptions)[16:])
     return Appearance()
 
 
-def _boxes(read: Read, parent: _Span, wanted: bytes) -> list[_Span]:
-    found, (at, end) = [], parent
+def _track(read: Read, movie: _Span, stream_index: int) -> _Span:
+    """To FFmpeg each track is a stream, and so is each picture of the cover art among them."""
+    streams = []
+    for kind, span in _boxes(read, movie):
+        if kind == b"trak":
+            streams.append(span)
+        elif kind in (b"udta", b"meta"):
+            tags = _content(read, span)
+            if (at := tags.find(b"covr")) >= 4:
+                end = span[0] + at - 4 + int.from_bytes(tags[at - 4 : at])
+                streams += [(0, 0) for _ in _boxes(read, (span[0] + at + 4, end))]
+        if len(streams) > stream_index:
+            break
+    return streams[stream_index]
+
+
+def _child(read: Read, parent: _Span, *path: bytes) -> _Span:
+    for wanted in path:
+        parent = next((span for kind, span in _boxes(read, parent) if kind == wanted), (0, 0))
+    return parent
+
+
+def _boxes(read: Read, parent: _Span) -> Iterator[tuple[bytes, _Span]]:
+    at, end = parent
     for _ in range(_MAX_SIBLINGS):
         kind, size = box_at(read, end, at) if at + 8 <= end else (b"", 0)
         if size < 8:
             break
-        if kind == wanted:
-            found.append((at + 8, at + size))
-            if wanted != b"trak":
-                break
+        yield kind, (at + 8, at + size)
         at += size
-    return found
 
 
 def _content(read: Read, span: _Span) -> bytes:
@@ -70,7 +87,7 @@ def track_appearance(header: bytes | memoryview, entry: bytes | memoryview) -> A
     boxes: dict[bytes, memoryview] = {}
     with suppress(BrokenBoxError):  # QuickTime may leave other bytes after them
         for kind, box in child_boxes(entry[VISUAL_ENTRY_BYTES:]):
-            if kind != b"colr" or box[:4] in (b"nclx", b"nclc"):  # or it is an ICC profile
+            if kind != b"colr" or bytes(box[:4]) in (b"nclx", b"nclc"):  # or it is an ICC profile
                 boxes.setdefault(kind, box)
     try:
         width, height = struct.unpack_from(">HH", entry, 24)

@@ -63,7 +63,7 @@ def picture_notes(about: VideoMetadata) -> Iterator[tuple[str, str]]:
     if about.is_hdr:
         curve = "PQ" if about.color_transfer == "smpte2084" else "HLG"
         yield "HDR", f"it is HDR ({curve}), and looks washed out unless read with tone_map=True."
-    if about.pixel_aspect != 1:
+    if round(about.width * about.pixel_aspect) != about.width:
         shape = f"its pixels are not square ({about.pixel_aspect:.4g} times as wide as high)"
         yield "not square", f"{shape}, so it looks stretched unless read with square_pixels=True."
 

@@ -20,11 +20,11 @@ class Display(NamedTuple):
         geometry, appearance = info.geometry, info.appearance
         if self.tone_map and is_hdr(info):
             geometry = geometry._replace(hdr=HdrColours(appearance.transfer, appearance.primaries))
-        if self.square_pixels and appearance.pixel_aspect:
-            side = "height" if geometry.rotation % 180 else "width"  # the stored width
-            length = max(round(getattr(geometry, side) * appearance.pixel_aspect), 1)
-            geometry = geometry._replace(**{side: length})
-        return geometry
+        if not (self.square_pixels and (aspect := appearance.pixel_aspect)):
+            return geometry
+        if geometry.rotation % 180:  # it is the stored width that is stretched
+            return geometry._replace(height=max(round(geometry.height * aspect), 1))
+        return geometry._replace(width=max(round(geometry.width * aspect), 1))
 
 
 AS_STORED = Display()

@@ -145,7 +145,7 @@ class DeviceReader(FrameReader):
             self._cursor = Cursor(self._source, self.index, channel)
         runs, hold = planner.plan(self.index, frames), False
         if self.backend.holds_decoders:
-            read_on = read_on or self._follows(self._previous, runs[0])
+            read_on = read_on or self._follows(self._previous, runs)
             self._previous = frames[-1]
         runs = planner.join(runs)
         try:

@@ -140,11 +140,24 @@ class DatumaroSample(Sample):
         return None if media is None or media.path is None else media.source()
 
     def open(
-        self, name: str | None = None, *, backend: str | None = None, threads: int | None = None
+        self,
+        name: str | None = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        tone_map: bool = False,
+        square_pixels: bool = False,
     ) -> VideoDecoder:
         """A decoder of the whole video, which goes on from where the last one was closed."""
-        if not isinstance(self.media, VideoFrame | Video) or not isinstance(self.video, str):
-            return super().open(name, backend=backend, threads=threads)
+        is_file = isinstance(self.media, VideoFrame | Video) and isinstance(self.video, str)
+        if tone_map or square_pixels or not is_file:  # the dataset keeps videos as they are stored
+            return super().open(
+                name,
+                backend=backend,
+                threads=threads,
+                tone_map=tone_map,
+                square_pixels=square_pixels,
+            )
         saved_index = partial(self.saved_index, name)
         return self.dataset._videos.open(self.open_source(name), saved_index, backend, threads)
 
