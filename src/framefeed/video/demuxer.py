@@ -11,6 +11,7 @@ from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from framefeed._support.pyav import open_container, set_discarded
+from framefeed._support.shortage import is_shortage
 from framefeed.bitstream.boxes import looks_like_mp4
 from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
@@ -122,7 +123,9 @@ class Demuxer:
                 return
             except IndexError:  # PyAV, at the end of a file in which streams appeared late
                 return
-            except unreadable:
+            except unreadable as error:
+                if is_shortage(error):  # or the rest of the video would seem to be missing
+                    raise MemoryError(f"{self._name}: there is not enough memory.") from error
                 failures += 1
             finally:
                 self._stream.check()
