@@ -55,9 +55,9 @@ def outlive_signals() -> None:
     """In a new worker, leave the held signals to the caller. If one ends it, `end_with` follows."""
     signal.set_wakeup_fd(-1)
     held = signal.pthread_sigmask(signal.SIG_BLOCK, [])
-    for each in _OWN:
-        if each in held or each == signal.SIGCHLD:
-            signal.signal(each, signal.SIG_DFL)
+    for own in _OWN:
+        if own in held or own == signal.SIGCHLD:
+            signal.signal(own, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for each in held - _OWN:
         if signal.getsignal(each) != signal.SIG_IGN:
