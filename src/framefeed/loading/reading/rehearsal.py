@@ -33,6 +33,7 @@ from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
 _PEEK_BYTES = 8  # the decoder may look this far into the packet after a run
+_READ_ON = 16  # packets after a run, with which a cache pushes out the run's last frames
 
 
 def is_remote(sample: object) -> bool:
@@ -137,7 +138,7 @@ class Rehearsal:
             frames = np.unique(chosen).tolist()
         else:
             frames = reader.copies.frames_to_convert(video, np.atleast_2d(chosen).tolist())
-        _fetch_packets(source, index, frames, more)
+        _fetch_packets(source, index, frames, more, 0 if reader.copies is None else _READ_ON)
         if reader.audio is not None:  # only the demuxer knows where it lies
             with video:
                 read_audio(video, chosen, reader.audio)
@@ -149,10 +150,11 @@ def _saved_record(sample: Sample, source: Source) -> VideoRecord | None:
 
 
 def _fetch_packets(
-    source: Source, index: VideoIndex, frames: Sequence[int], more: list[Span]
+    source: Source, index: VideoIndex, frames: Sequence[int], more: list[Span], beyond: int
 ) -> None:
     runs = planner.join(planner.plan(index, frames))
-    numbers = [number for run in runs for number in range(run.start, run.stop)]
+    count = len(index.sizes)
+    numbers = sorted({at for run in runs for at in range(run.start, min(run.stop + beyond, count))})
     if index.demuxed:
         with closing(open_feed(source, index)) as feed:
             for _ in feed.read(numbers):

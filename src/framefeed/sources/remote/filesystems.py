@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -34,6 +35,8 @@ def _after_fork() -> None:
     _stores.clear()
     _others = Recent(256)
     _event_loop.cache_clear()
+    if asyn := sys.modules.get("fsspec.asyn"):
+        asyn.reset_lock()  # fsspec 2025.3.0 would wait for the thread of the parent's loop
 
 
 os.register_at_fork(after_in_child=_after_fork)
