@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import av
-import numpy as np
 from av import VideoCodecContext, VideoFrame
 
 from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
 from framefeed.packing.transcode.picture_conversion import Size, planes_of
+from framefeed.pixels import _kernel
 
 _MAX_SIDE = 16383
 _MAX_GROUP_FRAMES = 600
@@ -62,10 +62,7 @@ class Mpeg2Encoder(Encoder):
         assert isinstance(decoder, VideoCodecContext)
         decoder.thread_count = 1
         decoded = (frame for packet in (*packets, None) for frame in decoder.decode(packet))
-        error = 0
-        for given, frame in zip(group, decoded, strict=True):
-            for wanted, plane in zip(planes_of(given), planes_of(frame), strict=True):
-                squares = np.subtract(wanted, plane, dtype=np.uint16)
-                squares *= squares  # right in spite of wrapping, as 255 squared fits
-                error += int(squares.sum(axis=0, dtype=np.uint32).sum())
-        return error
+        return sum(
+            sum(map(_kernel.squared_error, planes_of(given), planes_of(frame)))
+            for given, frame in zip(group, decoded, strict=True)
+        )

@@ -146,11 +146,48 @@ static PyObject *run(PyObject *module, PyObject *args) {
     return result;
 }
 
+static int is_byte_plane(const Py_buffer *view) {
+    return view->ndim == 2 && view->itemsize == 1 && (view->shape[1] <= 1 || view->strides[1] == 1);
+}
+
+static uint64_t sum_squares(const Py_buffer *a, const Py_buffer *b) {
+    enum { RUN = 1 << 16 }; /* so many squares fit 32 bits, in which compilers add them at once */
+    uint64_t total = 0;
+    for (Py_ssize_t y = 0; y < a->shape[0]; y++) {
+        const uint8_t *first = (const uint8_t *)a->buf + y * a->strides[0];
+        const uint8_t *second = (const uint8_t *)b->buf + y * b->strides[0];
+        for (Py_ssize_t start = 0; start < a->shape[1]; start += RUN) {
+            Py_ssize_t stop = Py_MIN(start + RUN, a->shape[1]);
+            uint32_t sum = 0;
+            for (Py_ssize_t x = start; x < stop; x++) {
+                int16_t difference = (int16_t)(first[x] - second[x]);
+                sum += (uint32_t)(difference * difference);
+            }
+            total += sum;
+        }
+    }
+    return total;
+}
+
+static PyObject *squared_error(PyObject *module, PyObject *args) {
+    PyObject *first, *second, *result = NULL;
+    Py_buffer a = {0}, b = {0};
+    if (PyArg_ParseTuple(args, "OO", &first, &second) && !PyObject_GetBuffer(first, &a, PyBUF_STRIDES) &&
+        !PyObject_GetBuffer(second, &b, PyBUF_STRIDES)) {
+        int alike = is_byte_plane(&a) && is_byte_plane(&b) && a.shape[0] == b.shape[0] && a.shape[1] == b.shape[1];
+        result = alike ? PyLong_FromUnsignedLongLong(sum_squares(&a, &b)) : refuse("the planes are not alike");
+    }
+    PyBuffer_Release(&a);
+    PyBuffer_Release(&b);
+    return result;
+}
+
 static PyObject *has_avx2(PyObject *module, PyObject *unused) { return PyBool_FromLong(avx2_ops() != NULL); }
 
 static PyMethodDef methods[] = {
     {"plan", make_plan, METH_VARARGS, "Prepare a conversion; see _kernel.pyi."},
     {"run", run, METH_VARARGS, "Convert one picture, with the GIL released."},
+    {"squared_error", squared_error, METH_VARARGS, "Sum the squared differences of two planes of bytes."},
     {"has_avx2", has_avx2, METH_NOARGS, "Whether this processor runs the AVX2 path."},
     {NULL, NULL, 0, NULL},
 };
