@@ -47,10 +47,6 @@ class ShardRecord:
     losses: dict[str, tuple[int, str]] = field(default_factory=dict)
     """For each kind, the number of videos and the key of one."""
 
-    def encode(self) -> bytes:
-        """Its line in the journal."""
-        return json.dumps(asdict(self)).encode() + b"\n"
-
 
 @dataclass
 class Manifest:
@@ -73,6 +69,10 @@ class Manifest:
         records = {each["name"]: each for each in (*content["shards"], *_journalled(journal))}
         shards = [ShardRecord(**record) for record in records.values()]
         return cls(content["settings"], content["classes"], shards)
+
+
+def journal_line(record: ShardRecord) -> bytes:
+    return json.dumps(asdict(record)).encode() + b"\n"
 
 
 def _journalled(journal: Path) -> Iterator[dict[str, Any]]:

@@ -24,7 +24,7 @@ from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.index_file import IndexFile
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
-from framefeed.packing.manifest import Manifest, PackError, ShardRecord
+from framefeed.packing.manifest import Manifest, PackError, ShardRecord, journal_line
 from framefeed.packing.plan import SampleGroup, digest_of
 from framefeed.sources import FileSource
 from framefeed.sources.locations import is_hidden_name
@@ -160,7 +160,7 @@ class PackFolder:
         self._part(record).unlink(missing_ok=True)
         self.manifest.shards[number : number + 1] = [record]
         with self._journal.open("ab") as journal:
-            journal.write(record.encode())
+            journal.write(journal_line(record))
             journal.flush()
             os.fsync(journal.fileno())
         publish(written, self.path / record.name)
