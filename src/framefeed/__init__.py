@@ -66,7 +66,7 @@ from framefeed.loading import (
     Window,
     WorkerError,
 )
-from framefeed.packing.manifest import PackError
+from framefeed.packing.manifest import ManifestError, PackError
 from framefeed.packing.packer import PackWarning
 from framefeed.pixels.options import PixelOptions
 from framefeed.sources.remote.policy import RateLimitError, UnreachableError
@@ -135,6 +135,7 @@ __all__ = [
     "LeftOut",
     "LimitError",
     "Loader",
+    "ManifestError",
     "Mask",
     "Media",
     "MissingKeyError",
