@@ -32,10 +32,8 @@ def bucket_strips(
     strips = []
     for number, use in enumerate(report.buckets):
         members = np.flatnonzero(numbers == number)
-        facts = (
-            f"{use.width}x{use.height}, {use.frames} frame{'s' * (use.frames > 1)}: "
-            f"{use.num_samples:,} of {len(samples):,} samples, {use.cropped:.0%} cropped"
-        )
+        shape = f"{use.width}x{use.height}, {use.frames} frame{'s' * (use.frames > 1)}"
+        facts = f"{use.num_samples:,} of {len(samples):,} samples, {use.cropped:.0%} cropped"
         for index in rng.choice(members, min(len(members), _TRIES), replace=False):
             one = samples.select([index])
             try:
@@ -44,6 +42,6 @@ def bucket_strips(
                 skipped.append(str(error))
                 continue
             for strip in batch_strips(batch, frames=frames, side=side):
-                strips.append(strip._replace(title=f"{facts}  |  {strip.title}"))
+                strips.append(strip._replace(title=shape, caption=f"{facts}: {strip.title}"))
             break
     return strips, report

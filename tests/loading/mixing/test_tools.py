@@ -20,9 +20,8 @@ def test_a_sheet_shows_a_sample_of_each_bucket(clips, stills, buckets, tmp_path)
 
     assert [use.num_samples for use in report.buckets.buckets] == [2, 1, 3, 1, 0, 1, 1, 0, 1]
     assert list(map(len, report.frame_indices)) == [1, 5, 6, 1, 6, 1, 6]
-    assert report.titles[1].startswith(
-        "64x36, 5 frames: 1 of 10 samples, 0% cropped  |  cat/wide_s"
-    )
+    assert report.titles[1] == "64x36, 5 frames"
+    assert report.captions[1].startswith("1 of 10 samples, 0% cropped: cat/wide_short")
 
 
 @pytest.mark.slow
