@@ -228,7 +228,7 @@ class Dataset(Sequence[Sample]):
         return None
 
     def map_metadata(
-        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: Any
     ) -> NDArray[Any]:
         """A function of each row of `metadata(**options)`. Rows that are not wanted hold anything.
 
@@ -338,11 +338,12 @@ class Selection(Dataset):
         return self._samples.saved_metadata(self._positions[positions])
 
     def map_metadata(
-        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: Any
     ) -> NDArray[Any]:
         is_used = np.zeros(len(self._samples), bool)
         is_used[self._positions[is_wanted]] = True
-        return self._whole.map_metadata(function, is_used, **options)[self._positions]
+        values = self._whole.map_metadata(function, is_used, **options)
+        return np.asarray(values[self._positions])
 
     def sample_name(self, position: int) -> str:
         return self._whole.sample_name(int(self._positions[position]))

@@ -135,7 +135,7 @@ class Buckets:
         # The last frame is taken at this time, with room for the sampler's slack and for rounding.
         last = (frames - 1) / self.fps + 2 * TIME_SLACK
         filled = last.searchsorted(np.where(count > 1, columns["duration_seconds"], 0))
-        return np.maximum(filled, frames[0] == 1) - 1
+        return np.asarray(np.maximum(filled, frames[0] == 1) - 1)
 
     def _sizes(self, columns: MetadataColumns) -> NDArray[np.intp]:
         """Which of `sizes` each sample gets: the one that crops least of it away."""

@@ -154,7 +154,7 @@ class JoinedDataset(Dataset):
         return SavedColumns(columns, is_stale)
 
     def map_metadata(
-        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: Any
     ) -> NDArray[Any]:
         masks = np.split(is_wanted, self.starts[1:-1])
         pairs = zip(self._parts, masks, strict=True)

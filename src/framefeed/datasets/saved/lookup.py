@@ -163,7 +163,7 @@ class SavedDataset(Dataset):
         return read_columns(self._file, self._rows.folder, positions, portable=self._rows.portable)
 
     def map_metadata(
-        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: bool
+        self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: Any
     ) -> NDArray[Any]:
         saved = map_columns(
             self._file,

@@ -156,7 +156,7 @@ def _stale_samples(
     stamps, bounds, users = (_file_table(file, name) for name in ("stamps", "bounds", "samples"))
     paths = os.fsdecode(_file_table(file, "paths", "|u1").tobytes()).split("\0")
     # Whatever could not be read is tried again, unless it is a local file that has not changed.
-    is_stale = ~np.frombuffer((file.metadata or {})["readable"], bool)
+    is_stale: NDArray[np.bool_] = ~np.frombuffer((file.metadata or {})["readable"], bool)
     is_stale[users] = False
     used = np.flatnonzero(
         np.logical_or.reduceat(is_wanted[users], bounds[:-1]) if len(users) else []
@@ -169,7 +169,8 @@ def _stale_samples(
         location = path if path.startswith("/") else start + path
         if not (is_url(location) or _is_unchanged(location, stamp, tables)):
             is_stale[users[bounds[number] : bounds[number + 1]]] = True
-    return is_stale & is_wanted
+    is_stale &= is_wanted
+    return is_stale
 
 
 def _is_unchanged(location: str, stamp: int, tables: SavedTables) -> bool:

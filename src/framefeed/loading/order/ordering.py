@@ -128,8 +128,8 @@ def _check_form(state: Any, own: Mapping[str, Any]) -> None:
             f"The state was saved by a loader with {_kind(state)}, but this one has {_kind(own)}. "
             f"Make the loader as it was, {AFRESH}"
         )
-    optional = {"taken": [], "samples": {}}
+    optional: dict[str, Any] = {"taken": [], "samples": {}}
     for name, value in {**own, **optional, "epoch": 0, "position": 0}.items():
-        found = state.get(name, optional.get(name))
+        found: Any = state.get(name, optional.get(name))
         if type(found) is not type(value) or (name == "taken" and {*map(type, found)} - {int}):
             raise OptionError(f"The loader's state has no valid {name!r}. {_ADVICE}")
