@@ -89,7 +89,8 @@ class RowValues(Mapping[str, Any]):
 
 def stated_places(row: EpisodeRow) -> tuple[dict[str, FrameRange], dict[str, int]]:
     """By camera, the episode's frames and the row's, if the dataset's stated times are right."""
-    episode, ranges, anchors = row.episode, {}, {}
+    ranges: dict[str, FrameRange] = {}
+    episode, anchors = row.episode, {}
     for name, footage in episode.cameras.items():
         first = max(round(footage.start_seconds * episode.fps), 0)
         ranges[name], anchors[name] = (first, first + episode.length), first + row.position

@@ -57,13 +57,13 @@ class Footage(NamedTuple):
         """
         if self.is_images:
             return rows
+        is_complete = len(times) == self.rows_in_video
+        if is_complete and np.abs(stamps * fps - rows).max() <= _VERY_NEAR:
+            return rows + self.rows_before
         if (first := self.first_frame(times, fps)) == MISSING:
             return np.full(len(rows), MISSING)
         counted, rounding = first + rows, np.spacing(np.abs(stamps))
         is_on_time = np.abs(stamps - rows / fps) <= _VERY_NEAR / fps + rounding
-        is_complete = len(times) == self.rows_in_video
-        if is_complete and is_on_time.all():
-            return counted
         nearest, distance = _nearest(times, times[first] + stamps.astype(np.float64))
         distance = distance - rounding
         # A time of the recorder's own that misses every frame needs the count on its side.

@@ -120,9 +120,9 @@ def _open_plain(listing: FolderListing, *, images: bool) -> Dataset:
         warn(f"{name.rstrip('/')}/{foreign}")
     if info := next((path for path in listing.others if _is_lerobot_info(path)), None):
         warn(
-            f"{name}: {info} shows that this is a LeRobot dataset, whose rows, episodes and "
-            "actions are not read. Each sample is a whole file, and the classes mean nothing. To "
-            "read only the videos, open the `videos` folder."
+            f"{name}: {info} looks like part of a LeRobot dataset, whose rows and actions "
+            "are not read: each sample is a whole file. Open the folder that holds `meta`, whose "
+            "info.json must state a codebase_version."
         )
     if images:
         paths = sorted(listing.videos + listing.stills)
@@ -142,8 +142,8 @@ def _open_frame_folders(listing: FolderListing) -> Dataset:
     name, files = listing.name, listing.files
     if any(map(_is_lerobot_info, listing.others)):
         raise DatasetError(
-            f"{name}: this is a LeRobot dataset, whose rows are not read, and it holds no video. "
-            "Download its `videos` folder, and open that."
+            f"{name}: it holds no video, but seems to hold a LeRobot dataset. Open the folder that "
+            "holds `meta`, whose info.json must state a codebase_version."
         )
     if clips := clip_folders(name, listing.stills):
         return FrameFolderDataset(name, clips, files)

@@ -65,7 +65,7 @@ class _RowCandidates(Candidates):
 
     def indices(self, chosen: Indices) -> Indices:
         frames = super().indices(chosen)
-        if frames.min() == MISSING:
+        if MISSING in frames.ravel().tolist():
             raise self.error_at(int(chosen[frames == MISSING][0]))
         return frames
 
@@ -120,17 +120,18 @@ class RowReading:
         That is the episode, but a clip includes the row, and without a sampler it is the row alone.
         """
         (episode, position), sampler, times = self._row, self._sampler, video.timestamps
-        rows = np.arange(self._start, self._stop)
-        stamps = self._columns["timestamp"].ravel()
+        start, stop = self._start, self._stop
         if self._is_window:
             wanted = self._wanted.get(name, _OWN_ROW + position)
-            first, last = self._clamped(np.array([wanted.min(), wanted.max()])) - self._start
-            rows, stamps = rows[first : last + 1], stamps[first : last + 1]
-            sampler = _Chosen(wanted - rows[0])
+            kept = [min(max(row, 0), episode.length - 1) for row in wanted.tolist()]
+            start, stop = min(kept), max(kept) + 1
+            sampler = _Chosen(wanted - start)
+        rows = np.arange(start, stop)
+        stamps = self._columns["timestamp"].ravel()[start - self._start : stop - self._start]
         footage = episode.cameras[name]
         frames = footage.frames(times, episode.fps, rows, stamps)
         seconds = times[frames]
-        if frames.min() == MISSING:  # samplers need times that rise
+        if MISSING in frames.tolist():  # samplers need times that rise
             stated = np.where(frames == MISSING, footage.start_seconds + stamps, seconds)
             seconds = np.maximum.accumulate(stated)
         span = Span(video.name, seconds, float(seconds[-1]) + 1 / episode.fps, None)

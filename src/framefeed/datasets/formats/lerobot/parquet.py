@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.datasets.formats.lerobot.info import understanding
@@ -50,7 +51,7 @@ def as_numbers(column: Any) -> NDArray[Any] | None:
         if kinds.is_fixed_size_list(values.type):
             lengths = {values.type.list_size}
         else:
-            ends = values.offsets.to_numpy()
+            ends = _as_array(values.offsets)
             lengths = set((ends[1:] - ends[:-1]).tolist())
         if len(lengths) != 1:
             return None
@@ -59,8 +60,19 @@ def as_numbers(column: Any) -> NDArray[Any] | None:
     is_whole = kinds.is_integer(values.type) or kinds.is_boolean(values.type)
     if not (kinds.is_floating(values.type) or (is_whole and not values.null_count)):
         return None
-    numbers: NDArray[Any] = values.to_numpy(zero_copy_only=False)
-    return numbers.reshape(shape)
+    return _as_array(values).reshape(shape)
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    """`to_numpy` imports pandas, which costs each worker a second and tens of megabytes."""
+    if values.null_count or not len(values):  # floats, whose gaps become NaN
+        return np.array(values.to_pylist(), np.float64)
+    data, part = values.buffers()[1], slice(values.offset, values.offset + len(values))
+    name = str(values.type)
+    if name == "bool":
+        return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[part].view(bool)
+    dtype = name if "int" in name else f"float{values.type.bit_width}"
+    return np.frombuffer(data, dtype, part.stop)[part]
 
 
 def numbered_files(location_of: Callable[[int, int], str]) -> Iterator[str]:
