@@ -12,7 +12,7 @@ help:
 	@echo "make test-all run every test"
 	@echo "make lint     check style and types"
 	@echo "make bench    compare with other libraries; VIDEOS=folder uses your own videos"
-	@echo "make interop  check that Datumaro reads the datasets that framefeed writes"
+	@echo "make interop  compare with real Datumaro and LeRobot"
 	@echo "make wheel    build a manylinux wheel for this machine's processor, in dist/"
 
 demo: .venv/.installed
@@ -34,6 +34,8 @@ bench:
 
 interop: .venv/.installed-dev
 	interop/run.sh
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[hosts]'
+	interop/run_lerobot.sh $(BIN)/python
 
 # Built from the source archive, so that nothing stale gets in. PyAV's wheels need glibc 2.28, and
 # auditwheel fails if ours needs a later one.
