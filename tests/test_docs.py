@@ -15,6 +15,7 @@ import pytest
 import framefeed as ff
 from framefeed.tools.demo_videos import write_demo_videos
 from framefeed.tools.progress import no_progress
+from tests.robots.recorded import unpack_recorded
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -84,10 +85,12 @@ def demo_videos(tmp_path_factory):
 @pytest.mark.slow
 def test_the_blocks_of_a_page_run(page, demo_videos, tmp_path):
     shutil.copytree(demo_videos, tmp_path / "framefeed-demo" / "videos")
+    if page.name == "robots.md":
+        unpack_recorded(tmp_path).joinpath("v30_video").rename(tmp_path / "pick-cube")
 
     done = run_page(page, tmp_path)
 
-    if missing := re.search(f"No module named '({OPTIONAL})'", done.stderr):
+    if missing := re.search(f"(?:No module named '|it needs )({OPTIONAL})['.]", done.stderr):
         pytest.skip(f"needs {missing[1]}")
     assert done.returncode == 0, done.stderr[-4000:]
 

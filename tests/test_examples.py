@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import framefeed as ff
+from tests.robots.recorded import unpack_recorded
 from tests.support import ROOT, write_video
 
 EXAMPLES = ROOT / "examples"
@@ -136,3 +137,14 @@ def test_webm_shards(run, tmp_path):
     lines = run("webm_shards", "{000..001}.tar")
 
     assert sorted(lines) == ["k0 (3, 224, 224, 3) caption 0", "k1 (4, 224, 224, 3) caption 1"]
+
+
+@pytest.mark.slow
+def test_robot_policy(run, tmp_path):
+    pytest.importorskip("pyarrow")
+
+    lines = run("robot_policy", unpack_recorded(tmp_path) / "v21_video")
+
+    assert len(lines) == 4  # of 97 rows
+    assert "'observation.images.front': (32, 2, 3, 224, 224)" in lines[0]
+    assert "'action': (32, 16, 4)" in lines[0] and "'action_is_pad': (32, 16)" in lines[0]
