@@ -14,7 +14,7 @@ import framefeed as ff
 from framefeed.sources import as_source, glob_urls
 from tests.datasets.saved.helpers import only_the_index
 from tests.sources.mock_hub import REPOSITORY, TOKEN
-from tests.support import barcode_video, read_barcodes
+from tests.support import barcode_video, read_barcodes, shared_path
 
 DATA = np.random.default_rng(0).bytes(300_000)
 
@@ -140,6 +140,18 @@ def test_workers_read_the_commit_that_was_opened(hub, tmp_path, kind):
     assert first_barcodes(ff.open_dataset(hub.root)) == [200] * 3
 
 
+@pytest.mark.slow
+def test_a_lerobot_dataset_gives_the_batches_of_its_local_copy(hub):
+    hub.push(folder := shared_path("lerobot/golden/v30_video"))
+
+    def batches(root):
+        return [
+            each.to_dict() for each in ff.Loader(ff.open_dataset(root).select(range(8)), workers=0)
+        ]
+
+    np.testing.assert_equal(batches(hub.root), batches(folder))
+
+
 def test_a_saved_index_serves_later_commits_but_no_changed_video(hub):
     hub.push({"v/a.mp4": barcode_video(9, first=100), "v/b.mp4": barcode_video(9, first=200)})
     ff.index(f"{hub.root}/v", workers=0)
@@ -235,16 +247,17 @@ def test_workers_that_wait_for_a_rate_limit_have_not_stalled(hub):
 
 @pytest.mark.slow
 def test_an_epoch_is_frugal_and_loses_nothing_to_a_rate_limit(hub, tmp_path):
-    count, videos = 2500, [barcode_video(12, first=20 * number) for number in range(10)]
+    """The listing has as many pages as that of 2,500 videos has on the real Hub."""
+    count, videos = 250, [barcode_video(12, first=20 * number) for number in range(10)]
     (folder := tmp_path / "videos").mkdir()
     for number in range(count):
         (folder / f"{number:04}.mp4").write_bytes(videos[number % 10])
     ff.index(folder, beside=True, workers=0)
     hub.push(folder)
-    hub.throttled = {100, 101, 102, 1000, 2000}
+    hub.page_size, hub.throttled = 100, {2, 50, 51, 52, 200}
 
     dataset = ff.open_dataset(hub.root)
-    found = first_barcodes(dataset, workers=2, batch_size=20, on_error="skip")
+    found = first_barcodes(dataset, batch_size=20, on_error="skip")
 
     assert found == [20 * (number % 10) for number in range(count)]
     assert hub.refused
