@@ -48,12 +48,12 @@ class WebFile(NamedTuple):
     """The headers for each URL on the way, in place of those in fsspec's settings."""
 
 
-class _Target(NamedTuple):
+class _Destination(NamedTuple):
     url: str
     tag: str | None  # of the content, if a redirect on the way has named it
 
 
-_targets = Recent[_Target](4096)  # by the URL that led there
+_targets = Recent[_Destination](4096)  # by the URL that led there
 
 
 async def get_range(
@@ -102,7 +102,7 @@ async def get(
     kept = _targets.get(file.url) if same_target else None
     if kept is None:
         _targets.drop(file.url)
-    reply, target = await _follow(store, file, kept or _Target(file.url, None), headers)
+    reply, target = await _follow(store, file, kept or _Destination(file.url, None), headers)
     if reply.status in (200, 206, 416):
         if target.url != file.url:
             _targets.put(file.url, target)
@@ -124,17 +124,17 @@ async def get(
 
 
 async def _follow(
-    store: Any, file: WebFile, target: _Target, headers: Mapping[str, str]
-) -> tuple[Any, _Target]:
+    store: Any, file: WebFile, target: _Destination, headers: Mapping[str, str]
+) -> tuple[Any, _Destination]:
     """Follow redirects. aiohttp would rewrite their escapes, and signatures would no longer fit."""
     for _ in range(_MAX_REDIRECTS):
         reply = await _send(store, file, target.url, headers)
         tag = target.tag or (reply.headers.get("X-Linked-Etag") if file.headers else None)
         if reply.status not in _REDIRECTS or "Location" not in reply.headers:
-            return reply, _Target(target.url, tag)
+            return reply, _Destination(target.url, tag)
         async with reply:
             await reply.content.read(_CHUNK_BYTES)  # which frees the connection for another request
-        target = _Target(urljoin(target.url, reply.headers["Location"]), tag)
+        target = _Destination(urljoin(target.url, reply.headers["Location"]), tag)
         if not is_http(target.url):
             raise RequestRefusedError("the server redirects to what is no HTTP URL")
     raise RequestRefusedError("TooManyRedirects")
