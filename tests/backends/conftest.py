@@ -55,9 +55,11 @@ def torch():
 def devices(monkeypatch, torch, acl, nvdec):
     """PyTorch with two GPUs and two NPUs, which the doubles know of."""
     from tests.backends.fake_devices import FakeDevices
+    from tests.backends.fake_npu import NpuMemory
 
     with FakeDevices(monkeypatch) as fake:
-        nvdec.torch, acl.is_tensor_memory = fake, fake.is_npu_memory
+        nvdec.torch, fake.npu = fake, NpuMemory(monkeypatch)
+        acl.tensor_at = fake.npu.tensor_at
         yield fake
 
 

@@ -26,10 +26,16 @@ def install_nvdec(monkeypatch):
     return nvdec
 
 
+def held(acl):
+    """The channels that are open, and the buffers that have not gone back to their pool."""
+    pools = [pool for each in runtime._runtimes.values() for pool in each.memory.values()]
+    return acl.channels, acl.memory.keys() - {address for pool in pools for address in pool.idle}
+
+
 def assert_clean(double):
-    """No rule was broken, and nothing is left but the decoders that are kept for reuse."""
+    """No rule was broken, and nothing is left but what is kept for reuse."""
     if isinstance(double, FakeAcl):
-        assert (double.channels, list(double.memory)) == ({}, [])
+        assert held(double) == ({}, set())
     else:
         kept = {context for _, context, _ in cuda._state.idle._idle}
         if set(double.alive) != kept:

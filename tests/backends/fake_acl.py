@@ -66,6 +66,7 @@ class FakeAcl:
         self.hidden_flags = {}
         self.lost = set()  # the shown packets that give no result
         self.wrong_size = set()
+        self.misplaced = {}  # n -> the shown packet into whose buffer the n-th is written instead
         self.stalled = False
         self.holds_results = False  # until the end of the stream
         self.holds_hidden_results = False
@@ -74,16 +75,18 @@ class FakeAcl:
         self.row_alignment = 1
         self.foreign_ids = set()  # of other processes' channels, which count against the 32
         self.devices = 2
-        self.is_tensor_memory = lambda address, size: False
+        self.tensor_at = lambda address: None  # the bytes of a tensor that may be written now
 
         self.calls, self.violations = Counter(), []
         self.channels, self.memory = {}, {}
         self.shown = self.hidden = self.most_channels = self.most_buffers = 0
+        self.attributes, self._targets = [], {}
         self.matrices, self.used_devices, self.copies = [], set(), Counter()
 
         self._pid, self._lock, self._thread = os.getpid(), threading.RLock(), threading.local()
         self._random, self._next_address = random.Random(seed), 1 << 60
         self._initialised = self._has_media = False
+        self._homes = {}  # the device of each address
         self.rt = self._namespace("set_device malloc free memcpy")
         self.util = SimpleNamespace(bytes_to_ptr=lambda data: np.frombuffer(data, "u1").ctypes.data)
         self.himpi = self._namespace(
@@ -109,9 +112,11 @@ class FakeAcl:
                 self._rule(type(value) is int and value >= 0, f"{kind}[{key}] is {value!r}")
 
     def _buffer(self, address, size):
-        self._rule(address in self.memory, "not an address in device memory")
-        self._rule(0 < size <= len(self.memory[address]), "beyond the end of a buffer")
-        return self.memory[address][:size]
+        buffer = self.memory.get(address) if address >= 1 << 60 else self.tensor_at(address)
+        self._rule(buffer is not None, "not device memory that is free to be written")
+        self._rule(self._homes.get(address, self._thread.device) == self._thread.device, "not here")
+        self._rule(0 < size <= len(buffer), "beyond the end of a buffer")
+        return buffer[:size]
 
     def _channel(self, number):
         self._rule(number in self.channels, "no such channel")
@@ -130,6 +135,12 @@ class FakeAcl:
     def init(self):
         again, self._initialised = self._initialised, True
         return 100002 if again else 0
+
+    def get_version(self):
+        return 1, 11, 0, 0
+
+    def get_soc_name(self):
+        return "Ascend910B3"
 
     @_call(anywhere=True)
     def set_device(self, device):
@@ -150,6 +161,7 @@ class FakeAcl:
         self._rule(size > 0 and policy == 0, "malloc of nothing")
         self._next_address += 1 << 32
         self.memory[self._next_address] = np.full(size, _POISON, np.uint8)
+        self._homes[self._next_address] = self._thread.device
         self.most_buffers = max(self.most_buffers, len(self.memory))
         return self._next_address, 0
 
@@ -162,7 +174,7 @@ class FakeAcl:
 
     @_call()
     def memcpy(self, target, room, source, size, kind):
-        self._rule(size <= room and kind in (1, 2, 3), "a bad memcpy")
+        self._rule(size <= room and kind in (1, 2), "a bad memcpy")
         self._rule(not self._in_use() & {source, target}, "copied while the decoder has it")
         self.copies[kind] += 1
         if kind == 1:
@@ -171,7 +183,6 @@ class FakeAcl:
         else:
             source = self._buffer(source, size).ctypes.data
             self._rule(target < 1 << 60, "a device address as the host's")
-            self._rule(self.is_tensor_memory(target, size) == (kind == 3), "the wrong kind of copy")
         ctypes.memmove(target, source, size)
         return 0
 
@@ -200,7 +211,8 @@ class FakeAcl:
             > 31
         ):
             return NO_MEMORY
-        self.channels[number] = _Channel("h264" if attr["type"] == 96 else "hevc", device)
+        self.channels[number] = _Channel("h264" if attr["type"] == 96 else "hevc", device, attr)
+        self.attributes.append(attr)
         self.most_channels = max(self.most_channels, len(self.channels))
         self.used_devices.add(device)
         return 0
@@ -251,6 +263,7 @@ class FakeAcl:
             self._check_packet(channel, stream, pic)
             if stream["need_display"]:
                 job.serial, self.shown = self.shown, self.shown + 1
+                self._targets[job.serial] = pic["vir_addr"]
             else:
                 job.serial, self.hidden = self.hidden, self.hidden + 1
             channel.unfetched[stream["pts"]] = job
@@ -259,6 +272,7 @@ class FakeAcl:
 
     def _check_packet(self, channel, stream, pic):
         self._rule(stream["end_of_frame"] == 1, "part of a frame")
+        self._rule(stream["len"] <= channel.attr["stream_buf_size"], "a packet too large")
         self._rule(stream["pts"] not in channel.unfetched, "a pts used twice")
         self._rule(not any(pic[key] for key in _KEYS["pic"].split()[:4]), "a size or stride")
         if stream["need_display"]:
@@ -280,6 +294,8 @@ class FakeAcl:
         self._rule(delimiter not in kinds[1:], "a delimiter inside an access unit")
         self._rule(channel.begun or sets <= set(kinds), "a start without parameter sets")
         channel.begun = True
+        if stated := re.search(rb" ref=(\d+) ", data):  # x264 notes its settings in the stream
+            channel.references = int(stated[1])
 
     @_call(returns=({}, {}, {}))
     def vdec_get_frame(self, number, timeout):
@@ -336,7 +352,9 @@ class FakeAcl:
             job.flag = self.hidden_flags.get(job.serial, job.flag)
             channel.hidden.append(job)
             return
-        job.flag = self.flags.get(job.serial, job.flag)
+        job.flag = self.flags.get(job.serial, job.flag or _lack_of_room(channel, frame))
+        if job.serial in self.misplaced:
+            job.pic["vir_addr"] = self._targets[self.misplaced[job.serial]]
         if not job.flag:
             formats = ["yuv420p", "yuvj420p"] + ["yuv420p10le"] * (channel.codec == "hevc")
             height, width = frame.height, frame.width
@@ -370,15 +388,26 @@ class FakeAcl:
 
 
 class _Channel:
-    def __init__(self, codec, device):
-        self.codec, self.device = codec, device
+    def __init__(self, codec, device, attr):
+        self.codec, self.device, self.attr = codec, device, attr
         self.decoder = av.CodecContext.create(codec, "r")
         self.decoder.thread_count = 1
         self.decoder.options["has_b_frames"] = str(4)
-        self.matrix = 0
+        self.matrix = self.references = 0
         self.receiving = self.begun = self.ended = False
         self.queue, self.shown, self.hidden = [], [], []
         self.unfetched, self.decoding, self.unreleased = {}, {}, set()
+
+
+def _lack_of_room(channel, frame):
+    """The flag of a picture for which the channel was made too small, or 0."""
+    attr, references = channel.attr, channel.attr["video_attr"]["ref_frame_num"]
+    if references < channel.references or attr["frame_buf_cnt"] <= references + 1:
+        return 3
+    height, width = (side + -side % 16 for side in (frame.height, frame.width))
+    needed = height * width * (2 + frame.format.name.endswith("le"))
+    fits = height <= attr["pic_height"] and width <= attr["pic_width"]
+    return 0 if fits and needed <= attr["frame_buf_size"] else 4
 
 
 def _planar_rgb(frame, matrix):

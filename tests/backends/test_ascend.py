@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import framefeed as ff
-from framefeed.backends.ascend import session
+from framefeed.backends.ascend import memory, session
+from tests.backends.doubles import held
 from tests.backends.fake_acl import NO_MEMORY, SYSTEM_ERROR
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
 from tests.support import CORPUS, barcode_video, decode_all, level_errors, read_barcodes
@@ -54,7 +55,7 @@ def test_a_loop_reads_ahead_and_holds_no_channel(acl, video_path):
     with ff.VideoDecoder(video_path, backend="Ascend") as video:
         for index in range(60):
             assert read_barcodes([video[index]]) == [index]
-            assert (acl.channels, acl.memory) == ({}, {})
+            assert held(acl) == ({}, set())
 
     assert (acl.calls["vdec_create_chn"], acl.shown) == (2, 60)
 
@@ -122,6 +123,7 @@ def test_the_matrix_is_the_streams(acl):
         ({"flags": {5: 3}}, ff.BackendError, "too few reference frames"),
         ({"flags": {23: 4}}, ff.BackendError, "reference buffers too small"),
         ({"wrong_size": {2}}, ff.BackendError, "256x142 for 256x144"),
+        ({"misplaced": {5: 4}}, ff.BackendError, "pts and address"),
         ({"lost": {23}}, ff.DamagedFrameError, "packet 23"),
         ({"lost": set(range(24))}, ff.DamagedFrameError, "packet 0"),
         ({"stalled": True}, ff.BackendError, "stalled"),
@@ -135,7 +137,7 @@ def test_a_fault_is_an_error_and_never_a_shorter_batch(acl, impatient, read, fau
     vars(acl).update(fault)
     with pytest.raises(error, match=message):
         read()
-    assert (acl.channels, acl.memory) == ({}, {})
+    assert held(acl) == ({}, set())
 
     vars(acl).update(before)
     assert read() == list(range(24))
@@ -170,6 +172,7 @@ _REPEATED = ["malloc", "memcpy", "vdec_send_stream", "vdec_get_frame", "vdec_rel
     ids=str,
 )
 def test_every_call_may_fail(acl, read, call):
+    acl.holds_results = True  # or the pool would need fewer than 20 buffers
     acl.failures = {call: SYSTEM_ERROR}
     name = call if isinstance(call, str) else call[0]
 
@@ -201,7 +204,7 @@ def test_a_failed_send_cannot_be_ignored(acl):
         for packet in packets[:12]:
             with contextlib.suppress(ff.BackendError):
                 channel.send(packet)
-        assert (acl.channels, acl.memory) == ({}, {})
+        assert held(acl) == ({}, set())
         with pytest.raises(ff.BackendError, match="vdec_send_stream"):
             channel.finish()
 
@@ -295,7 +298,76 @@ def test_results_for_an_npu_never_pass_through_the_host(acl, devices, video_path
         frames = video.get_frames_at([5, 30], size=(72, 128), device="npu:1")
 
     assert read_barcodes(frames.cpu()) == [5, 30]
-    assert (acl.used_devices, acl.copies[2], acl.copies[3]) == ({1}, 0, 2)
+    assert (acl.used_devices, acl.copies[2], acl.copies[3]) == ({1}, 0, 0)
+
+
+def test_frames_are_decoded_into_tensors_with_no_wait_for_the_stream(acl, devices, video_path):
+    with ff.VideoDecoder(video_path, backend="Ascend") as video:
+        frames = video.get_frames_at(range(3, 19), device="npu:0")
+
+    assert read_barcodes(frames.cpu()) == list(range(3, 19))
+    assert devices.npu.default.synchronisations == 0
+    assert devices.npu.unrecorded == set()
+    assert {len(buffer) for buffer in acl.memory.values()} == {64 << 10}  # packets only
+
+
+def test_buffers_are_reused_by_later_reads_and_other_videos(acl):
+    acl.holds_results = True  # so that the first read needs the most
+    assert with_decoder() == list(range(24))
+    allocated = acl.calls["malloc"]
+    with ff.VideoDecoder(made(24, "hevc"), backend="Ascend") as video:
+        assert read_barcodes(video[:]) == with_channel() == list(range(24))
+
+    assert (acl.calls["malloc"], acl.calls["free"]) == (allocated, 0)
+
+
+def test_each_device_has_its_own_buffers(acl, video_path):
+    for name in ("Ascend:0", "Ascend:1"):
+        with ff.VideoDecoder(video_path, backend=name) as video:
+            assert read_barcodes([video[5]]) == [5]
+
+
+def test_idle_buffers_are_bounded_and_make_room_on_a_full_device(acl, monkeypatch):
+    monkeypatch.setattr(memory, "_MAX_IDLE_BYTES", 1 << 19)
+    acl.holds_results = True
+    with_decoder()
+    assert 0 < sum(map(len, acl.memory.values())) <= 1 << 19
+
+    before = set(acl.memory)
+    acl.failures = {("malloc", acl.calls["malloc"] + 1): NO_MEMORY}
+    with ff.VideoDecoder(made(2, size=(240, 426)), backend="Ascend") as video:
+        assert read_barcodes([video[0]]) == [0]
+    assert len(before & set(acl.memory)) <= 1 < len(before)  # that of the packet was in use
+
+
+@pytest.mark.parametrize(
+    ("codec", "options", "references"),
+    [
+        ("h264", {"options": {"x264-params": "ref=1:bframes=0"}}, 1),
+        ("h264", {"options": {"x264-params": "ref=16"}}, 16),
+        ("hevc", {"pixel_format": "yuv420p10le"}, 4),
+    ],
+)
+def test_a_channel_is_sized_by_its_stream(acl, codec, options, references):
+    source = barcode_video(3, codec=codec, size=(130, 260), **options)
+    with ff.VideoDecoder(source, backend="Ascend") as video:
+        assert read_barcodes(video[:]) == [0, 1, 2]
+
+    (asked,) = acl.attributes
+    assert (asked["pic_height"], asked["pic_width"]) == (192, 320)
+    assert asked["video_attr"]["ref_frame_num"] == references
+    assert asked["frame_buf_cnt"] * asked["frame_buf_size"] < 4 << 20
+
+
+def test_a_sequence_that_needs_more_room_gets_a_larger_channel(acl):
+    parts = [
+        packets_of(barcode_video(6, first=6 * part, options={"x264-params": f"ref={references}"}))
+        for part, references in enumerate([1, 8, 2])
+    ]
+    with ff.VideoDecoder(b"".join(map(b"".join, parts)), backend="Ascend", threads=1) as video:
+        frames = video[:]
+
+    assert (read_barcodes(frames), len(acl.attributes)) == (list(range(18)), 2)
 
 
 def test_the_matrix_is_that_of_the_sequence_in_use(acl):

@@ -10,6 +10,7 @@ from framefeed.bitstream.appearance import Appearance, read_usability
 from framefeed.bitstream.nal import (
     START_CODE,
     NalSyntax,
+    PictureStore,
     SliceHeader,
     has_blank_run,
     sized_units,
@@ -23,6 +24,7 @@ _FORGET_ALL = 5  # an operation on the references, which also restarts the count
 _OPERANDS = {1: 1, 2: 1, 3: 2, 4: 1, 6: 1}  # of the other operations
 _RECOVERY_POINT = 6
 _BASELINE = 66
+_MAX_REORDERED = 16
 _HIGH_PROFILES = frozenset({44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 144, 244})
 
 
@@ -49,6 +51,7 @@ class _H264Sequence(NamedTuple):
     has_order_deltas: bool
     allows_gaps: bool
     usability: tuple[Appearance, int | None]  # as `read_usability` gives it
+    store: PictureStore
 
 
 class _PictureSet(NamedTuple):
@@ -130,6 +133,9 @@ class H264Syntax(NalSyntax):
         ):
             return picture._replace(height=height, width=width)
         return picture
+
+    def picture_stores(self) -> list[PictureStore]:
+        return [parse_sequence(unit[:4096]).store for unit in self.parameter_sets(_SPS)]
 
     def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
         *_, (last, is_second_field) = self._slice_headers(packets)
@@ -243,11 +249,12 @@ def parse_sequence(unit: bytes) -> _H264Sequence:
     if order_type == 1:
         bits.skip_golombs(2)
         bits.skip_golombs(bits.golomb())
-    bits.golomb()
+    references = bits.golomb()
     allows_gaps = bool(bits.take(1))
     width, height = 16 * (bits.golomb() + 1), 16 * (bits.golomb() + 1)
     fields = 2 - bits.take(1)
     bits.take(fields)
+    coded = fields * height, width
     left, right, top, bottom = [bits.golomb() for _ in range(4)] if bits.take(1) else [0] * 4
     width -= (left + right) * (2 if chroma_format in (1, 2) else 1)
     height = fields * (height - (top + bottom) * (2 if chroma_format == 1 else 1))
@@ -260,9 +267,10 @@ def parse_sequence(unit: bytes) -> _H264Sequence:
             reorder_depth = _declared_reorder_depth(bits) if reorder_depth is None else 0
     picture = PictureFormat(height, width, yuv_format(chroma_format or 1, depth))
     layout = picture, bool(left or top), chroma_format, fields == 2, reorder_depth
-    return _H264Sequence(
-        sequence_id, *layout, number_bits, order_bits, has_order_deltas, allows_gaps, usability
-    )
+    counting = number_bits, order_bits, has_order_deltas, allows_gaps
+    reordered = _MAX_REORDERED if reorder_depth is None else reorder_depth
+    store = PictureStore(*coded, depth, references, reordered)
+    return _H264Sequence(sequence_id, *layout, *counting, usability, store)
 
 
 def _sample_format(bits: Bits) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from framefeed.bitstream.nal import (
     START_CODE,
     NalSyntax,
+    PictureStore,
     SliceHeader,
     has_blank_run,
     sized_units,
@@ -28,6 +29,7 @@ class _HevcSequence(NamedTuple):
     reorder_depth: int
     plane_bits: int
     order_bits: int
+    store: PictureStore
 
 
 class HevcSyntax(NalSyntax):
@@ -100,6 +102,9 @@ class HevcSyntax(NalSyntax):
     def picture_format(self, first_packet: bytes, height: int, width: int) -> PictureFormat | None:
         return self._picture if sum(kind == _SPS for kind, _ in self._sets) == 1 else None
 
+    def picture_stores(self) -> list[PictureStore]:
+        return [_parse_sequence(unit[:256]).store for unit in self.parameter_sets(_SPS)]
+
     def lacks_part_of_frame(self, packets: list[bytes]) -> bool:
         *earlier, last = (sum(map(self._is_slice, self._split(each))) for each in packets)
         return len(set(earlier)) == 1 and last < earlier[0]
@@ -164,12 +169,15 @@ def read_sequence(bits: Bits) -> _HevcSequence:
     sequence_id, chroma_format = bits.golomb(), bits.golomb()
     plane_bits = 2 * bits.take(chroma_format == 3)
     width, height = bits.golomb(), bits.golomb()
+    coded = height, width
     if bits.take(1):
         width -= (bits.golomb() + bits.golomb()) * (2 if chroma_format in (1, 2) else 1)
         height -= (bits.golomb() + bits.golomb()) * (2 if chroma_format == 1 else 1)
     depth = 8 + bits.golomb()
     bits.golomb()
     order_bits = bits.golomb() + 4
-    bits.skip_golombs(3 * (sub_layers - 1) * bits.take(1) + 1)
+    bits.skip_golombs(3 * (sub_layers - 1) * bits.take(1))
+    references, reordered = bits.golomb(), bits.golomb()
     picture = PictureFormat(height, width, yuv_format(chroma_format, depth))
-    return _HevcSequence(sequence_id, picture, sub_layers, bits.golomb(), plane_bits, order_bits)
+    store = PictureStore(*coded, depth, references, reordered)
+    return _HevcSequence(sequence_id, picture, sub_layers, reordered, plane_bits, order_bits, store)

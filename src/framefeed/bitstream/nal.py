@@ -33,6 +33,16 @@ class SliceHeader(NamedTuple):
         return anchor + modulus // 2 - (anchor - low + modulus // 2) % modulus
 
 
+class PictureStore(NamedTuple):
+    """The pictures that a decoder must have room for."""
+
+    height: int  # before cropping
+    width: int
+    depth: int  # the bits of a sample
+    references: int
+    reordered: int  # the others, which wait to be shown
+
+
 def unit_bits(unit: bytes) -> Bits:
     """The bits of a unit's start, less the bytes that prevent false start codes."""
     return Bits(unit[:_MAX_HEADER_BYTES].replace(b"\0\0\3", b"\0\0"))
@@ -96,6 +106,10 @@ class NalSyntax(Syntax, ABC):
     @abstractmethod
     def _kind(self, unit: bytes) -> int:
         """A unit's `nal_unit_type`."""
+
+    @abstractmethod
+    def picture_stores(self) -> list[PictureStore]:
+        """What each sequence parameter set in force asks of a decoder."""
 
     def _is_slice(self, unit: bytes) -> bool:
         return self._kind(unit) in self._SLICE_KINDS

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import heapq
 import math
+import operator
 import re
+import sys
 from collections import deque
 from collections.abc import Sequence
 from typing import cast
@@ -62,15 +64,8 @@ class AscendChannel:
         unit = self._syntax.annex_b(packet, with_headers=with_headers)
         if with_headers:
             unit = _DELIMITERS[self._spec.codec].sub(b"", unit)
-        if self._session is None or traits & Trait.ENTRY:
-            has_one_sequence = self._syntax.picture_format(unit, 0, 0) is not None
-            sets = self._syntax.headers() if has_one_sequence else None
-            stream = streams.stream_format(self._spec, sets, unit)
-            if self._session is None:
-                self._session = Session(self._npu, stream, tensors=self._tensors)
-                self._first_frame = max(self._frames[number], 0) if number else 0
-            elif stream != self._session.stream:
-                raise UnsupportedStreamError("its size or colours change on the way")
+        earlier = self._start_group(unit, number) if traits & Trait.ENTRY else []
+        assert self._session is not None
         self._headers_due = False
 
         # A picture shown before the first keyframe lacks its references, and may give no result.
@@ -78,7 +73,26 @@ class AscendChannel:
         awaited = frame >= self._first_frame
         if awaited:
             (self._owed_shown if keep else self._owed_hidden)[number] = frame
-        return self._in_order(self._session.send(unit, number, show=keep, awaited=awaited))
+        results = self._session.send(unit, number, show=keep, awaited=awaited)
+        return self._in_order(earlier + results)
+
+    def _start_group(self, keyframe: bytes, number: int) -> list[RgbPicture]:
+        """Have a session that can take a keyframe, and return what an outgrown one still owed."""
+        has_one_sequence = self._syntax.picture_format(keyframe, 0, 0) is not None
+        sets = self._syntax.headers() if has_one_sequence else None
+        stream = streams.stream_format(self._spec, sets, keyframe)
+        store, results = streams.picture_store(self._syntax), []
+        if self._session is None:
+            self._first_frame = max(self._frames[number], 0) if number else 0
+        elif stream != self._session.stream:
+            raise UnsupportedStreamError("its size or colours change on the way")
+        elif all(map(operator.le, store, self._session.store)):
+            return []
+        else:  # a new sequence, which refers to nothing before it
+            results = self._session.finish()
+            self._session.close()
+        self._session = Session(self._npu, stream, store, tensors=self._tensors)
+        return results
 
     def drain(self) -> list[RgbPicture]:
         try:
@@ -136,6 +150,11 @@ class AscendBackend(Backend):
     def check(self, number: int) -> None:
         runtime.runtime_for(number)
 
+    def describe(self, number: int) -> str:
+        acl = runtime.runtime_for(number).acl
+        *version, _ = acl.get_version()
+        return f"{acl.get_soc_name()}, ACL {'.'.join(map(str, version))}"
+
     def check_stream(self, spec: CodecSpec) -> None:
         streams.check_stream(spec)
         if syntax_for(spec.codec, spec.extradata).is_monochrome:  # which FFmpeg calls 4:2:0
@@ -156,6 +175,8 @@ class AscendBackend(Backend):
     def write_on_device(self, picture: RgbPicture, writer: TensorWriter, position: int) -> bool:
         if not is_on_device(picture.planes) or picture.planes.device != writer.device:
             return False
+        # PyTorch must not give this memory to the decoder again before the stream has read it.
+        picture.planes.record_stream(sys.modules["torch"].npu.current_stream(picture.planes.device))
         red, green, blue = picture.planes
         gbr = PlanarFormat("gbr", 8, 0, 0)
         writer.write(Planes((green, blue, red), gbr, picture.colorspace, True), position)

@@ -1,4 +1,4 @@
-"""pyACL in this process: its one initialisation, its return codes and its channel ids."""
+"""pyACL in this process: its one initialisation, its channel ids and its memory."""
 
 from __future__ import annotations
 
@@ -7,54 +7,26 @@ import os
 import threading
 from typing import Any
 
-from framefeed.backends.protocol import UnsupportedStreamError, forked_error
+from framefeed.backends.ascend.codes import (
+    BUSY,
+    CHANNEL_EXISTS,
+    NO_BUFFER,
+    NO_MEMORY,
+    describe,
+    require,
+    unsigned,
+)
+from framefeed.backends.ascend.memory import DeviceMemory
+from framefeed.backends.protocol import forked_error
 from framefeed.errors import BackendError
 
 MAX_CHANNELS = 32  # of one device
-WAY_OUT = 'Check the device with npu-smi, or pass backend="CPU".'
-
-CHANNEL_EXISTS, NOT_SUPPORTED = 0xA0058004, 0xA0058008
-NO_MEMORY, NO_BUFFER, BUSY = 0xA005800C, 0xA005800D, 0xA0058012
-NOTHING_YET, QUEUE_FULL = 0xA005800E, 0xA005800F
 _ALREADY_INITIALISED = 100002
-_MEANINGS = {
-    0xA0058002: "bad channel id",
-    0xA0058003: "bad parameter, or a packet too large",
-    0xA0058005: "no such channel",
-    0xA0058006: "null pointer",
-    0xA0058007: "not configured",
-    0xA0058009: "wrong state",
-    0xA0058010: "not initialised",
-    0xA0058011: "bad address",
-    0xA0058015: "system error",
-    CHANNEL_EXISTS: "the channel exists",
-    NOT_SUPPORTED: "not supported",
-    NO_MEMORY: "no memory",
-    NO_BUFFER: "no buffer",
-    BUSY: "busy",
-}
 _CHANNEL_IDS = range(32, 256)  # torchvision_npu and MindSpore take theirs from 0 to 31
 _INSTALL = (
     "Install the Ascend driver and the CANN toolkit and source its set_env.sh (in a container, "
     'also map the dvpp_cmdlist device), or use the "CPU" back end.'
 )
-
-
-def unsigned(code: int) -> int:
-    return int(code) & 0xFFFFFFFF
-
-
-def describe(code: int) -> str:
-    meaning = _MEANINGS.get(unsigned(code))
-    return f"code {unsigned(code):#x}, {meaning}" if meaning else f"code {code}"
-
-
-def require(call: str, code: int) -> None:
-    """pyACL returns its failures; this raises them."""
-    if unsigned(code) == NOT_SUPPORTED:
-        raise UnsupportedStreamError(f"{call} gave {describe(code)}")
-    if code:
-        raise BackendError(f"Ascend's {call} failed ({describe(code)}). {WAY_OUT}")
 
 
 class Runtime:
@@ -66,6 +38,7 @@ class Runtime:
         self._lock = threading.RLock()  # re-entered when garbage collection closes a channel
         self._initialised = self._has_media = False
         self._channels: dict[int, int] = {}  # the device of each id in use
+        self.memory: dict[int, DeviceMemory] = {}  # by device, once it has been entered
 
     @property
     def forked(self) -> bool:
@@ -84,6 +57,8 @@ class Runtime:
             if not self._has_media:
                 _started("sys_init", device, self.acl.himpi.sys_init())
                 self._has_media = True
+            if device not in self.memory:
+                self.memory[device] = DeviceMemory(self.acl, device)
 
     def create_channel(self, device: int, attributes: dict[str, Any]) -> tuple[int | None, int]:
         """A new channel's id; or None, and the code that says why there is none just now."""

@@ -6,17 +6,18 @@ No call here blocks inside pyACL, which keeps the GIL, and every number given to
 
 from __future__ import annotations
 
-import sys
+import math
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from framefeed.backends.ascend import runtime
-from framefeed.backends.ascend.runtime import WAY_OUT, require, unsigned
-from framefeed.backends.ascend.streams import MAX_SIDE, PAYLOAD_TYPES, StreamFormat
+from framefeed.backends.ascend import codes, runtime
+from framefeed.backends.ascend.codes import WAY_OUT, require, unsigned
+from framefeed.backends.ascend.streams import PAYLOAD_TYPES, StreamFormat
 from framefeed.backends.protocol import UnsupportedStreamError
+from framefeed.bitstream.nal import PictureStore
 from framefeed.errors import BackendError
 
 STALL_SECONDS = 5.0
@@ -26,9 +27,12 @@ _IDLE_SECONDS = 0.0005
 _MAX_WAITING_BYTES = 1 << 30
 _MAX_WAITING_PICTURES = 40  # well above the 16 that reordering can hold back
 
+_SPARE_FRAMES = 3  # the one being decoded, and two on their way out
+_MIN_STREAM_BYTES = 4 << 20
+
 _VDEC, _BY_FRAME = 5, 1
 _NV12, _PLANAR_RGB = 1, 69  # the one RGB format that the vendor's own tests cover
-_TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
+_TO_DEVICE, _TO_HOST = 1, 2
 _ROW_ALIGNMENT = 16
 _DECODED, _FAILED, _NO_PICTURE = 0, 1, 2
 _FLAGS = {
@@ -55,6 +59,7 @@ class _SentPacket(NamedTuple):
     number: int
     data: int  # addresses in device memory
     picture: int  # 0 if hidden
+    tensor: Any  # which owns the memory at `picture`; None if the pool does
     awaited: bool
 
 
@@ -78,20 +83,24 @@ class _StallTimer:
 class Session:
     """An open channel of the device, which must be closed whatever is raised.
 
-    With `tensors`, its pictures stay on the device.
+    With `tensors`, it decodes each picture straight into a tensor on the device.
     """
 
-    def __init__(self, device: int, stream: StreamFormat, *, tensors: bool = False) -> None:
+    def __init__(
+        self, device: int, stream: StreamFormat, store: PictureStore, *, tensors: bool
+    ) -> None:
         self._runtime = runtime.runtime_for(device)
         self._acl, self._himpi = self._runtime.acl, self._runtime.acl.himpi
-        self._device, self.stream, self._tensors = device, stream, tensors
+        self._device, self._tensors = device, tensors
+        self.stream, self.store = stream, store
         self._widest_row = stream.width + -stream.width % _ROW_ALIGNMENT
         self._picture_bytes = 3 * stream.height * self._widest_row
         self._channel: int | None = None
         self._receiving = False
-        self._memory: set[int] = set()
-        self._spare_pictures: list[int] = []
+        self._memory = self._runtime.memory[device]
+        self._borrowed: set[int] = set()
         self._sent: dict[int, _SentPacket] = {}  # by a running count, which is the device's pts
+        self._targets: set[int] = set()  # the addresses of their pictures
         self._count = 0
         self._results: list[RgbPicture] = []
         try:
@@ -109,7 +118,7 @@ class Session:
             if self._channel is not None:
                 break
             if not timer.wait():
-                said = f" ({runtime.describe(code)})" if code else ""
+                said = f" ({codes.describe(code)})" if code else ""
                 raise BackendError(
                     f"Ascend device {self._device} has had no free channel for {STALL_SECONDS:g} s"
                     f"{said}; it has {runtime.MAX_CHANNELS} at most. Finish or close other "
@@ -122,28 +131,29 @@ class Session:
         self._receiving = True
 
     def _attributes(self) -> dict[str, Any]:
-        """The values with which the vendor's own bindings are tested."""
-        codec = PAYLOAD_TYPES[self.stream.codec]
-        largest = {
-            "width": MAX_SIDE,
-            "height": MAX_SIDE,
+        """A channel that is as large as the stream needs. The device refuses a larger packet."""
+        codec, store = PAYLOAD_TYPES[self.stream.codec], self.store
+        height, width = store.height, store.width
+        picture = {
+            "width": width,
+            "height": height,
             "align": 0,
-            "bit_width": 1,  # 10 bits
+            "bit_width": int(store.depth > 8),
             "pixel_format": _NV12,
             "compress_mode": 0,
         }
         return {
             "type": codec,
             "mode": _BY_FRAME,
-            "pic_width": MAX_SIDE,
-            "pic_height": MAX_SIDE,
-            "stream_buf_size": MAX_SIDE * MAX_SIDE * 3 // 2,
-            "frame_buf_size": int(self._himpi.vdec_get_pic_buf_size(codec, largest)),
-            "frame_buf_cnt": 33,
+            "pic_width": width,
+            "pic_height": height,
+            "stream_buf_size": max(3 * width * height, _MIN_STREAM_BYTES),  # twice a raw picture
+            "frame_buf_size": int(self._himpi.vdec_get_pic_buf_size(codec, picture)),
+            "frame_buf_cnt": store.references + store.reordered + _SPARE_FRAMES,
             "video_attr": {
-                "ref_frame_num": 16,
+                "ref_frame_num": store.references,
                 "temporal_mvp_en": 1,
-                "tmv_buf_size": int(self._himpi.vdec_get_tmv_buf_size(codec, MAX_SIDE, MAX_SIDE)),
+                "tmv_buf_size": int(self._himpi.vdec_get_tmv_buf_size(codec, width, height)),
             },
         }
 
@@ -157,15 +167,16 @@ class Session:
         timer = _StallTimer()
         while show and self._is_far_ahead():
             self._fetch_or_wait(timer)
-        data, size = self._allocate(len(unit)), len(unit)
+        data, size = self._borrow(len(unit)), len(unit)
         source = self._acl.util.bytes_to_ptr(unit)
         require("memcpy", self._acl.rt.memcpy(data, size, source, size, _TO_DEVICE))
-        picture = 0
+        picture, tensor = 0, None
         if show:
-            spare = self._spare_pictures
-            picture = spare.pop() if spare else self._allocate(self._picture_bytes)
+            tensor = self._memory.new_tensor(self._picture_bytes) if self._tensors else None
+            picture = int(tensor.data_ptr()) if self._tensors else self._borrow(self._picture_bytes)
+            self._targets.add(picture)
         self._count += 1
-        self._sent[self._count] = _SentPacket(number, data, picture, awaited or show)
+        self._sent[self._count] = _SentPacket(number, data, picture, tensor, awaited or show)
         self._submit(self._count, data, size, picture)
         return self._take_results()
 
@@ -185,7 +196,7 @@ class Session:
 
     def _is_far_ahead(self) -> bool:
         most = max(_MAX_WAITING_PICTURES, _MAX_WAITING_BYTES // self._picture_bytes)
-        return len(self._sent) >= most and sum(bool(s.picture) for s in self._sent.values()) >= most
+        return len(self._targets) >= most
 
     def _is_empty(self) -> bool:
         status, code = self._himpi.vdec_query_status(self._channel)
@@ -204,7 +215,7 @@ class Session:
         timer = _StallTimer()
         while True:
             code = unsigned(self._himpi.vdec_send_stream(self._channel, stream, output, 0))
-            if code != runtime.QUEUE_FULL:
+            if code != codes.QUEUE_FULL:
                 break
             self._fetch_or_wait(timer)
         require("vdec_send_stream", code)
@@ -227,23 +238,37 @@ class Session:
         before = len(self._results)
         while True:
             info, _, _, code = self._himpi.vdec_get_frame(self._channel, 0)
-            if unsigned(code) == runtime.NOTHING_YET:
+            if unsigned(code) == codes.NOTHING_YET:
                 break
             require("vdec_get_frame", code)
-            sent = self._sent.pop(info["v_frame"]["pts"], None)
+            frame = info["v_frame"]
+            sent = self._sent.get(frame["pts"])
             try:
+                self._check_address(sent, frame)
                 if sent is not None:
-                    self._results.append(self._result(sent, info["v_frame"]))
+                    self._results.append(self._result(sent, frame))
             finally:
                 code = self._himpi.vdec_release_frame(self._channel, info)
             require("vdec_release_frame", code)
             if sent is None:  # not ours, so no sign of progress either
                 break
-            self._memory.remove(sent.data)
-            require("free", self._acl.rt.free(sent.data))
-            if sent.picture:
-                self._spare_pictures.append(sent.picture)
+            del self._sent[frame["pts"]]
+            self._targets.discard(sent.picture)
+            for address in self._borrowed & {sent.data, sent.picture}:
+                self._borrowed.remove(address)
+                self._memory.give_back(address)
         return len(self._results) > before
+
+    def _check_address(self, sent: _SentPacket | None, frame: dict[str, Any]) -> None:
+        """A result names its packet by pts and by address. If they differ, its pixels are unknown.
+
+        Only a picture that was asked for and decoded is sure to state its address.
+        """
+        address, own = frame["virt_addr"][0], sent.picture if sent else 0
+        if address != own and (address in self._targets or (own and not frame["frame_flag"])):
+            raise BackendError(
+                f"Ascend gave a frame whose pts and address belong to different packets. {WAY_OUT}"
+            )
 
     def _take_results(self) -> list[RgbPicture]:
         results, self._results = self._results, []
@@ -258,35 +283,29 @@ class Session:
         elif (frame["width"], frame["height"]) != (stream.width, stream.height):
             fault = f"{frame['width']}x{frame['height']} for {stream.width}x{stream.height}"
         else:
-            planes = self._copy_out(sent.picture, frame["width_stride"][0])
+            planes = self._planes(sent, frame["width_stride"][0])
             return RgbPicture(sent.number, False, stream.colorspace, planes, *planes.shape[1:])
         raise BackendError(f"Ascend lost the frame of packet {sent.number} ({fault}). {WAY_OUT}")
 
-    def _copy_out(self, address: int, stride: int) -> Any:
+    def _planes(self, sent: _SentPacket, stride: int) -> Any:
         # Some chips pad rows to 16 pixels. The vendor's bindings take them to be packed.
         height, width = self.stream.height, self.stream.width
         shape = 3, height, stride if width <= stride <= self._widest_row else width
-        if self._tensors:
-            torch = sys.modules["torch"]
-            planes = torch.empty(shape, dtype=torch.uint8, device=f"npu:{self._device}")
-            # The copy knows no streams, and PyTorch may hand out memory that is still being read.
-            torch.npu.current_stream(self._device).synchronize()
-            target, kind = planes.data_ptr(), _WITHIN_DEVICE
-        else:
-            planes = np.empty(shape, np.uint8)
-            target, kind = planes.ctypes.data, _TO_HOST
-        size = int(3 * height * shape[2])
-        require("memcpy", self._acl.rt.memcpy(int(target), size, address, size, kind))
+        size = int(math.prod(shape))
+        if sent.tensor is not None:
+            return sent.tensor[:size].view(shape)[:, :, :width]
+        planes = np.empty(shape, np.uint8)
+        code = self._acl.rt.memcpy(int(planes.ctypes.data), size, sent.picture, size, _TO_HOST)
+        require("memcpy", code)
         return planes[:, :, :width]
 
-    def _allocate(self, size: int) -> int:
-        address, code = self._acl.rt.malloc(size, 0)
-        require("malloc", code)
-        self._memory.add(int(address))
-        return int(address)
+    def _borrow(self, size: int) -> int:
+        address = self._memory.take(size)
+        self._borrowed.add(address)
+        return address
 
     def close(self) -> None:
-        """Stop, destroy, and only then free what the device might still write to.
+        """Stop, destroy, and only then give up what the device might still write to.
 
         Return codes are ignored: nothing more could be done, and the first error says more.
         """
@@ -301,5 +320,6 @@ class Session:
             finally:
                 self._runtime.destroy_channel(channel)
         finally:
-            while self._memory:
-                self._acl.rt.free(self._memory.pop())
+            self._sent.clear()
+            while self._borrowed:
+                self._memory.give_back(self._borrowed.pop())

@@ -10,6 +10,7 @@ from av.video.codeccontext import VideoCodecContext
 from framefeed._support.pyav import codec_level
 from framefeed.backends.contexts import configure
 from framefeed.backends.protocol import CodecSpec, PacketRejectedError, UnsupportedStreamError
+from framefeed.bitstream.nal import NalSyntax, PictureStore
 from framefeed.pixels.colour import FULL_RANGE
 
 MIN_SIDE, MAX_SIDE = 128, 4096
@@ -21,6 +22,8 @@ _HIGHEST_LEVEL = {"h264": 51, "hevc": 153}  # 5.1, as each codec writes it
 # From ITU-T H.273's numbers to the device's for full range; limited range is the next.
 _MATRICES = {0: 0, 2: 0, 3: 0, 5: 0, 6: 0, 1: 2, 9: 4, 10: 4}
 _MAX_KNOWN = 256
+_BLOCK = 64  # the largest of either codec
+_MAX_REFERENCES = 16
 
 
 class StreamFormat(NamedTuple):
@@ -42,6 +45,17 @@ def check_stream(spec: CodecSpec) -> None:
         raise UnsupportedStreamError(f"{spec.codec} as {spec.pixel_format}")
     if spec.width and not all(MIN_SIDE <= side <= MAX_SIDE for side in (spec.width, spec.height)):
         raise UnsupportedStreamError(f"its sides are not from {MIN_SIDE} to {MAX_SIDE} pixels")
+
+
+def picture_store(syntax: NalSyntax) -> PictureStore:
+    """Room for any sequence in force, in whole blocks and within the device's limits."""
+    stores = syntax.picture_stores()
+    if not stores:
+        raise UnsupportedStreamError("its parameter sets cannot be read")
+    height, width, depth, references, reordered = map(max, zip(*stores, strict=True))
+    height, width = (min(side + -side % _BLOCK, MAX_SIDE) for side in (height, width))
+    references = min(max(references, 1), _MAX_REFERENCES)
+    return PictureStore(height, width, depth, references, min(reordered, _MAX_REFERENCES))
 
 
 def stream_format(spec: CodecSpec, parameter_sets: bytes | None, keyframe: bytes) -> StreamFormat:
