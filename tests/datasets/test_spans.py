@@ -87,6 +87,20 @@ def test_the_kept_index_and_pack_are_read(tmp_path, monkeypatch):
     assert listed.saved_metadata(np.arange(2)).columns["num_frames"].tolist() == [3, 2]
 
 
+def test_the_kept_index_lacks_only_the_sizes_in_square_pixels(tmp_path):
+    kept = shutil.copytree(KEPT, tmp_path / "kept")
+    listed = ff.open_dataset(kept / "list/spans.csv", columns={"start": "t0", "end": "t1"})
+    with listed[0].open() as video:
+        size = video.metadata.height, video.metadata.width
+    buckets = ff.Buckets([(8, 80), size], [1])
+
+    for data in (listed, ff.mix([listed])):
+        for square_pixels in (False, True):
+            assert data.metadata(square_pixels=square_pixels)["width"].tolist() == [size[1]] * 2
+            report = buckets.report(data, square_pixels=square_pixels)
+            assert (report.buckets[1].num_samples, report.cropped) == (2, 0)
+
+
 def test_check_judges_the_span_alone(tmp_path):
     path = write_video(tmp_path / "a.mp4", 60, container_options={"movflags": "+faststart"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])

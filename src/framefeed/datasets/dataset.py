@@ -20,7 +20,13 @@ from framefeed._support.job_pool import worker_count
 from framefeed._support.progress_bar import progress_bar
 from framefeed.datasets.fingerprints import Fingerprint, name_of_sample, probed
 from framefeed.datasets.holdout import groups_and_strata, hold_out
-from framefeed.datasets.metadata_columns import RowFunction, SavedColumns, as_shown, find_metadata
+from framefeed.datasets.metadata_columns import (
+    RowFunction,
+    SavedColumns,
+    as_shown,
+    find_metadata,
+    lacks_square_size,
+)
 from framefeed.datasets.mixing.balancing import recipe_by_class
 from framefeed.datasets.mixing.recipe import Recipe
 from framefeed.datasets.sample import IndexTables, Sample
@@ -213,8 +219,10 @@ class Dataset(Sequence[Sample]):
         """
         workers, rows = worker_count(workers), np.arange(len(self))
         saved = self.saved_metadata(rows)
-        if saved is not None and not len(rows := rows[saved.is_stale]):
-            return as_shown(saved.columns, square_pixels)
+        if saved is not None:
+            rows = rows[saved.is_stale | (square_pixels and lacks_square_size(saved.columns))]
+            if not len(rows):
+                return as_shown(saved.columns, square_pixels)
         with progress_bar() if progress is None else nullcontext(progress) as advance:
             found = find_metadata(self, rows.tolist(), workers, advance)
         if saved is None:

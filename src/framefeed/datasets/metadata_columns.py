@@ -24,11 +24,13 @@ from framefeed.video.metadata import describe
 MetadataColumns: TypeAlias = dict[str, NDArray[Any]]
 RowFunction: TypeAlias = Callable[[MetadataColumns], NDArray[Any]]
 
+SQUARE_COLUMNS = dict.fromkeys(["square_width", "square_height"], "<i4")
+"""The size that a player shows. It is 0 in the rows of an index that was saved without it."""
 COLUMNS = {
     **dict.fromkeys(["width", "height", "num_frames"], "<i8"),
     **dict.fromkeys(["duration_seconds", "average_fps"], "<f8"),
     **dict.fromkeys(["has_audio", "is_hdr", "readable"], "|b1"),
-    **dict.fromkeys(["square_width", "square_height"], "<i4"),  # see `as_shown`
+    **SQUARE_COLUMNS,
 }
 ROW = np.dtype(list(COLUMNS.items()))
 
@@ -101,6 +103,11 @@ def as_shown(columns: MetadataColumns, square_pixels: bool = False) -> MetadataC
         if square_pixels:
             shown[side] = square.astype(shown[side].dtype)
     return shown
+
+
+def lacks_square_size(columns: MetadataColumns) -> NDArray[np.bool_]:
+    """A mask of the saved rows that cannot serve `square_pixels=True`."""
+    return np.logical_and(columns["readable"], columns["square_width"] == 0)
 
 
 class MetadataTable:

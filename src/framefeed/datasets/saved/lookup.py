@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from framefeed.datasets.dataset import Dataset, warn
 from framefeed.datasets.fingerprints import PROBES, Fingerprint
-from framefeed.datasets.metadata_columns import RowFunction, SavedColumns, as_shown
+from framefeed.datasets.metadata_columns import RowFunction, SavedColumns
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
 from framefeed.datasets.saved.index_file import LISTING_RULES, IndexFile, SavedTables
@@ -165,12 +165,9 @@ class SavedDataset(Dataset):
     def map_metadata(
         self, function: RowFunction, is_wanted: NDArray[np.bool_], **options: Any
     ) -> NDArray[Any]:
+        rows = self._rows
         saved = map_columns(
-            self._file,
-            self._rows.folder,
-            lambda columns: function(as_shown(columns, **options)),
-            is_wanted,
-            portable=self._rows.portable,
+            self._file, rows.folder, function, is_wanted, portable=rows.portable, **options
         )
         if saved is None:
             return super().map_metadata(function, is_wanted, **options)

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from framefeed.datasets.metadata_columns import (
     COLUMNS,
+    SQUARE_COLUMNS,
     MetadataColumns,
     MetadataTable,
     Part,
     RowFunction,
     SavedColumns,
     VideoUses,
+    as_shown,
     measure,
 )
 from framefeed.datasets.sample import Sample
@@ -120,12 +122,15 @@ def map_columns(
     is_wanted: NDArray[np.bool_],
     *,
     portable: bool,
+    square_pixels: bool = False,
 ) -> tuple[NDArray[Any], NDArray[np.bool_]] | None:
     """A function of each saved row, and a mask of the wanted rows that no longer hold.
 
     An index of very many files is trusted, since looking at each would take minutes.
     """
     if (saved := _columns(file)) is None or not len(is_wanted):
+        return None
+    if square_pixels and not SQUARE_COLUMNS.keys() <= (file.metadata or {}).keys():
         return None
     is_stale: NDArray[np.bool_] | None = np.zeros(len(is_wanted), bool)
     if len(_file_table(file, "stamps")) <= _MOST_CHECKED_FILES:
@@ -134,15 +139,21 @@ def map_columns(
         return None
     values = []
     for piece in pieces(len(is_wanted)):
-        values.append(function({name: column[piece] for name, column in saved.items()}))
+        columns = {name: column[piece] for name, column in saved.items()}
+        values.append(function(as_shown(columns, square_pixels)))
         file.release_pages()
     return np.concatenate(values), is_stale
 
 
 def _columns(file: IndexFile) -> MetadataColumns | None:
-    if (arrays := file.metadata) is None or not arrays.keys() >= COLUMNS.keys():
+    if (arrays := file.metadata) is None or not arrays.keys() >= COLUMNS.keys() - SQUARE_COLUMNS:
         return None
-    return {name: np.frombuffer(arrays[name], kind) for name, kind in COLUMNS.items()}
+    return {
+        name: np.frombuffer(arrays[name], kind)
+        if name in arrays
+        else np.broadcast_to(np.zeros((), kind), len(file.samples))
+        for name, kind in COLUMNS.items()
+    }
 
 
 def _file_table(file: IndexFile, name: str, kind: str = "<i8") -> NDArray[Any]:
