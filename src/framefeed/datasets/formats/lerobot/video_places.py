@@ -53,9 +53,17 @@ def video_places(info: RobotInfo, episodes: TableColumns, camera: str) -> NDArra
     places["is_repointed"] = files != stated
     order = np.argsort(files, kind="stable")
     order = order[lengths[order] > 0]
-    for own in np.split(order, np.flatnonzero(np.diff(files[order])) + 1):
-        if len(own) > 1:
-            places[own] = _shared_out(places[own], starts[own], lengths[own])
+    # All videos at once, as if their episodes followed one another in order, as most do.
+    _, firsts, video = np.unique(files[order], return_index=True, return_inverse=True)
+    stops, sizes = np.append(firsts[1:], len(order)), lengths[order]
+    before = sizes.cumsum() - sizes
+    places["before"][order] = before = before - before[firsts][video]
+    places["total"][order] = np.bincount(video, sizes)[video]
+    is_followed = np.diff(video) == 0
+    places["next"][order[:-1][is_followed]] = places["start"][order[1:][is_followed]]
+    for at in np.unique(video[np.abs(starts[order] - before) >= 0.25]).tolist():
+        own = order[firsts[at] : stops[at]]
+        places[own] = _shared_out(places[own], starts[own], lengths[own])
     return places
 
 
@@ -107,7 +115,7 @@ def _follow_on(starts: NDArray[np.float64], lengths: NDArray[np.int64]) -> bool:
 def _shared_out(
     places: NDArray[Any], starts: NDArray[np.float64], lengths: NDArray[np.int64]
 ) -> NDArray[Any]:
-    """The places of the episodes of one video, with what each has to know of the others."""
+    """The places of the episodes of one video whose offsets are irregular."""
     by_time = np.argsort(starts, kind="stable")
     starts, sizes = starts[by_time], lengths[by_time]
     # Offsets that leave no gap and no overlap are right in any order. Others prove nothing.
