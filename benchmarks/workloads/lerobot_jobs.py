@@ -61,7 +61,7 @@ def read_with_lerobot(root: str, rows: str, out: str) -> None:
 
 def measure(batches: Iterator[dict[str, Any]]) -> dict[str, Any]:
     """The first batch, which is not timed, and the CPU `milliseconds` of an item after it."""
-    first = {key: np.array(values) for key, values in next(batches).items()}
+    first = {key: np.asarray(values).copy() for key, values in next(batches).items()}
     next(batches)
     started = time.process_time()
     items = sum(len(batch["index"]) for batch in itertools.islice(batches, _BATCHES))
