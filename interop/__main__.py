@@ -79,6 +79,24 @@ def check(python, release, forms, folder, media):
         yield f"Datumaro {version} reads {job['path'].name}", difference(found, items)
 
 
+def check_stand_ins(python, release, folder, media):
+    """Datumaro reads what the binary format holds in place of the types that it lacks."""
+    annotations = [
+        ff.RotatedBbox(8, 8, 6, 2, 30),
+        ff.Skeleton([1, 2, 3, 4], [2, 1], [{}, {"side": "left"}]),
+        ff.UnknownAnnotation("hologram", {"depth": 3}),
+    ]
+    sample = ff.Sample(media / "one.png", annotations=annotations)
+    with warnings.catch_warnings(action="ignore"):
+        write_datumaro([sample], folder, categories=content.CATEGORIES, release=release)
+    job = {"do": "read", "path": folder, "form": "datumaro_binary", "key": None}
+    version, (found,) = ask(python, [job])
+    if isinstance(found, dict):
+        found = [[each["type"], each.get("points")] for each in found["items"][0]["annotations"]]
+    wanted = [["bbox", [5, 7, 11, 9]], ["points", [1, 2, 3, 4]], ["caption", None]]
+    return f"Datumaro {version} reads stand-ins", difference(found, wanted)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="interop/run.sh", description=__doc__)
     parser.add_argument("pythons", nargs=2, help="of Datumaro 1.10, and of the current release")
@@ -92,6 +110,8 @@ def main():
         results = [
             *check(old, "1.10", ALL, folder / "1.10", media),
             *check(current, None, PLAIN, folder / "current", media),
+            check_stand_ins(old, "1.10", folder / "1.10" / "stand-ins", media),
+            check_stand_ins(current, None, folder / "current" / "stand-ins", media),
         ]
     for title, fault in results:
         print(f"FAILED  {title}: {fault}" if fault else f"ok      {title}")

@@ -16,6 +16,9 @@ from framefeed.annotations import (
     Points,
     Polygon,
     PolyLine,
+    RotatedBbox,
+    Skeleton,
+    UnknownAnnotation,
 )
 from framefeed.backends import BackendWarning, get_video_backend, set_video_backend
 from framefeed.caching import Cache
@@ -162,15 +165,18 @@ __all__ = [
     "RandomResizedCrop",
     "RateLimitError",
     "Resize",
+    "RotatedBbox",
     "Sample",
     "Segments",
     "SheetReport",
+    "Skeleton",
     "Skipped",
     "SourceError",
     "SourceNotFoundError",
     "TaskLostError",
     "ThreeCrop",
     "UniformFrames",
+    "UnknownAnnotation",
     "UnreachableError",
     "UnusableIndexError",
     "VideoDecoder",

@@ -325,7 +325,7 @@ def test_an_emptied_file_does_not_turn_the_set_into_a_folder_of_videos(tmp_path)
     [
         ('"frame_index":11', '"frame_index":"11"', '"frame_index" must be a whole number'),
         ('"frame_index":11', '"frame_index":-1', "cannot be -1"),
-        ('"type":"ellipse"', '"type":"rotated_bbox"', "not among the types"),
+        ('"type":"ellipse"', '"type":11', '"type" must be text'),
         ('"bbox":[11.5,', '"bbox":[', '"bbox" must be 4 numbers'),
         ('"dir_every.png"', r'"\ud800.png"', "not UTF-8"),
         ('"step":3', '"step":0', "no clip"),

@@ -15,6 +15,9 @@ from framefeed.annotations.kinds import (
     Points,
     Polygon,
     PolyLine,
+    RotatedBbox,
+    Skeleton,
     Timeline,
+    UnknownAnnotation,
 )
 from framefeed.annotations.placement import Placement

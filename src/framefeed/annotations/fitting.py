@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from framefeed.annotations.kinds import Mask, has_shapes
 from framefeed.errors import DatasetError
 from framefeed.pixels import Geometry
+
+
+def describes_anchor(sample: Any) -> bool:
+    """Whether its annotations are those of the frame `anchor`: shapes, or a list that is empty."""
+    if sample.anchor is None or sample.row is not None:
+        return False
+    own = sample.annotations
+    lists = own.values() if isinstance(own, Mapping) else [own]
+    return any(has_shapes(each) or (isinstance(each, list) and not each) for each in lists)
 
 
 def drawn_on(sample: Any, own: Geometry, shown: Geometry) -> Geometry:

@@ -17,6 +17,7 @@ _REQUIRED: Any = object()
 _ALWAYS_PLAIN = {type(None), bool, str}
 _NAMES = {int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _TYPES = {each.value: each for each in AnnotationType}
+_USUAL_MEMBERS = {"id": int, "group": int, "object_id": int, "label_id": int, "attributes": dict}
 _PLAIN_SHAPES = {"polygon": kinds.Polygon, "polyline": kinds.PolyLine, "cuboid_2d": kinds.Cuboid2D}
 
 
@@ -63,7 +64,7 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
         raise OptionError(f"{annotation!r:.60} is not an annotation such as Bbox")
     form: dict[str, Any] = {
         "id": int(annotation.id),
-        "type": annotation.type.value,
+        "type": str(annotation.type),
         "attributes": plain(annotation.attributes),
         "group": int(annotation.group),
     }
@@ -74,6 +75,9 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
     if isinstance(annotation, kinds.Shape | kinds.Mask):
         form["z_order"] = int(annotation.z_order)
     match annotation:
+        case kinds.UnknownAnnotation():
+            form |= {} if annotation.label is None else {"label_id": plain(annotation.label)}
+            form |= plain(annotation.content)
         case kinds.Caption():
             form["caption"] = annotation.caption
         case kinds.Mask():
@@ -85,6 +89,10 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
             form["bbox"] = [annotation.x, annotation.y, annotation.w, annotation.h]
         case kinds.Cuboid2D(points=points):
             form["points"] = [list(points[at : at + 2]) for at in range(0, 16, 2)]
+        case kinds.Skeleton(points=points):
+            triples = zip(points[::2], points[1::2], annotation.visibility, strict=True)
+            form["points"] = [value for triple in triples for value in triple]
+            form["points_attributes"] = plain(annotation.points_attributes)
         case kinds.Points():
             form |= {"points": list(annotation.points), "visibility": list(annotation.visibility)}
         case kinds.Shape():
@@ -92,16 +100,22 @@ def to_json(annotation: Annotation) -> dict[str, Any]:
     return form
 
 
-def type_of(form: Any) -> AnnotationType:
-    name = member(form, "type", str)
-    if name not in _TYPES:
-        raise OptionError(f"{name!r:.60} is not among the types {', '.join(AnnotationType)}")
-    return _TYPES[name]
+def type_of(form: Any) -> str:
+    """An `AnnotationType`, or only the name if the annotation is of an unknown type."""
+    name: str = member(form, "type", str)
+    if name in ("rotated_bbox", "skeleton"):  # Datumaro fixes no form for these, so tools differ
+        count = len(points) if isinstance(points := form.get("points"), list) else -1
+        fits = count == 5 if name == "rotated_bbox" else count % 3 == 0
+        if not fits or form.keys() & {"elements", "visibility"}:
+            return name
+    return _TYPES.get(name, name)
 
 
 def from_json(form: Any) -> Annotation:
     """The annotation that a parsed JSON object describes. Raises `OptionError` if it is none."""
     kind = type_of(form)
+    if not isinstance(kind, AnnotationType):
+        return _unknown(kind, form)
     options = {
         "id": member(form, "id", int, 0),
         "group": member(form, "group", int, 0),
@@ -127,11 +141,28 @@ def from_json(form: Any) -> Annotation:
         return kinds.Bbox(*_listed(form, "bbox", 4), **options)
     if kind == "ellipse":
         return kinds.Ellipse(*_listed(form, "points", 4), **options)
+    if kind == "rotated_bbox":
+        return kinds.RotatedBbox(*_listed(form, "points", 5), **options)
     points = member(form, "points", list)
+    if kind == "skeleton":  # x, y and visibility of each point
+        places = [value for at, value in enumerate(points) if at % 3 < 2]
+        attributes = member(form, "points_attributes", list, [])
+        return kinds.Skeleton(places, points[2::3], attributes, **options)
     if kind == "points":
         return kinds.Points(points, member(form, "visibility", list, []), **options)
     shape: Annotation = _PLAIN_SHAPES[kind](points, **options)
     return shape
+
+
+def _unknown(name: str, form: dict[str, Any]) -> kinds.UnknownAnnotation:
+    """Nothing is refused: a usual member with an unusual value stays in `content`."""
+    content = {key: value for key, value in form.items() if key != "type"}
+    options = {
+        key.replace("label_id", "label"): content.pop(key)
+        for key, kind in _USUAL_MEMBERS.items()
+        if type(content.get(key)) is kind
+    }
+    return kinds.UnknownAnnotation(name, content, **options)
 
 
 def size_of(owner: Any) -> tuple[int, int]:

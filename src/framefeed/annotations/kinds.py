@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Protocol, Self
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from framefeed.annotations.placement import Placement
 from framefeed.annotations.run_lengths import runs_of_image, runs_of_text, runs_to_text
+from framefeed.annotations.turning import Axes
 from framefeed.errors import OptionError
 from framefeed.limits import PICTURE_PIXELS
 
@@ -32,6 +34,8 @@ class AnnotationType(enum.StrEnum):
     cuboid_3d = enum.auto()
     ellipse = enum.auto()
     cuboid_2d = enum.auto()
+    rotated_bbox = enum.auto()
+    skeleton = enum.auto()
 
 
 @dataclass(slots=True, kw_only=True)
@@ -53,15 +57,36 @@ class Annotation:
         """The object's identity over time: `object_id`, else the attribute `track_id`, or None."""
         return self.object_id if self.object_id >= 0 else self.attributes.get("track_id")
 
-    def transformed(self, placement: Placement) -> Self:
-        """A copy in the coordinates of the placement's output."""
+    @property
+    def is_outside(self) -> bool:
+        """Whether CVAT's `outside` attribute says that the object is not on this frame."""
+        return self.attributes.get("outside") in (True, "true", "True", "1")
+
+    def transformed(self, placement: Placement) -> Any:
+        """A copy in the coordinates of the placement's output.
+
+        It is of the same class, but for a turned box that a stretch has made a `Polygon`.
+        """
         moved = copy.copy(self)
         moved.attributes = dict(self.attributes)
-        moved._move(placement)
-        return moved
+        return moved._move(placement) or moved
 
-    def _move(self, placement: Placement) -> None:
-        """Most of the work of `transformed`. Labels, captions and 3D shapes have none."""
+    def _move(self, placement: Placement) -> Annotation | None:
+        """Move this copy, or return what takes its place. Labels, captions and 3D shapes stay."""
+        return None
+
+
+@dataclass(slots=True)
+class UnknownAnnotation(Annotation):
+    """One of a type that framefeed does not know. It is kept as it is, and follows no transform.
+
+    `type` is the name in the file, and `content` has the other members of its JSON object.
+    """
+
+    type: str  # type: ignore[assignment, misc]
+    content: dict[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    label: int | None = None
 
 
 @dataclass(slots=True)
@@ -114,8 +139,14 @@ class Shape(Annotation):
         xs, ys = self.points[0::2], self.points[1::2]
         return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)] if xs else None
 
-    def _move(self, placement: Placement) -> None:
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that give another shape the same identity and attributes."""
+        names = "id", "group", "object_id", "attributes", "label", "z_order"
+        return {name: getattr(self, name) for name in names}
+
+    def _move(self, placement: Placement) -> Shape | None:
         self.points = placement.map_points(self.points)
+        return None
 
 
 @dataclass(slots=True)
@@ -123,6 +154,15 @@ class Polygon(Shape):
     """A closed outline, such as the triangle `Polygon([0, 0, 8, 0, 4, 6])`."""
 
     type = AnnotationType.polygon
+
+    @property
+    def was_box(self) -> bool:
+        """Whether it is what a stretch has made of a turned box."""
+        return self.attributes.get("was_box") is True
+
+    def outline(self) -> list[float]:
+        """Its points, under the name that boxes and ellipses have for theirs."""
+        return list(self.points)
 
 
 @dataclass(slots=True)
@@ -164,9 +204,59 @@ class Points(Shape):
         ]
 
 
+@dataclass(slots=True)
+class Skeleton(Points):
+    """CVAT's keypoints of one body, each with its dict in `points_attributes`.
+
+    The points' names and joints are in `dataset.categories["points"]`, under the skeleton's label.
+    """
+
+    type = AnnotationType.skeleton
+    points_attributes: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        Points.__post_init__(self)
+        count, given = len(self.visibility), self.points_attributes or []
+        if len(given) not in (0, count) or not all(isinstance(each, dict) for each in given):
+            raise OptionError(f"points_attributes must be a dict for each of the {count} points")
+        self.points_attributes = list(given) or [{} for _ in range(count)]
+
+    def _move(self, placement: Placement) -> None:
+        Points._move(self, placement)
+        self.points_attributes = list(map(dict, self.points_attributes))
+
+
+class _InBox(Shape):
+    """A shape whose `points` are two corners of a box, before that is turned by `angle`."""
+
+    __slots__ = ()
+    num_coordinates = 4
+
+    @property
+    def angle(self) -> float:
+        """CVAT's `rotation` attribute: degrees clockwise about the centre, or 0 without one."""
+        given = self.attributes.get("rotation")
+        try:
+            degrees = 0.0 if given is None or given is True else float(given)
+        except (TypeError, ValueError, OverflowError):  # the user's own, such as "left"
+            return 0.0
+        return degrees if math.isfinite(degrees) else 0.0
+
+    def _axes(self) -> Axes:
+        x1, y1, x2, y2 = self.points
+        return Axes.of((x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1), abs(y2 - y1), self.angle)
+
+    def _set_axes(self, axes: Axes) -> None:
+        cx, cy, w, h, degrees = axes.measures()
+        self.points = [round(at, 8) for at in (cx - w / 2, cy - h / 2, cx + w / 2, cy + h / 2)]
+        self.attributes["rotation"] = round(degrees % 360, 9)
+
+
 @dataclass(slots=True, init=False)
-class Bbox(Shape):
+class Bbox(_InBox):
     """A box, given by its top left corner and its width and height in pixels.
+
+    If it has an `angle`, those describe it before it is turned, and `outline` gives its corners.
 
     Example:
         >>> Bbox(10, 20, 30, 40, label=0).points  # x1, y1, x2, y2
@@ -174,7 +264,6 @@ class Bbox(Shape):
     """
 
     type = AnnotationType.bbox
-    num_coordinates = 4
 
     def __init__(self, x: float, y: float, w: float, h: float, **options: Any) -> None:
         Shape.__init__(self, [x, y, x + w, y + h], **options)
@@ -195,27 +284,111 @@ class Bbox(Shape):
     def h(self) -> float:
         return self.points[3] - self.points[1]
 
-    def _move(self, placement: Placement) -> None:
+    def outline(self) -> list[float]:
+        """Its four corners as flat x, y pairs, with its rotation applied."""
+        x1, y1, x2, y2 = self.points
+        return self._axes().corners() if self.angle else [x1, y1, x2, y1, x2, y2, x1, y2]
+
+    def _move(self, placement: Placement) -> Polygon | None:
+        if self.angle % 180:
+            axes = self._axes().moved(placement)
+            if (rectangle := axes.as_rectangle()) is None:
+                return _parallelogram(self, axes)
+            self._set_axes(rectangle)
+            return None
         self.points = placement.map_box(self.points)
         if placement.crops:
             ends = [float(side) for side in placement.size[::-1]] * 2
             self.points = [
                 min(max(at, 0.0), end) for at, end in zip(self.points, ends, strict=True)
             ]
+        return None
 
 
 @dataclass(slots=True, init=False)
-class Ellipse(Shape):
-    """The ellipse within a box. Its `points` are that box's corners."""
+class RotatedBbox(Shape):
+    """A box given by its centre, its width and height, and `r` degrees clockwise.
+
+    As in Datumaro, its `points` are those five numbers.
+
+    Example:
+        >>> RotatedBbox(50, 40, 20, 10, 90).get_bbox()
+        [45.0, 30.0, 10.0, 20.0]
+    """
+
+    type = AnnotationType.rotated_bbox
+    num_coordinates = 5
+
+    def __init__(self, cx: float, cy: float, w: float, h: float, r: float, **options: Any) -> None:
+        Shape.__init__(self, [cx, cy, w, h, r], **options)
+
+    @property
+    def cx(self) -> float:
+        return self.points[0]
+
+    @property
+    def cy(self) -> float:
+        return self.points[1]
+
+    @property
+    def w(self) -> float:
+        return self.points[2]
+
+    @property
+    def h(self) -> float:
+        return self.points[3]
+
+    @property
+    def r(self) -> float:
+        return self.points[4]
+
+    def outline(self) -> list[float]:
+        """Its four corners as flat x, y pairs."""
+        return Axes.of(*self.points).corners()
+
+    def get_bbox(self) -> list[float] | None:
+        """x, y, width and height of the upright box around it."""
+        return Polygon(self.outline()).get_bbox()
+
+    def as_bbox(self) -> Bbox:
+        """The same box as CVAT states it, with a `rotation` attribute."""
+        cx, cy, w, h, r = self.points
+        options = self.options() | {"attributes": {**self.attributes, "rotation": r % 360}}
+        return Bbox(cx - w / 2, cy - h / 2, w, h, **options)
+
+    def _move(self, placement: Placement) -> Polygon | None:
+        axes = Axes.of(*self.points).moved(placement)
+        if (rectangle := axes.as_rectangle()) is None:
+            return _parallelogram(self, axes)
+        self.points = rectangle.measures()
+        return None
+
+
+def _parallelogram(box: Shape, axes: Axes) -> Polygon:
+    polygon = Polygon(axes.corners(), **box.options())
+    polygon.attributes.pop("rotation", None)
+    polygon.attributes["was_box"] = True
+    return polygon
+
+
+@dataclass(slots=True, init=False)
+class Ellipse(_InBox):
+    """The ellipse within a box. Its `points` are that box's corners, before it is turned."""
 
     type = AnnotationType.ellipse
-    num_coordinates = 4
 
     def __init__(self, x1: float, y1: float, x2: float, y2: float, **options: Any) -> None:
         Shape.__init__(self, [x1, y1, x2, y2], **options)
 
+    def outline(self) -> list[float]:
+        """128 points along it as flat x, y pairs, with its rotation applied."""
+        return self._axes().curve()
+
     def _move(self, placement: Placement) -> None:
-        self.points = placement.map_box(self.points)
+        if self.angle % 180:
+            self._set_axes(self._axes().moved(placement).as_ellipse())
+        else:
+            self.points = placement.map_box(self.points)
 
 
 @dataclass(slots=True, init=False)

@@ -79,6 +79,11 @@ class Placement(NamedTuple):
         """Whether part of the source is left out."""
         return self.source[0] - self.y.length > _SLACK or self.source[1] - self.x.length > _SLACK
 
+    @property
+    def mirrors(self) -> bool:
+        """Whether clockwise becomes anticlockwise."""
+        return self.x.reversed ^ self.y.reversed ^ self.transposed
+
     def map_points(self, points: Sequence[float]) -> list[float]:
         """Flat x, y pairs in the output's pixels."""
         xs, ys = self.x.map(points[0::2]), self.y.map(points[1::2])

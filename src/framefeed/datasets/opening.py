@@ -29,12 +29,13 @@ from framefeed.sources.locations import PathLike
 
 _DEFAULTS: dict[str, Any]
 _DEFAULTS = {"root": None, "subset": None, "encryption_key": None, "coordinates": "upright"}
-_DEFAULTS |= {"columns": None, "images": False, "episodes": None, "cameras": None}
+_DEFAULTS |= {"columns": None, "images": False, "episodes": None, "cameras": None, "video": None}
 _REFUSALS = {
     "root": "root is only for the paths in a list file. Leave it out.",
     "subset": "{noun}s have no subsets. Name only the files of {value!r}.",
     "encryption_key": "not a Datumaro dataset. Leave encryption_key out.",
     "coordinates": "not a Datumaro dataset. Leave coordinates out.",
+    "video": "not a Datumaro dataset. Leave video out.",
     "columns": "{noun}s have no columns. Leave columns out.",
     "images": "images is only for folders, separate files and lists. Leave it out.",
     "episodes": "not a LeRobot dataset, as it has no meta/info.json. Leave episodes out.",
@@ -54,6 +55,7 @@ def open_dataset(
     images: bool = False,
     episodes: Iterable[int] | None = None,
     cameras: Iterable[str] | None = None,
+    video: PathLike | Mapping[str, PathLike] | None = None,
 ) -> Dataset:
     """The samples of a folder, list file, set of tar shards, pack, Datumaro or LeRobot dataset.
 
@@ -76,6 +78,8 @@ def open_dataset(
         images: Whether stills are taken too, as videos of one frame.
         episodes: The `episode_index` of each LeRobot episode to read. None is all.
         cameras: The keys of the LeRobot cameras to read. None is all.
+        video: The file that was annotated, for a Datumaro export without media. Each item becomes
+            one of its frames. Several are given as a dict by subset, or by the folder in the ids.
 
     Raises:
         DatasetError: The source holds no video, or can be understood in more than one way.
@@ -85,14 +89,15 @@ def open_dataset(
         >>> sample = train[0]
     """
     options: dict[str, Any] = {"root": root, "subset": subset, "workers": workers}
-    options |= {"encryption_key": encryption_key, "coordinates": coordinates}
+    options |= {"encryption_key": encryption_key, "coordinates": coordinates, "video": video}
     options |= {"columns": columns, "images": images, "episodes": episodes, "cameras": cameras}
     for form in FORMATS:
         if form.recognises_object(source):
             return _open(form, source, f"the {form.noun}", options)
     source = locations.as_patterns(source)
     scan = partial(scan_dataset, source, **options)
-    if encryption_key is not None or coordinates != "upright" or not isinstance(subset, str | None):
+    is_for_datumaro = encryption_key is not None or coordinates != "upright" or video is not None
+    if is_for_datumaro or not isinstance(subset, str | None):
         return scan()
     saved = open_saved(
         source,

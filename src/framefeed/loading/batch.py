@@ -15,6 +15,7 @@ from framefeed.loading.reading.clip_audio import stack_padded
 from framefeed.loading.reading.columns import Columns, by_key, listed
 from framefeed.loading.reading.result import BFLOAT16, PER_VIDEO, Name, Shapes, dtype_name
 from framefeed.loading.row_dicts import RowForm
+from framefeed.loading.targets import batch_targets
 from framefeed.pixels import Pixels
 
 _NUMERIC = (*PER_VIDEO, "labels", "sample_indices", "dataset_indices", "is_repeat")
@@ -122,6 +123,26 @@ class Batch:
             columns = to_tensors(columns, self.sample_indices.device)
         layout = "THWC" if self._legend is None else self._legend.pixels.layout
         return self._row_form.cameras(self.frames, layout) | columns
+
+    def targets(self, *, min_size: float = 1, masks: bool = True) -> list[Any]:
+        """The dicts that torchvision's detection models train on, nested as `annotations` is.
+
+        Each has a row for each object: float32 `boxes` (x1, y1, x2, y2, cut to the picture), int64
+        `labels` and `track_ids` (-1 for none), and uint8 `masks` (N, H, W). Labels are positions in
+        `dataset.classes`, so add 1 for a model whose class 0 is the background. Shapes that are
+        `outside`, or have no area in the picture, are left out. A batch of tensors gives tensors.
+
+            losses = model(list(batch.frames[:, 0]), batch.targets())
+
+        Args:
+            min_size: Leave out objects whose box is narrower or lower than this many pixels.
+            masks: False leaves `masks` out, which saves a picture's memory for each object.
+        """
+        layout = "THWC" if self._legend is None else self._legend.pixels.layout
+        targets = batch_targets(self, layout, min_size, masks)
+        if isinstance(self.sample_indices, np.ndarray):
+            return targets
+        return list(to_tensors(targets, self.sample_indices.device))
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self)}: frames {_describe(self.frames)}>"

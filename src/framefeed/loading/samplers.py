@@ -290,7 +290,7 @@ def candidates_around(frame: int, sampler: ClipSampler, whole_video: Span) -> Ca
         wanted = times[frame] + steps / sampler.fps + TIME_SLACK
         frames = times.searchsorted(wanted, side="right") - 1
         frames[steps == 0] = frame
-        frames = frames[(steps == 0) | ((wanted >= 0) & (wanted < end))]
+        frames = frames[(steps == 0) | ((wanted >= times[0]) & (wanted < end))]
     adjacent = replace(sampler, stride=1, fps=None)
     return Candidates(adjacent, Span(name, times[frames], end, None), frames)
 

@@ -17,7 +17,11 @@ from framefeed.datasets.formats.pack.notes import (
     SHARD_NOTE,
     TIMELINE_FIELD,
 )
-from framefeed.datasets.formats.pack.packed_annotations import holds_own_types, timeline_member
+from framefeed.datasets.formats.pack.packed_annotations import (
+    holds_own_types,
+    holds_unknown_types,
+    timeline_member,
+)
 from framefeed.datasets.formats.pack.packed_episodes import episode_member
 from framefeed.errors import SourceError
 from framefeed.packing.files import pieces
@@ -28,6 +32,7 @@ from framefeed.packing.staging import StagingArea
 from framefeed.sources import FileSource
 
 _UNMOVED = "annotations of your own types do not follow the resize. Use classes such as Bbox"
+_UNKNOWN = "annotations of unknown types are kept as they are, and do not follow a resize"
 
 
 class ShardWriter:
@@ -56,6 +61,8 @@ class ShardWriter:
         }
         if placements and holds_own_types(sample.annotations):
             self._count_loss(_UNMOVED, entry)
+        if holds_unknown_types(sample.annotations):
+            self._count_loss(_UNKNOWN, entry)
         members = SampleMembers(
             sample,
             entry.member_key,

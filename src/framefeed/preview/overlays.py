@@ -49,7 +49,8 @@ def draw_annotations(
     draw = ImageDraw.Draw(picture)
     scale = picture.width / size[1], picture.height / size[0]
     tags, free_line = [], 0
-    for annotation in sorted(annotations, key=lambda each: getattr(each, "z_order", 0)):
+    shown = [each for each in annotations if not each.is_outside]
+    for annotation in sorted(shown, key=lambda each: getattr(each, "z_order", 0)):
         colour = _COLOURS[(getattr(annotation, "label", None) or 0) % len(_COLOURS)]
         if isinstance(annotation, kinds.Mask):
             corner = _draw_mask(picture, annotation, colour)
@@ -89,6 +90,10 @@ def _draw_mask(picture: Image.Image, mask: kinds.Mask, colour: str) -> tuple[flo
 def _draw_shape(
     draw: ImageDraw.ImageDraw, shape: kinds.Shape, scale: tuple[float, float], colour: str
 ) -> tuple[float, float] | None:
+    if isinstance(shape, kinds.RotatedBbox):
+        shape = shape.as_bbox()
+    if isinstance(shape, kinds.Bbox | kinds.Ellipse) and shape.angle % 180:
+        shape = kinds.Polygon(shape.outline())
     places = np.nan_to_num(np.reshape(shape.points, (-1, 2)) * scale).clip(-_FAR, _FAR)
     if isinstance(shape, kinds.Points):
         seen = np.array(shape.visibility, int)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.annotations import Annotation, FrameAnnotations, Mask, Placement
-from framefeed.annotations.fitting import check_picture, drawn_on
+from framefeed.annotations.fitting import check_picture, describes_anchor, drawn_on
 from framefeed.annotations.kinds import Shape
 from framefeed.datasets import Sample
-from framefeed.errors import OptionError
+from framefeed.datasets.sample import for_video
+from framefeed.errors import FrameNotFoundError, OptionError
 from framefeed.loading import samplers
 from framefeed.loading.transforms import View
 from framefeed.loading.window import Window
@@ -25,10 +26,23 @@ def candidate_frames(
     """What the sampler chooses from, given the sample's range, which begins at frame `start`.
 
     That is the range itself, or every so many frames of it. For a sample that is one annotated
-    frame, samplers of clips and windows choose among the frames around it.
+    frame, samplers of clips and windows choose among the frames around it. A clip of a sample
+    whose shapes are on its anchor holds that frame.
     """
     check_picture(sample, video.name, drawn_on(sample, video.index.info.geometry, video.geometry))
     step = sample.frame_step
+    if span.anchor is not None and _is_anchored(sample, sampler):
+        if not 0 <= span.anchor < len(span.timestamps):
+            raise FrameNotFoundError(
+                f"{video.name}: the shapes of {sample!r} are on frame {start + span.anchor}, its "
+                f"anchor, but its frames are {start} to {start + len(span.timestamps) - 1}. "
+                "Change the anchor or the range."
+            )
+        if isinstance(sampler, samplers.ClipSampler):
+            place, first = divmod(span.anchor, step)
+            stepped = span._replace(timestamps=span.timestamps[first::step])
+            around = samplers.candidates_around(place, sampler, stepped)
+            return around._replace(frames=start + first + around.frames * step)
     if step > 1:
         frames = np.arange(start, start + len(span.timestamps), step)
         anchor = None if span.anchor is None else span.anchor // step
@@ -41,6 +55,17 @@ def candidate_frames(
     if isinstance(sampler, Window):
         return samplers.Candidates(sampler, whole_video, 0)
     return samplers.candidates_around(start, sampler, whole_video)
+
+
+def _is_anchored(sample: Sample, sampler: samplers.Sampler) -> bool:
+    """Whether a sample of the user's own has shapes on one frame, and others may be chosen.
+
+    The frames of a `Window` are placed by the anchor, so there the shapes describe the whole clip.
+    """
+    if sample.timeline is not None or isinstance(sampler, Window) or not describes_anchor(sample):
+        return False
+    frames = sample.frame_range
+    return not (isinstance(frames, tuple) and frames[1] == frames[0] + 1)
 
 
 def annotated_views(sample: Sample, video: IndexedVideo, views: list[View]) -> list[View]:
@@ -75,10 +100,16 @@ def output_annotations(
     video and are shaped (T,) with one view, or (views, T) with a view for each row.
     """
     own: Any = sample.annotations
+    is_anchored = _is_anchored(sample, sampler)
+
+    def of_video(annotations: Any, name: str | None) -> Any:
+        indices, anchor = frame_indices[name], for_video(sample.anchor, name)
+        if not is_anchored or anchor is None or _is_one_picture(sampler, indices):
+            return _by_view(annotations, indices, views[name])
+        return _by_frame({int(anchor): annotations}, indices, views[name])
+
     if isinstance(own, Mapping) and own.keys() <= views.keys():
-        return {
-            name: _by_view(each, frame_indices[name], views[name]) for name, each in own.items()
-        }
+        return {name: of_video(each, name) for name, each in own.items()}
     name = next(iter(views))
     if any(each != views[name] for each in views.values()) and _holds(own, Shape | Mask):
         raise OptionError(
@@ -87,16 +118,22 @@ def output_annotations(
         )
     indices = frame_indices[name]
     if sample.timeline is None:
-        return _by_view(own, indices, views[name])
+        return of_video(own, name)
     found = {index: sample.annotations_at(index) for index in set(indices.ravel().tolist())}
-    if isinstance(sampler, samplers.AllFrames) and indices.shape[-1] == 1:
+    if _is_one_picture(sampler, indices):
         shown = own if sample.own_frame is None else found[indices.item(0)]
         return _by_view([] if shown is None else shown, indices, views[name])
+    return _by_frame(found, indices, views[name])
+
+
+def _is_one_picture(sampler: samplers.Sampler, indices: NDArray[np.int64]) -> bool:
+    return isinstance(sampler, samplers.AllFrames) and indices.shape[-1] == 1
+
+
+def _by_frame(found: Mapping[int, Any], indices: NDArray[np.int64], views: Sequence[View]) -> Any:
     clips = [
-        [_of_frame(found[index], placement) for index in row]
-        for row, placement in zip(
-            np.atleast_2d(indices).tolist(), _placements(views[name]), strict=True
-        )
+        [_of_frame(found.get(index), placement) for index in row]
+        for row, placement in zip(np.atleast_2d(indices).tolist(), _placements(views), strict=True)
     ]
     return clips[0] if indices.ndim == 1 else clips
 

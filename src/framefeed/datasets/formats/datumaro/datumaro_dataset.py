@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from framefeed.annotations import Annotation, Placement, Timeline
 from framefeed.annotations.kinds import only_label
-from framefeed.datasets.dataset import Dataset
+from framefeed.datasets.dataset import Dataset, warn
 from framefeed.datasets.formats.datumaro import model
 from framefeed.datasets.formats.datumaro.frame_images import ImageRun, frame_of, image_runs
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
@@ -37,9 +37,9 @@ class DatumaroDataset(Dataset):
         subsets: Their names.
         infos: Free-form facts about the dataset.
         categories: The `label`, `mask` and `points` categories, as Datumaro stores them.
-        ann_types: The types of annotation that occur.
-        media_type: "image", "video_frame", "video", "point_cloud" or, for a mixture,
-            "media_element".
+        ann_types: The types of annotation that occur. An unknown one is there by its name.
+        media_type: "image", "video_frame", "video", "point_cloud", "media_element" for a mixture,
+            or "none" if no item has media.
         encrypted: Whether the files are.
     """
 
@@ -52,8 +52,16 @@ class DatumaroDataset(Dataset):
         self.classes = model.class_names(self.categories)
         self.encrypted = first.encrypted
         self.ann_types = {each for file in files.values() for each in file.table.ann_types}
+        if unknown := {each for file in files.values() for each in file.table.unknown_types}:
+            self.ann_types |= unknown
+            warn(
+                f"{name}: annotations of the unknown types {sorted(unknown)!r:.200} are kept as "
+                "UnknownAnnotation. They do not follow a crop, resize or flip."
+            )
         kinds = {each for file in files.values() for each in file.table.kinds}
-        if not model.media_type_allows(media_type, kinds):  # old JSON files do not state it
+        if kinds == {model.NO_MEDIA}:
+            media_type = model.NO_MEDIA
+        elif not model.media_type_allows(media_type, kinds):  # old JSON files do not state it
             media_type = model.narrowest_media_type(kinds)
         self.media_type = model.MEDIA_NAMES[media_type]
         self.shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})
@@ -97,7 +105,7 @@ class DatumaroSample(Sample):
         if isinstance(media, VideoFrame | Image):
             frame = media.index if isinstance(media, VideoFrame) else 0
             self.frame_range, self.anchor, self.annotated_frame = (frame, frame + 1), frame, frame
-            self.stated_size = media.size if isinstance(media, Image) else None
+            self.stated_size = media.size
         elif isinstance(media, Video):
             stop = None if media.end_frame is None else media.end_frame + 1
             self.frame_range, self.frame_step = (media.start_frame, stop), media.step
@@ -183,8 +191,9 @@ class DatumaroSample(Sample):
     def open_source(self, name: str | None) -> Source:
         if self.video is None:
             raise DatasetError(
-                f"{self._part.file.path}: the item {self.key!r} has no image or video. Leave such "
-                'items out, or give the Loader on_error="skip".'
+                f"{self._part.file.path}: the item {self.key!r} has no image or video. Name the "
+                "annotated video with open_dataset's video=, leave such items out, or give the "
+                'Loader on_error="skip".'
             )
         return super().open_source(name)
 
@@ -224,7 +233,7 @@ class _OpenSubset:
         media = item.media
         if not (self._turn and item.annotations and (placement := self._placement(media))):
             return item
-        if placement.transposed and isinstance(media, Image) and media.size:
+        if placement.transposed and isinstance(media, Image | VideoFrame) and media.size:
             media.size = media.size[::-1]
         return item._replace(annotations=[a.transformed(placement) for a in item.annotations])
 

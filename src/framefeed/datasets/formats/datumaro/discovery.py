@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from framefeed._support.arguments import one_of
 from framefeed.datasets.formats.datumaro import json_reading
 from framefeed.datasets.formats.datumaro.binary.datum_reading import BinaryFile
+from framefeed.datasets.formats.datumaro.binding import BoundFile, VideoPaths, checked_videos
 from framefeed.datasets.formats.datumaro.datumaro_dataset import DatumaroDataset
 from framefeed.datasets.formats.datumaro.keys import KeyLike, as_key
 from framefeed.datasets.formats.datumaro.media_files import MediaFiles
@@ -34,6 +35,7 @@ def open_datumaro(
     encryption_key: KeyLike | None = None,
     workers: int = 0,
     coordinates: str = "upright",
+    video: VideoPaths | None = None,
 ) -> DatumaroDataset:
     """A dataset in Datumaro's binary or JSON format, of any release.
 
@@ -43,6 +45,7 @@ def open_datumaro(
         encryption_key: The key, or the path of a file that holds it.
         workers: The processes that share the first pass over a binary file.
         coordinates: "stored" if annotations were drawn without applying a video's rotation.
+        video: The video that the items are frames of, or a dict of such by subset or id's folder.
     """
     name = os.fspath(path)
     one_of("coordinates", coordinates, ("upright", "stored"), name=name)
@@ -63,6 +66,9 @@ def open_datumaro(
             "annotations/<subset>.json. Check the path."
         )
     _check_agreement(list(files.values()), key_given=key is not None)
+    if video is not None:
+        videos = checked_videos(video)
+        files = {each: BoundFile(file, videos) for each, file in files.items()}
     return DatumaroDataset(name, files, turn=coordinates == "stored")
 
 
@@ -70,7 +76,7 @@ DATUMARO = Format(
     "Datumaro dataset",
     lambda it: it.is_alone and not is_url(it.location) and is_datumaro(it.location),
     lambda found, _, **options: open_datumaro(found[0], **options),
-    options=("subset", "root", "encryption_key", "workers", "coordinates"),
+    options=("subset", "root", "encryption_key", "workers", "coordinates", "video"),
     several_subsets=True,
 )
 

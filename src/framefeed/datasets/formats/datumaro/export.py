@@ -228,8 +228,7 @@ class _Export:
 
     def _annotations(self, sample: Sample) -> list[kinds.Annotation]:
         annotations, label = list(sample.annotations), sample.label
-        for each in annotations:
-            _check(each, self._target.release)
+        annotations = list(map(self._writable, annotations))
         label = self._labels.get(label, label) if isinstance(label, str) else label
         stated = [each.label for each in annotations if isinstance(each, kinds.Label)]
         if stated and isinstance(label, numbers.Integral) and label not in stated:
@@ -242,6 +241,25 @@ class _Export:
                 raise ValueError("its label must be a whole number, or a name in categories=")
             annotations.insert(0, kinds.Label(int(label)))
         return annotations
+
+    def _writable(self, annotation: kinds.Annotation) -> kinds.Annotation:
+        """The annotation as it is written, with a warning if Datumaro has no such type."""
+        if isinstance(annotation, kinds.RotatedBbox):
+            self._warnings["rotated"] = (
+                "each RotatedBbox is written as a Bbox with CVAT's rotation attribute, as "
+                "Datumaro's formats have no such type"
+            )
+            annotation = annotation.as_bbox()
+        elif isinstance(annotation, kinds.Skeleton | kinds.UnknownAnnotation):
+            is_skeleton, name = isinstance(annotation, kinds.Skeleton), str(annotation.type)
+            if self._target.format == "datumaro":
+                reader = "Datumaro outside CVAT" if is_skeleton else "Datumaro"
+                outcome = f'{reader} may refuse them. Write for it with to="datumaro_binary"'
+            else:
+                outcome = f"Datumaro will see them as {'points' if is_skeleton else 'captions'}"
+            self._warnings[f"type {name}"] = f"{name!r:.60} annotations are kept, but {outcome}"
+        _check(annotation, self._target.release)
+        return annotation
 
     def finish(self, header: model.Header) -> None:
         if not header.media_type or not model.media_type_allows(header.media_type, self._kinds):

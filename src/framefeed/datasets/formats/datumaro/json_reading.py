@@ -118,7 +118,8 @@ class JsonFile(SubsetFile):
 
     def _add_item(self, form: Any, start: int, stop: int) -> None:
         table, video, frame = self.table, -1, 0
-        table.ann_types.update(map(type_of, member(form, "annotations", list, [])))
+        for annotation in member(form, "annotations", list, []):
+            table.add_type(type_of(annotation))
         kind = _media_key(form)
         if kind == "video_frame":
             stored, frame = _frame(form[kind])
@@ -171,6 +172,8 @@ class JsonFile(SubsetFile):
 
 def _media_key(form: dict[str, Any]) -> str | None:
     keys = [key for key in _MEDIA_KEYS if form.get(key)]
+    if form.get("point_cloud") == {"path": ""} and not form.get("related_images"):
+        keys.remove("point_cloud")  # which CVAT writes for any item that has no media
     if len(keys) > 1:
         raise ValueError(f"the item has more than one kind of media: {', '.join(keys)}")
     return keys[0] if keys else None

@@ -70,6 +70,8 @@ class VideoFrame(Pictures):
 
     kind = "video_frame"
     index: int
+    size: tuple[int, int] | None = field(default=None, repr=False, kw_only=True)
+    """Height and width, if the item was exported as an image and bound to the video."""
 
 
 @dataclass(slots=True)

@@ -73,8 +73,9 @@ class MediaCopier:
         place = folder, media.path or item_id, secret
         if place not in self._names:
             name = _safe(item_id) + _USUAL_EXTENSIONS.get(media.kind, ".mp4")
-            if media.path is not None and media.files is not None:
-                name = _safe(media.files.name_of(media.path))
+            if media.path is not None:
+                name_of = os.path.basename if media.files is None else media.files.name_of
+                name = _safe(name_of(media.path))
             if media.exists:
                 with closing(as_source(media.source())) as source:
                     self._names[place] = self._store(source, folder, name, secret)

@@ -29,9 +29,17 @@ class MediaFiles:
     def image(self, stored: str) -> str | None:
         unusual = stored.startswith((".", "/")) or "/." in stored or "\\" in stored
         unusual = unusual or "images/" in stored or not stored.isprintable()
-        if self._images_in_place and stored and not unusual:
+        if self._images_in_place and stored and not unusual and not self._may_be_legacy(stored):
             return self._images + stored  # without asking the disk about each of many images
         return self._find(stored, "images")
+
+    def _may_be_legacy(self, stored: str) -> bool:
+        """Whether the path could start from `images`, as in early releases, not from its subset."""
+        return stored.partition("/")[0] in self._beside_subsets
+
+    @cached_property
+    def _beside_subsets(self) -> set[str]:
+        return set(os.listdir(os.path.join(self.root, "images")))
 
     def related_image(self, stored: str, item_id: str) -> str | None:
         old = os.path.join("related_images", self._subset)  # release 1.1

@@ -58,7 +58,12 @@ class Table:
     video_paths: dict[str, int] = field(default_factory=dict)  # as stored, to their numbers
     whole_videos: set[str] = field(default_factory=set)  # the stored paths of video items
     kinds: set[int] = field(default_factory=set)
-    ann_types: set[AnnotationType] = field(default_factory=set)
+    ann_types: set[str] = field(default_factory=set)  # each an `AnnotationType`
+    unknown_types: set[str] = field(default_factory=set)
+
+    def add_type(self, name: str) -> None:
+        """Note what `type_of` says of an annotation."""
+        (self.ann_types if isinstance(name, AnnotationType) else self.unknown_types).add(name)
 
 
 class SubsetFile(ABC):

@@ -14,7 +14,8 @@ from functools import lru_cache
 from typing import Any
 
 from framefeed.annotations import Annotation, Placement, Timeline, from_json, to_json
-from framefeed.annotations.kinds import has_shapes
+from framefeed.annotations.fitting import describes_anchor
+from framefeed.annotations.kinds import UnknownAnnotation, has_shapes
 from framefeed.datasets.formats.pack.notes import damaged_note
 from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError
@@ -28,7 +29,8 @@ def annotation_entries(
 ) -> dict[str, Any]:
     """What the sample's note says, given where the pack has moved each resized video's pixels."""
     entries: dict[str, Any] = {}
-    if (form := _annotations_form(sample, placements)) != []:
+    is_bare_frame = sample.timeline is None and describes_anchor(sample)
+    if (form := _annotations_form(sample, placements)) != [] or is_bare_frame:
         entries["annotations"] = form
     if sample.subset is not None:
         entries["subset"] = sample.subset
@@ -72,6 +74,14 @@ def holds_own_types(annotations: Any) -> bool:
     return not all(isinstance(each, Annotation) for each in annotations)
 
 
+def holds_unknown_types(annotations: Any) -> bool:
+    """Whether any is an `UnknownAnnotation`, which is also stored as it is."""
+    if isinstance(annotations, Mapping):
+        return any(map(holds_unknown_types, annotations.values()))
+    is_list = isinstance(annotations, list | tuple)
+    return is_list and any(isinstance(each, UnknownAnnotation) for each in annotations)
+
+
 def _annotations_form(sample: Sample, placements: Mapping[str | None, Placement]) -> Any:
     own: Any = sample.annotations
     if isinstance(own, Mapping) and own.keys() <= set(sample.video_names):
@@ -100,7 +110,7 @@ def parse_annotations(form: Any, name: str) -> Any:
     """The annotations of their stored form. `name` is for messages."""
     try:
         if isinstance(form, list):
-            return [each["value"] if "value" in each else from_json(each) for each in form]
+            return [from_json(each) if "type" in each else each["value"] for each in form]
         if "videos" in form:
             return {video: parse_annotations(each, name) for video, each in form["videos"].items()}
         return form["value"]

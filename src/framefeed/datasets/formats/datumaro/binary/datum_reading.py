@@ -230,4 +230,5 @@ def _joined(tables: list[Table]) -> Table:
         whole.whole_videos |= table.whole_videos
         whole.kinds |= table.kinds
         whole.ann_types |= table.ann_types
+        whole.unknown_types |= table.unknown_types
     return whole

@@ -12,6 +12,7 @@ from framefeed.annotations.json_form import plain
 from framefeed.datasets.formats.datumaro import model, releases
 from framefeed.datasets.formats.datumaro.binary import byte_layout
 from framefeed.datasets.formats.datumaro.binary.byte_layout import I32, SIGNATURE, U32
+from framefeed.datasets.formats.datumaro.binary.stand_ins import stand_in
 from framefeed.datasets.formats.datumaro.keys import Key
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 
@@ -69,7 +70,7 @@ def _record(item: model.Item, release: releases.Release) -> bytes:
     parts = [_text(item.id), _text(item.subset), _media(item.media), _object(item.attributes)]
     parts.append(U32.pack(len(item.annotations)))
     has_object_ids = release >= releases.WITH_OBJECT_IDS
-    for each in item.annotations:
+    for each in map(stand_in, item.annotations):
         number = _NUMBERS[each.type]
         if number == byte_layout.CUBOID_2D and release < releases.WITH_CUBOID_2D_AS_15:
             number = byte_layout.CUBOID_2D_BEFORE_1_12

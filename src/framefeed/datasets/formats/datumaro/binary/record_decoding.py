@@ -11,7 +11,7 @@ import numpy as np
 from framefeed.annotations import kinds
 from framefeed.annotations.kinds import Annotation, Bbox
 from framefeed.datasets.formats.datumaro import model
-from framefeed.datasets.formats.datumaro.binary import byte_layout
+from framefeed.datasets.formats.datumaro.binary import byte_layout, stand_ins
 from framefeed.datasets.formats.datumaro.binary.byte_layout import BBOX, NO_LABEL
 from framefeed.datasets.formats.datumaro.media import Image, Media, PointCloud, Video, VideoFrame
 from framefeed.datasets.formats.datumaro.media_files import MediaFiles
@@ -78,6 +78,8 @@ class RecordDecoder:
                 annotation, at = _body(data, at, number)
             annotation.id, annotation.group, annotation.object_id = own_id, group, object_id
             annotation.attributes = self._attributes(text) if flat is None else flat.copy()
+            if number != BBOX and text.startswith(stand_ins.MARK):
+                annotation = stand_ins.restored(annotation)
             annotations.append(annotation)
         if at != stop:
             raise IndexError

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from framefeed.annotations import AnnotationType
+from framefeed.annotations.json_form import type_of
 from framefeed.datasets.formats.datumaro import model
-from framefeed.datasets.formats.datumaro.binary import byte_layout
+from framefeed.datasets.formats.datumaro.binary import byte_layout, stand_ins
 from framefeed.datasets.formats.datumaro.binary.byte_layout import BBOX, CLASSES
+from framefeed.datasets.formats.datumaro.binary.record_decoding import parse_object
 from framefeed.datasets.formats.datumaro.model import VIDEO, VIDEO_FRAME, Table
 
 _u32: Callable[[bytes, int], tuple[int, ...]] = byte_layout.U32.unpack_from
@@ -40,10 +43,14 @@ def scan_blob(data: bytes, blob: int, has_object_ids: bool) -> Table:
                 at, video, frame = _after_media(data, at, has_object_ids), -1, 0
             at += 8 + _u32(data, at)[0]  # attributes, and the count that follows
             for _ in range(_u32(data, at - 4)[0]):
-                number = data[at]
-                at += fixed + _u32(data, at + fixed - 4)[0]
+                number, attributes = data[at], at + fixed
+                at = attributes + _u32(data, attributes - 4)[0]
                 if number == BBOX and _u32(data, at + 8)[0] == 4:
                     at += 28
+                elif data.startswith(stand_ins.MARK, attributes, at):
+                    table.add_type(_carried_type(number, data[attributes:at]))
+                    at = _after_body(data, at, number)
+                    continue
                 else:
                     at = _after_body(data, at, number)
                 numbers.add(number)
@@ -56,8 +63,14 @@ def scan_blob(data: bytes, blob: int, has_object_ids: bool) -> Table:
     except model.MALFORMED as error:
         raise BadRecord(blob, start, error) from None
     table.video_paths = {path.decode(errors="surrogateescape"): n for path, n in paths.items()}
-    table.ann_types = {CLASSES[number].type for number in numbers}
+    table.ann_types |= {CLASSES[number].type for number in numbers}
     return table
+
+
+def _carried_type(number: int, attributes: bytes) -> str:
+    if number == byte_layout.POINTS:
+        return AnnotationType.skeleton
+    return type_of(parse_object(attributes)[stand_ins.KEY])
 
 
 def _after_media(data: bytes, at: int, may_be_video: bool) -> int:
