@@ -40,7 +40,9 @@ def packed(values: list[Any], depth: int = _MAX_DEPTH) -> Column:
         return _MetadataColumn(values)
     if type(first) is dict and first and depth:
         keys = list(first)
-        if all(list(each) == keys for each in values):
+        # Other keys may be equal and yet differ, as 1 and True do. None stands for a single video.
+        are_names = all(key is None or type(key) is str for key in keys)
+        if are_names and all(list(each) == keys for each in values):
             return {key: packed([each[key] for each in values], depth - 1) for key in keys}
     elif isinstance(first, np.generic) or (type(first) is np.ndarray and first.ndim):
         is_small = first.dtype.kind in "biufc" and first.nbytes <= _MAX_STACKED_BYTES
