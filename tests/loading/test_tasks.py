@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import time
 
 import numpy as np
 import pytest
@@ -27,12 +28,13 @@ VALUES = [
     lambda n: {"a": np.full(2, n), "b": {"c": np.bool_(n % 2), "d": [n]}},
     lambda n: {"b": n, "a": np.full(2, n)},
     lambda n: {"a": np.full(2, n), "b": n},
+    lambda n: {(1, True, 1.0, np.int64(1))[n]: n},
 ]
 
 
 def exactly(value):
     if isinstance(value, dict):
-        return [(key, exactly(each)) for key, each in value.items()]
+        return [(repr(key), exactly(each)) for key, each in value.items()]
     return type(value), repr(value), getattr(value, "dtype", None), np.shape(value)
 
 
@@ -127,3 +129,24 @@ def test_memory_is_used_again_although_shapes_vary(video_path, monkeypatch, work
     assert len(made) <= 20  # for 100 batches
     reference = ff.Loader(dataset, transform=options["transform"], workers=0)
     assert found[:10] == [contents(batch) for batch in [*reference, *reference]]
+
+
+@pytest.mark.slow
+def test_a_long_task_of_slow_samples_is_no_stall(video_path, task_sizes):
+    caller = os.getpid()
+
+    class Videos:
+        def __len__(self):
+            return 80
+
+        def __getitem__(self, number):
+            time.sleep(0.1 * (number >= 60 and os.getpid() != caller))
+            return ff.Sample(video_path, key=str(number))
+
+    options = {"batch_size": 20, "workers": 1, "shuffle": False, "prefetch": 1}
+    with ff.Loader(Videos(), ff.UniformFrames(1), **options) as loader:
+        batches = iter(loader)
+        next(batches), next(batches), next(batches)
+        loader._prefetcher.pool._timeout = 1
+        assert len(next(batches)) == 20
+    assert task_sizes[-2] == 20

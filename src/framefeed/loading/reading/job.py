@@ -28,6 +28,7 @@ from framefeed.loading.workers.shared_memory import populate
 from framefeed.sources.remote.policy import RateLimitError
 
 _MAX_SUBSTITUTES = 100
+_PATIENCE_WHEN_FETCHED = 4  # rows that are handed to another worker must be fetched again
 _ALIGNMENT = 64
 _NOT_THE_SAMPLES = BackendError, RateLimitError
 
@@ -128,6 +129,7 @@ class ReadingJob:
     buckets: BucketTable | None = None
     default_backend: str = "CPU"  # the caller's, for what the dataset and transforms open
     refusals: set[str] = field(default_factory=set)  # the reasons for fallbacks warned of so far
+    substitute_seconds: float = math.inf  # after so long, no further substitute is tried
 
     @cached_property
     def ahead(self) -> FetchAhead:
@@ -139,8 +141,8 @@ class ReadingJob:
         started, allocate = perf_counter(), _TaskMemory(task, memory).allocate
         rows = [(draw, partial(allocate, number)) for number, draw in enumerate(task.draws)]
         with self.ahead.reading(task.draws) as made:
-            # Rows whose bytes are here already are not worth handing to another worker.
-            results = self._attempt(rows, math.inf if made else started + task.seconds, made)
+            seconds_allowed = task.seconds * (_PATIENCE_WHEN_FETCHED if made else 1)
+            results = self._attempt(rows, perf_counter() + seconds_allowed, made)
         if made:
             self.ahead.result_bytes = sum(each.nbytes for each in results[0].frames.values())
             self._read_again(rows, results)
@@ -216,6 +218,7 @@ class ReadingJob:
         return SampleResult(index, error=error)
 
     def _replace(self, draw: Draw, allocate: Allocate, failed: SampleResult) -> SampleResult:
+        deadline = perf_counter() + self.substitute_seconds
         for other in itertools.islice(self.order.substitutes(draw), _MAX_SUBSTITUTES):
             (result,) = map(self._checked, self._attempt([(other, allocate)]))
             result.skipped = failed.skipped + result.skipped
@@ -223,6 +226,8 @@ class ReadingJob:
             if result.is_read or result.error is not None:
                 return result
             failed = result
+            if perf_counter() > deadline:
+                break
         failed.error = DatasetError(
             f"Sample {draw.sample_index} cannot be read, nor can the {len(failed.skipped) - 1} "
             f"drawn to replace it. The first error was: {failed.skipped[0].error}"

@@ -134,20 +134,23 @@ class Pool:
         """Receive the results of at least one task."""
         waited = 0.0  # counted in polls, as the clock also runs while a whole job is suspended
         may_have_come = True
+        reading: list[str] = []
         while True:
             if time.monotonic() - self._checked >= _CHECK_SECONDS:
                 self._check_alive()
             if (may_have_come or self._unsent) and self.exchange():
                 return
             if self._timeout is not None and waited >= self._timeout:
-                reading = filter(None, map(self._status.read, range(self.size)))
                 raise WorkerError(
                     f"The workers have stalled: nothing came for {self._timeout:g} s while reading "
                     f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
                 )
             may_have_come = bool(self._poll.poll(_CHECK_SECONDS * 1000))
             if not may_have_come:
-                waited = 0.0 if self._status.is_excused else waited + _CHECK_SECONDS
+                # A task may hold many samples, and a worker that goes on to another is at work.
+                before, reading = reading, [*filter(None, map(self._status.read, range(self.size)))]
+                is_at_work = reading != before or self._status.is_excused
+                waited = 0.0 if is_at_work else waited + _CHECK_SECONDS
 
     def _check_alive(self) -> None:
         self._checked = time.monotonic()
