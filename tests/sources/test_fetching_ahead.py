@@ -2,10 +2,13 @@
 
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 import framefeed as ff
+from framefeed.datasets.saved.checksums import ContentChecksums
+from framefeed.datasets.saved.verified import is_verified
 from framefeed.loading.reading import fetch_ahead
 from tests.sources.remote_servers import WebHandler
 from tests.support import barcode_video, read_barcodes
@@ -199,3 +202,28 @@ def test_a_cache_is_filled_from_fetched_bytes_and_then_needs_only_versions(
     assert epoch(warm) == expected
     assert {wanted for _, wanted in served.requests} == {"bytes=0-4095"}
     assert own_requests == []
+
+
+@pytest.mark.slow
+def test_workers_do_not_read_a_small_dataset_many_epochs_ahead(served):
+    dataset = [ff.Sample(f"{served.url}/folder/a/00.mp4")] * 2
+    with loader_of(dataset, ff.UniformFrames(2), workers=1, batch_size=1) as loader:
+        assert epoch(loader) == [[0, 39]] * 2
+        (served.root / "new.mp4").write_bytes(barcode_video(25, first=900))
+        (served.root / "new.mp4").replace(served.root / "folder/a/00.mp4")
+
+        assert [epoch(loader) for _ in range(4)][-1] == [[900, 924]] * 2
+
+
+def test_the_record_of_checked_bytes_keeps_its_format(tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAMEFEED_CACHE_DIR", str(tmp_path))
+    claim = ContentChecksums(20_000, [(0, 900)], None, 77)
+    source = SimpleNamespace(is_remote=True, location="s3://bucket/a.mp4", fingerprint='20000:"1"')
+    offset, mark = 28_688_000, bytes.fromhex("d0b7b61e7aab1463")
+    with open(tmp_path / "verified-1.bin", "wb") as file:
+        file.seek(offset)
+        file.write(mark)
+
+    assert is_verified(source, source.fingerprint, claim)
+    assert not is_verified(source, '20000:"2"', claim)
+    assert not is_verified(source, source.fingerprint, claim._replace(edges=78))

@@ -95,8 +95,10 @@ class Prefetcher:
         if batches < _MIN_BATCHES:
             return True
         if depth := self.pool.fetch_depth:  # and as many batches again as are being decoded
-            samples = len(self._ahead[-1].step.draws) * (batches - workers)
-            if samples < depth:
+            first, last = self._ahead[0].step, self._ahead[-1].step
+            # A small dataset is not read many epochs ahead, as a changed file would show late.
+            is_near = last.after.epoch <= first.after.epoch + 1
+            if is_near and len(last.draws) * (batches - workers) < depth:
                 return True
         if groups < _VIDEOS_PER_WORKER * workers:
             return batches < _MAX_BATCHES_PER_WORKER * workers
