@@ -95,6 +95,7 @@ from framefeed.tools.cache_trial import CacheGain
 from framefeed.tools.check_report import Problem
 from framefeed.tools.pack import LeftOut
 from framefeed.tools.probe import BackendReport, probe_backends
+from framefeed.tools.selftest import BackendCheck, CheckedBackend, SelfTestReport, check_backends
 from framefeed.video import Channel, VideoDecoder, VideoMetadata
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.read_video import read_video, read_video_timestamps
@@ -103,6 +104,7 @@ __all__ = [
     "AlteredDataError",
     "Annotation",
     "AnnotationType",
+    "BackendCheck",
     "BackendError",
     "BackendReport",
     "BackendWarning",
@@ -118,6 +120,7 @@ __all__ = [
     "CenterCrop",
     "Channel",
     "CheckReport",
+    "CheckedBackend",
     "Cuboid2D",
     "Cuboid3d",
     "DamagedAudioError",
@@ -168,6 +171,7 @@ __all__ = [
     "RotatedBbox",
     "Sample",
     "Segments",
+    "SelfTestReport",
     "SheetReport",
     "Skeleton",
     "Skipped",
@@ -188,6 +192,7 @@ __all__ = [
     "WrongKeyError",
     "bench",
     "check",
+    "check_backends",
     "convert",
     "demo",
     "generate_key",

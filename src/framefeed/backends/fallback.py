@@ -10,6 +10,8 @@ from framefeed._support.warning import warn
 from framefeed.backends.protocol import Backend, UnsupportedStreamError
 from framefeed.errors import DamagedFrameError
 
+LOSES_FRAMES = "it loses frames that the CPU decodes"
+
 _told: ContextVar[set[str] | None] = ContextVar("told", default=None)
 
 
@@ -25,7 +27,7 @@ def reason_to_fall_back(backend: Backend, error: UnsupportedStreamError | Damage
     if isinstance(error, UnsupportedStreamError):
         return str(error)
     if backend.cpu_judges_losses:
-        return "it loses frames that the CPU decodes"
+        return LOSES_FRAMES
     if backend.in_host_memory:
         raise error
     raise DamagedFrameError(

@@ -8,4 +8,5 @@ from framefeed.tools.demo import DemoReport, demo
 from framefeed.tools.index import IndexReport, index
 from framefeed.tools.pack import PackReport, pack
 from framefeed.tools.probe import ProbeReport, probe
+from framefeed.tools.selftest import SelfTestReport, check_backends
 from framefeed.tools.sheet import SheetReport, sheet
