@@ -29,9 +29,17 @@ def name_of_sample(sample: object) -> str:
     if name is None:
         videos = sample.video.values() if isinstance(sample.video, Mapping) else [sample.video]
         name = " ".join(map(_file_name, videos))
+    elif _is_location(str(name), sample.video):
+        name = _file_name(str(name))
     if sample.frame_range is None and sample.time_range is None and sample.anchor is None:
         return str(name)
     return f"{name} {sample.frame_range} {sample.time_range} {sample.anchor}"
+
+
+def _is_location(key: str, video: Any) -> bool:
+    """Whether a key says where the video is, and so changes when the dataset moves."""
+    is_video = isinstance(video, str | os.PathLike) and key == os.fspath(video)
+    return is_video or key.startswith("/") or "://" in key
 
 
 def _file_name(video: Any) -> str:

@@ -168,6 +168,18 @@ def test_two_swapped_samples_are_noticed(wrap):
         Plan(wrap(SWAPPED), state=plan.state())
 
 
+@pytest.mark.parametrize("folder", ["/mnt/new", "new", "https://localhost/new"])
+def test_a_dataset_whose_keys_are_its_paths_may_move(folder):
+    def listed(folder, names):
+        return [ff.Sample(f"{folder}/{name}.mp4", key=f"{folder}/{name}.mp4") for name in names]
+
+    plan = Plan(listed("/mnt/old", "abc"))
+    plan.draws(1)
+    assert Plan(listed(folder, "abc"), state=plan.state()).place == plan.place
+    with pytest.raises(ff.DatasetError, match="changed order"):
+        Plan(listed(folder, "acb"), state=plan.state())
+
+
 def test_a_swap_that_the_probes_miss_is_noticed(monkeypatch):
     monkeypatch.setattr("framefeed.loading.order.ordering.PROBES", 3)
     swapped = [0, 2, 1, *range(3, 30)]
