@@ -1,6 +1,10 @@
 """Mixes and buckets in the commands, PyTorch and Ray."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +12,7 @@ import framefeed as ff
 from tests.support.commands import run_command
 
 FLAGS = ["--bucket-sizes", "64x36,48x64", "--bucket-frames", "13", "--bucket-fps", "16"]
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def batches(data, **options):
@@ -132,3 +137,19 @@ def test_lightning_runs_and_validates_epochs_of_different_lengths(clips, stills,
 
     assert min(map(len, epochs)) < len(epochs[0]) < max(map(len, epochs))
     assert events == [event for epoch in epochs for event in (*epoch, "validated")]
+
+
+@pytest.mark.slow
+def test_trainer_gets_every_batch_in_turn_and_resumes_exactly(clips, stills, buckets, tmp_path):
+    pytest.importorskip("transformers"), pytest.importorskip("accelerate")
+    script = Path(__file__).with_name("under_trainer.py")
+    folders = clips.name, stills.name, tmp_path
+    subprocess.run([sys.executable, script, *folders], check=True, env=os.environ | OFFLINE)
+    runs = json.loads((tmp_path / "runs.json").read_text())
+
+    data, options = ff.mix([clips, stills], length=5), {"buckets": buckets, "batch_size": 4}
+    with ff.Loader(data, workers=0, **options) as loader:
+        epochs = [[batch.sample_indices.tolist() for batch in loader] for _ in range(9)]
+    wanted = [batch for epoch in epochs for batch in epoch][: 6 * len(epochs[0])]
+    assert min(map(len, epochs[:6])) < len(epochs[0]) < max(map(len, epochs[:6]))
+    assert runs == [wanted[start:] for start in range(len(wanted))]

@@ -12,6 +12,11 @@ def is_accelerate_loading() -> bool:
     return _frame_in("accelerate.checkpointing") is not None
 
 
+def is_trainer_running() -> bool:
+    """Whether the call comes from Hugging Face's Trainer."""
+    return _frame_in("transformers.trainer") is not None
+
+
 def lightning_goes_on() -> bool | None:
     """Whether Lightning's next loop is the rest of a restored epoch; None outside its `fit`."""
     frame = _frame_in("pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")

@@ -15,10 +15,12 @@ from framefeed._support.warning import warn
 from framefeed.datasets import Mix, Sample
 from framefeed.integrations.torch.callers import (
     is_accelerate_loading,
+    is_trainer_running,
     lightning_goes_on,
     lightning_ranks,
     recount_in_lightning,
 )
+from framefeed.integrations.torch.even_epochs import EvenEpochs
 from framefeed.integrations.torch.renaming import Keys
 from framefeed.loading.batch import Batch
 from framefeed.loading.loader import Loader
@@ -61,6 +63,8 @@ class Feed(Loader):
         self._is_epoch_named = False  # since a state was loaded
         self._last_batch_ends_epoch = False
         self._ahead_by = self._ahead_since = 0
+        self._even: EvenEpochs | None = None
+        self._is_next_loop_even = False
 
     @property
     def options(self) -> OrderOptions:
@@ -76,6 +80,20 @@ class Feed(Loader):
         other._job = replace(self._job, order=order_for(self.dataset, options))
         return other
 
+    def __len__(self) -> int:
+        steps = super().__len__()
+        return self._even_epochs().steps if self._needs_even_epochs() else steps
+
+    def _needs_even_epochs(self) -> bool:
+        """Trainer takes all epochs to have as many steps, which those of a bucketed mix do not."""
+        has_buckets = self._options.buckets is not None
+        return has_buckets and isinstance(self.dataset, Mix) and is_trainer_running()
+
+    def _even_epochs(self) -> EvenEpochs:
+        if self._even is None or self._even.order is not self._job.order:
+            self._even = EvenEpochs(self._job.order)
+        return self._even
+
     def count_samples(self) -> int:
         """How many samples this rank reads in this epoch, found by going through its steps."""
         order, place, count = self._job.order, Place(self.epoch, 0), 0
@@ -88,6 +106,7 @@ class Feed(Loader):
         if whole("epoch", epoch, 0) != self.epoch or not self._just_loaded:
             self._place, self._just_loaded = Place(int(epoch), 0), False
         self._is_epoch_named = True
+        self._is_next_loop_even = not self._just_loaded and self._needs_even_epochs()
 
     def set_sampler_epoch(self, epoch: int) -> None:
         """`set_epoch` by a framework's count.
@@ -117,12 +136,19 @@ class Feed(Loader):
         # Accelerate gathers batches of one size and cuts the repeats off their end.
         self._find_rank("blocks" if accelerate else "cards" if torch.is_grad_enabled() else "once")
         order, options = self._job.order, self._options
-        place = self._first_place(resume)
-        self._place, self._just_loaded = place, False
+        if self._is_next_loop_even:
+            even = self._even_epochs()
+            place, count = even.start(self.epoch), even.steps
+        else:
+            place = self._first_place(resume)
+            count = self._steps_left(place)
+        self._place, self._just_loaded, self._is_next_loop_even = place, False, False
         with _announced(accelerate) as progress:
-            while order.step_positions(place):
+            for left in reversed(range(count)):
+                while not order.step_positions(place):  # only an even loop goes into another epoch
+                    place = Place(place.epoch + 1, 0)
                 step = order.step(place)
-                if not order.step_positions(step.after):
+                if not left:
                     size = options.batch_size if options.buckets is None else len(step.draws)
                     full = size * options.world_size
                     progress.end_of_dataloader = True
@@ -131,7 +157,8 @@ class Feed(Loader):
                 ticket.place, ticket.options = place, options
                 yield ticket
                 place = step.after
-        self._place = Place(place.epoch + 1, 0)
+        if not order.step_positions(place):
+            self._place = Place(place.epoch + 1, 0)
         self._skip_limit.raise_error()
 
     def _first_place(self, resume: bool) -> Place:
