@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from framefeed._support.terminal import escaped
+
 _REDRAW_SECONDS = 0.1
 
 
@@ -35,7 +37,7 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
     def advance(stage: str, done: float, total: float | None) -> None:
         nonlocal drawn_at
         if stage not in tasks:
-            tasks[stage] = display.add_task(stage, total=total)
+            tasks[stage] = display.add_task(escaped(stage), total=total)
         display.update(tasks[stage], completed=done, total=total)
         if done == total or time.monotonic() - drawn_at > _REDRAW_SECONDS:
             display.refresh()

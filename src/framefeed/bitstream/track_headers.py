@@ -1,4 +1,4 @@
-"""The appearance that an MP4 or Matroska file states for a track. PyAV shows only part of it."""
+"""What an MP4 or Matroska file states about its tracks. PyAV shows only part of it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ _PIXEL_SIZE, _DISPLAY_SIZE, _DISPLAY_UNIT = (0xBA, 0xB0), (0x54BA, 0x54B0), 0x54
 _PIXEL_CROP = 0x54BB, 0x54AA, 0x54CC, 0x54DD
 _COLOUR, _TRANSFER, _PRIMARIES, _ALPHA_MODE, _STEREO_MODE = 0x55B0, 0x55BA, 0x55BB, 0x53C0, 0x53B8
 _UNKNOWN_UNIT = 4
-_STREAM_TYPES = (1, 2, 17, 33)  # the kinds of track that FFmpeg makes a stream of
+_SOUND_TYPE = 2
+_STREAM_TYPES = (1, _SOUND_TYPE, 17, 33)  # the kinds of track that FFmpeg makes a stream of
 # The display size of a stereo picture is that of one eye's half.
 _STEREO_STRETCH = dict.fromkeys([1, 8, 9, 11], Fraction(2)) | dict.fromkeys(
     [2, 3, 6, 7], Fraction(1, 2)
@@ -38,12 +39,30 @@ _Span = tuple[int, int]  # where some content starts and ends in the file
 def mp4_appearance(read: Read, file_size: int, stream_index: int) -> Appearance:
     """That of a stream, found without reading the track's tables."""
     with suppress(LookupError, ValueError):
-        at, size = find_box(read, file_size, b"moov") or (0, 0)
-        track = _track(read, (at + 8, at + size), stream_index)
+        track = _track(read, _movie(read, file_size), stream_index)
         header = _child(read, track, b"tkhd")
         descriptions = _child(read, track, b"mdia", b"minf", b"stbl", b"stsd")
         return track_appearance(_content(read, header), _content(read, descriptions)[16:])
     return Appearance()
+
+
+def mp4_track_box(read: Read, file_size: int, stream_index: int, *path: bytes) -> bytes:
+    """The content of the box that `path` leads to from a stream's track; empty if there is none."""
+    with suppress(LookupError):
+        start, end = _child(read, _track(read, _movie(read, file_size), stream_index), *path)
+        return read(start, max(min(end, file_size) - start, 0))
+    return b""
+
+
+def mp4_sound_tracks(read: Read, file_size: int) -> int:
+    tracks = (span for kind, span in _boxes(read, _movie(read, file_size)) if kind == b"trak")
+    handlers = (_content(read, _child(read, track, b"mdia", b"hdlr")) for track in tracks)
+    return sum(handler[8:12] == b"soun" for handler in handlers)
+
+
+def _movie(read: Read, file_size: int) -> _Span:
+    at, size = find_box(read, file_size, b"moov") or (0, 0)
+    return at + 8, at + size
 
 
 def _track(read: Read, movie: _Span, stream_index: int) -> _Span:
@@ -135,14 +154,23 @@ def _track_stretch(
 def matroska_appearance(read: Read, file_size: int, stream_index: int) -> Appearance:
     """That of a stream, found without reading any cluster."""
     with suppress(LookupError, ValueError):
-        tracks = [dict(_children(entry)) for entry in _track_entries(read, file_size)]
-        streams = [
-            track
-            for track in tracks
-            if _CODEC_ID in track and int.from_bytes(track.get(_TRACK_TYPE, b"")) in _STREAM_TYPES
-        ]
-        return _video_appearance(streams[stream_index][_VIDEO])
+        return _video_appearance(_streams(read, file_size, _STREAM_TYPES)[stream_index][_VIDEO])
     return Appearance()
+
+
+def matroska_sound_tracks(read: Read, file_size: int) -> int:
+    with suppress(LookupError, ValueError):
+        return len(_streams(read, file_size, (_SOUND_TYPE,)))
+    return 0
+
+
+def _streams(read: Read, file_size: int, types: tuple[int, ...]) -> list[dict[int, bytes]]:
+    tracks = [dict(_children(entry)) for entry in _track_entries(read, file_size)]
+    return [
+        track
+        for track in tracks
+        if _CODEC_ID in track and int.from_bytes(track.get(_TRACK_TYPE, b"")) in types
+    ]
 
 
 def _track_entries(read: Read, file_size: int) -> list[bytes]:

@@ -13,6 +13,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from framefeed.cli import commands
 from framefeed.cli.flags import FLAGS, with_flags
@@ -36,8 +37,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # Typer's, which may repeat the file names of a glob
+                error.message = printable(str(error.message))
+            raise
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         callback=_root,
         add_completion=False,
         no_args_is_help=True,

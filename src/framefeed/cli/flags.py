@@ -17,7 +17,9 @@ _PLAIN_ENDING = rf"(?:={_QUOTED}|[\w ,;=-])*\.\Z"  # no path, ending of a file o
 _WAY_OUT = rf"(?:\b(?:[Pp]ass|with|or) (?=\w+{_PLAIN_ENDING}))"
 _REFUSAL = rf"(?:(?:^|: )(?=\w+=(?:{_QUOTED}|[\w.+-]+) (?:must be|is not) [^:/]*\.\Z))"
 # Quoted text is matched too, so that the search passes over it.
-_ARGUMENT = re.compile(rf"(?<!\w){_QUOTED}|({_WAY_OUT}|{_REFUSAL})(\w+)=(?:True\b|(?=[ ,;.])|())")
+_ARGUMENT = re.compile(
+    rf"(?<!\w){_QUOTED}|({_WAY_OUT}|{_REFUSAL})(\w+)=(?:True\b|(?<=\baudio=)False\b|(?=[ ,;.])|())"
+)
 _ROLE = re.compile(rf"""['"](\w+)['"]: ({_QUOTED}|[\w.<>]+|\[(?:{_QUOTED}(?:, )?)+\])""")
 _ROLES = rf"(\{{(?:{_ROLE.pattern}(?:, )?)*\}})"
 _COLUMNS = re.compile(rf"(?<!\w){_QUOTED}|(?<![^ (])(columns=)(?:{_ROLES}|(?=[ ,;]|\.(?: |\Z)))")
@@ -33,6 +35,8 @@ def with_flags(message: str) -> str:
         before, name, value_follows = match.groups()
         if name not in FLAGS:
             return match[0]
+        if match[0].endswith("=False"):
+            return f"{before}--no-{FLAGS[name][2:]}"
         return f"{before}{FLAGS[name]}{'' if value_follows is None else '='}"
 
     if "column" in FLAGS:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from framefeed._support.terminal import escaped
 from framefeed.cli.flags import with_flags
 
 _MESSAGE_ROWS = ("note", "warning", "unreadable", "left out", "skipped")
@@ -47,9 +48,9 @@ def first_rows(
 
 
 def printable(text: str) -> str:
-    """Text that the output can encode, even if it holds a file name that is not Unicode."""
+    """One line that the output can encode and a terminal only shows, whatever names it holds."""
     encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def counted(count: int, noun: str) -> str:

@@ -63,7 +63,7 @@ class Loader:
             the cores, up to 16, or up to 4 with a hardware back end.
         layout, color, dtype: As in `VideoDecoder.get_frames_at`.
         tone_map, square_pixels: As in `VideoDecoder`. Annotations follow the stretch.
-        audio: True, or a dict of `sample_rate` and `channels`, adds each clip's sound.
+        audio: True, or a dict of `sample_rate`, `channels` and `track`, adds each clip's sound.
         backend: Where frames are decoded; by default as `set_video_backend` chose.
         device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
         drop_last: Leave out a last step that would not fill every rank's batch.

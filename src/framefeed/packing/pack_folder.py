@@ -22,6 +22,7 @@ from framefeed.datasets.formats.pack.contents import MANIFEST_NAME
 from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.index_file import IndexFile
+from framefeed.datasets.saved.records import VideoRecord
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
 from framefeed.packing.manifest import Manifest, PackError, ShardRecord, journal_line
@@ -127,6 +128,15 @@ class PackFolder:
         except (OSError, DatasetError):
             return False
         return not self.work.exists()
+
+    @property
+    def is_of_first_release(self) -> bool:
+        """Whether that release finished the pack, as the records in its index show."""
+        if not self.is_finished:
+            return False
+        _, data = next(IndexFile(os.fspath(self.path / saved.INDEX_NAME)).videos(), (0, None))
+        record = None if data is None else VideoRecord.parse(data)
+        return record is not None and record.revision == 0
 
     @property
     def num_earlier_groups(self) -> int:

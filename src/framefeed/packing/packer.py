@@ -14,6 +14,7 @@ from framefeed.annotations.fitting import check_picture
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.contents import shard_name
 from framefeed.errors import DatasetError
+from framefeed.packing.first_release import were_mistimed
 from framefeed.packing.frameless_rows import FramelessRows
 from framefeed.packing.manifest import ShardRecord
 from framefeed.packing.pack_folder import PackFolder
@@ -50,10 +51,11 @@ class Packer:
         self._frameless = FramelessRows()
         self._warned: set[str] = set()
         self._missing: dict[int, list[SampleGroup]] = {}  # of recorded shards, by number
-        start = 0
+        start, may_be_mistimed = 0, settings.transcode and folder.is_of_first_release
         for number, record in enumerate(folder.manifest.shards):
-            if not folder.has(record):
-                self._missing[number] = groups[start : start + record.units]
+            own = groups[start : start + record.units]
+            if not folder.has(record) or (may_be_mistimed and were_mistimed(dataset, own)):
+                self._missing[number] = own
             start += record.units
         self._new = groups[start:]
         self.kept_shards = len(folder.manifest.shards) - len(self._missing)

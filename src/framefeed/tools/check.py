@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing, suppress
 from functools import partial
@@ -28,6 +28,7 @@ from framefeed.tools.progress import Progress, no_progress
 _RANGES_NAMED = 3
 _FEW_FRAMES = 30  # decoding so many costs no more than reaching one clip
 _QUEUED_PER_WORKER = 2
+_WITHOUT_SOUND = "If the sound is not needed, pass audio=False."
 
 
 class _VideoUse(NamedTuple):
@@ -50,24 +51,27 @@ def check(
     source: Data,
     *,
     quick: bool = False,
+    audio: bool = True,
     max_keyframe_spacing: int = 300,
     workers: int | None = None,
     timeout: float | None = 300.0,
     progress: Progress = no_progress,
     **dataset_options: Any,
 ) -> CheckReport:
-    """Decode every frame of a dataset, and report its unreadable, damaged and slow samples.
+    """Decode all frames and sound of a dataset, and report unreadable, damaged and slow samples.
 
         dataset = check(dataset).usable(dataset)
 
     A video that several samples share is decoded once, and its damage counts only against those
-    from which a sampler could reach it. Sound is not checked. The report's `notes` name the videos
-    that are HDR or whose pixels are not square. In a robot dataset, a row whose frame is
-    missing is unreadable, and an episode with a wrong offset or pointer is misplaced.
+    from which a sampler could reach it. The report's `notes` name the videos that are HDR, whose
+    pixels are not square, or that have a further sound track which cannot be read. In a robot
+    dataset, a row whose frame is missing is unreadable, and an episode with a wrong offset or
+    pointer is misplaced.
 
     Args:
         source: What `open_dataset` takes, with its options; or any sequence of samples.
-        quick: Decode only each video's first frame, which misses damage further in.
+        quick: Decode only each video's first frame and sound, which misses damage further in.
+        audio: False leaves the sound unchecked, for training that does not use it.
         max_keyframe_spacing: A video with more frames from one keyframe to the next is slow. So
             is one that must be decoded whole whenever it is opened.
         workers: Processes; by default one for each core. A video that crashes one is unreadable.
@@ -83,7 +87,8 @@ def check(
     notes: list[Problem] = []
 
     progress("Checking videos", 0, len(videos))
-    with closing(_inspect_all(dataset, videos, quick, workers, timeout)) as results:
+    inspect_one = partial(inspect, quick=quick, audio=audio)
+    with closing(_inspect_all(dataset, videos, inspect_one, workers, timeout)) as results:
         for done, (uses, future) in enumerate(results, 1):
             try:
                 found = future.result()
@@ -145,13 +150,17 @@ def _identity(video: Any, dataset: Sequence[Sample]) -> Hashable:
 
 
 def _inspect_all(
-    dataset: Sequence[Sample], videos: list[_Uses], quick: bool, workers: int, timeout: float | None
+    dataset: Sequence[Sample],
+    videos: list[_Uses],
+    inspect_one: Callable[..., VideoFindings],
+    workers: int,
+    timeout: float | None,
 ) -> Generator[tuple[_Uses, Future[VideoFindings]], None, None]:
     """The uses of each video with its finished inspection, in the order that they end."""
     running: dict[Future[VideoFindings], _Uses] = {}
     with ProcessExecutor(max(workers, 1), timeout=timeout) as pool:
         for uses in videos:
-            call = partial(inspect, dataset[uses[0].sample_index], uses[0].name, quick=quick)
+            call = partial(inspect_one, dataset[uses[0].sample_index], uses[0].name)
             running[_submit(call, pool if workers else None)] = uses
             if len(running) > _QUEUED_PER_WORKER * workers:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -214,13 +223,35 @@ def _judge(found: VideoFindings, use: _VideoUse, max_spacing: int) -> Iterator[t
     if damaged:
         more = ", and more," if len(damaged) > _RANGES_NAMED else ""
         faults.append(f"frames {', '.join(damaged[:_RANGES_NAMED])}{more} cannot be decoded")
+    sound_faults = _sound_faults(found, start, stop)
     if use.start >= count:
         cause = f"the sample starts at frame {use.start}, but the video has {count}"
         yield "unreadable", f"{cause}. Correct its frame_range."
     elif faults:
+        faults += [] if found.truncated else sound_faults
         yield "damaged", f"{', and '.join(faults)}. Replace the file."
+    elif found.unreadable_sound:
+        yield "unreadable", f"{found.unreadable_sound} {_WITHOUT_SOUND}"
+    elif sound_faults:
+        yield "damaged", f"{', and '.join(sound_faults)}. Replace the file. {_WITHOUT_SOUND}"
     elif found.keyframe_spacing > max_spacing:
         cause = f"keyframes are up to {found.keyframe_spacing:,} frames apart"
         yield "slow", f"{cause}. `framefeed pack --transcode` brings them closer."
     elif found.opens_by_decoding and count > _FEW_FRAMES:
         yield "slow", "opening it decodes all of it. `framefeed index` does that once."
+
+
+def _sound_faults(found: VideoFindings, start: int, stop: int) -> list[str]:
+    """What is wrong with each track while the frames from `start` up to `stop` show."""
+    times = found.timestamps
+    begin, end = (times[frame] if frame < len(times) else found.duration for frame in (start, stop))
+    spans: dict[int, list[str]] = {}
+    for each in found.damaged_sound:
+        if each.start < end and begin < each.stop:
+            spans.setdefault(each.track, []).append(f"{each.start:.2f} to {each.stop:.2f} s")
+    faults = []
+    for track, named in spans.items():
+        which = f"sound track {track}" if found.audio_tracks > 1 else "the sound"
+        more = ", and more," if len(named) > _RANGES_NAMED else ""
+        faults.append(f"{which} from {', '.join(named[:_RANGES_NAMED])}{more} cannot be decoded")
+    return faults

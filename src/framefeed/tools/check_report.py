@@ -20,7 +20,7 @@ from framefeed.packing.files import write_output
 _FORMAT_VERSION = 1
 _MISPLACED_VERSION = 2  # a reader of version 1 would leave out such samples, which are sound
 KINDS = ("unreadable", "damaged", "slow")
-NOTE_KINDS = ("HDR", "not square")
+NOTE_KINDS = ("HDR", "not square", "sound")
 READABLE_KINDS = ("slow", "misplaced")
 
 
@@ -31,7 +31,7 @@ class Problem:
     sample_index: int
     key: str | None
     kind: str
-    """"unreadable", "damaged" or "slow"; in a report's `notes`, "HDR" or "not square".
+    """"unreadable", "damaged" or "slow"; in a report's `notes`, "HDR", "not square" or "sound".
 
     "misplaced" marks the first row of a robot's episode that is read correctly in spite of a wrong
     offset or pointer.
@@ -61,7 +61,7 @@ class CheckReport:
     problems: tuple[Problem, ...]
     format_version: int = _FORMAT_VERSION
     notes: tuple[Problem, ...] = ()
-    """The sound videos that look right only with `tone_map` or `square_pixels`."""
+    """Usable videos that need `tone_map` or `square_pixels`, or have an unreadable extra track."""
 
     @property
     def ok(self) -> bool:

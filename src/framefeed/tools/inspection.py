@@ -12,10 +12,21 @@ from numpy.typing import NDArray
 
 from framefeed._support.jobs import beat
 from framefeed.datasets import Sample
-from framefeed.errors import DamagedFrameError
+from framefeed.errors import DamagedFrameError, NoAudioStreamError, VideoError
+from framefeed.video.audio.track import AudioTrack
 from framefeed.video.index.tables import Evidence, VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import VideoMetadata
+
+_QUICK_SOUND_SECONDS = 0.1
+
+
+class SoundDamage(NamedTuple):
+    """Seconds of a track that cannot be read."""
+
+    track: int
+    start: float
+    stop: float
 
 
 class VideoFindings(NamedTuple):
@@ -28,11 +39,14 @@ class VideoFindings(NamedTuple):
     keyframe_spacing: int  # the largest
     opens_by_decoding: bool
     damaged: list[tuple[int, int]]  # half-open ranges of frames
-    notes: list[tuple[str, str]]  # as `picture_notes` gives them
+    notes: list[tuple[str, str]]  # as `picture_notes` gives them, and about sound
+    audio_tracks: int
+    damaged_sound: list[SoundDamage]
+    unreadable_sound: str | None  # why the default track does not open
 
 
-def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
-    """Decode every frame or, if `quick`, only the first."""
+def inspect(sample: Sample, name: str | None, *, quick: bool, audio: bool) -> VideoFindings:
+    """Decode every frame and, with `audio`, all the sound; if `quick`, only their beginnings."""
     with closing(sample.open_source(name)) as source:
         is_indexed = sample.saved_index(name, source) is not None
     with sample.open_indexed(name, backend="CPU", threads=1) as video:
@@ -46,6 +60,10 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
                 damaged.append((first, stop))
         if not damaged or damaged[0][0]:
             video.read([0], video.pixels(size=(8, 8)))  # a picture may decode and yet not convert
+        tracks = video.metadata.audio_tracks if audio else 0
+        damaged_sound, refusals = _inspect_sound(video, tracks, quick)
+        unreadable_sound = _why_no_sound(video) if refusals else None
+        sound_notes = [] if unreadable_sound else _sound_notes(refusals)
         return VideoFindings(
             video.name,
             video.timestamps,
@@ -54,8 +72,46 @@ def inspect(sample: Sample, name: str | None, *, quick: bool) -> VideoFindings:
             int(np.diff(edges).max()),
             video.index.info.evidence == Evidence.DECODE and not is_indexed,
             damaged,
-            list(picture_notes(video.metadata)),
+            [*picture_notes(video.metadata), *sound_notes],
+            tracks,
+            damaged_sound,
+            unreadable_sound,
         )
+
+
+def _inspect_sound(
+    video: IndexedVideo, tracks: int, quick: bool
+) -> tuple[list[SoundDamage], dict[int, str]]:
+    """The damage in the tracks that open, and why the others do not."""
+    duration = video.metadata.duration_seconds
+    stop = min(duration, _QUICK_SOUND_SECONDS) if quick else duration
+    damage, refusals = [], {}
+    for number in range(tracks):
+        try:
+            with closing(AudioTrack(video.source, video.index, number)) as track:
+                damage += [SoundDamage(number, *span) for span in track.damaged_spans(stop, beat)]
+        except VideoError as error:
+            refusals[number] = _cause(video, error)
+    return damage, refusals
+
+
+def _sound_notes(refusals: dict[int, str]) -> Iterator[tuple[str, str]]:
+    for number, cause in refusals.items():
+        yield "sound", f"sound track {number} cannot be read: {cause}"
+
+
+def _why_no_sound(video: IndexedVideo) -> str | None:
+    try:
+        AudioTrack(video.source, video.index).close()
+    except NoAudioStreamError:  # a track that was never written to
+        return None
+    except VideoError as error:
+        return _cause(video, error)
+    return None
+
+
+def _cause(video: IndexedVideo, error: VideoError) -> str:
+    return str(error).removeprefix(f"{video.name}: ")
 
 
 def picture_notes(about: VideoMetadata) -> Iterator[tuple[str, str]]:

@@ -20,8 +20,10 @@ from framefeed.sources import Source, SourceLike, as_source
 from framefeed.sources.locations import base_name
 from framefeed.tools.inspection import group_edges, picture_notes
 from framefeed.video import VideoMetadata
+from framefeed.video.audio.audio_stream import default_track
 from framefeed.video.decoding import planner
 from framefeed.video.decoding.feeds import open_feed
+from framefeed.video.demuxer import Demuxer
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
@@ -32,6 +34,19 @@ _FRAMES_PLANNED = 2000
 _COSTLY_PACKETS = 30
 _CLOCK_SLACK = 0.0015  # seconds; Matroska rounds times to milliseconds
 _FOR_DATASETS = "For a dataset, use `framefeed check`, `framefeed sheet` or `framefeed bench`."
+
+
+@dataclass(frozen=True)
+class TrackReport:
+    """What a file states about one of its sound tracks."""
+
+    codec: str | None
+    """None if it cannot be decoded. The rate and the channels are then 0."""
+    sample_rate: int
+    channels: int
+    language: str | None
+    is_default: bool
+    """Whether it is the one that is read when no `track` is given."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,8 @@ class ProbeReport:
     """The most packets that lie between a frame and its keyframe, both included."""
     notes: tuple[str, ...]
     """What is wrong with the video, needs an option to look right, or makes it slow to sample."""
+    audio: tuple[TrackReport, ...] = ()
+    """The sound tracks, in the order that `track` counts them."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +141,22 @@ def probe(source: SourceLike, *, stream_index: int | None = None) -> ProbeReport
             packets_per_random_frame=per_frame,
             max_packets_per_frame=max(spans + typical),
             notes=tuple(_notes(about, per_frame)),
+            audio=tuple(_tracks(video.source)) if about.has_audio else (),
         )
+
+
+def _tracks(source: Source) -> Iterator[TrackReport]:
+    with Demuxer(source) as demuxer:
+        streams = demuxer.container.streams.audio
+        for number, stream in enumerate(streams):
+            codec = stream.codec_context
+            yield TrackReport(
+                codec=codec.codec.canonical_name if codec else None,
+                sample_rate=codec.sample_rate if codec else 0,
+                channels=codec.layout.nb_channels if codec else 0,
+                language=None if stream.language == "und" else stream.language,
+                is_default=number == default_track(streams),
+            )
 
 
 def _open(source: SourceLike, stream_index: int | None) -> IndexedVideo:

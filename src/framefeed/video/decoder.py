@@ -246,12 +246,14 @@ class VideoDecoder:
         *,
         sample_rate: int | None = None,
         channels: int | None = None,
+        track: int | None = None,
     ) -> NDArray[np.float32]:
         """Return the sound from `start` up to `stop`, in seconds from the first frame.
 
         The result is float32 (channels, samples). Sample 0 is at `start`, with silence where the
         track has none. By default the track keeps its own rate (in Hz) and channels. With no
-        `stop`, the sound ends where the video does.
+        `stop`, the sound ends where the video does. `track` counts from 0 among the
+        `metadata.audio_tracks`; by default it is the one that a player plays.
 
             sound = video.get_audio(1.0, 3.0, sample_rate=16_000, channels=1)  # (1, 32000)
 
@@ -259,7 +261,9 @@ class VideoDecoder:
             NoAudioStreamError: The file has no sound.
             DamagedAudioError: Sound in the span cannot be decoded correctly.
         """
-        return self._open_video.get_audio(start, stop, sample_rate=sample_rate, channels=channels)
+        return self._open_video.get_audio(
+            start, stop, sample_rate=sample_rate, channels=channels, track=track
+        )
 
     def packets(self) -> Iterator[bytes]:
         """Yield the stream's packets in decode order, including those that an edit list hides.

@@ -17,6 +17,7 @@ from framefeed.errors import NoVideoStreamError, VideoError
 from framefeed.limits import PICTURE_PIXELS
 from framefeed.sources import GuardedStream, Source
 from framefeed.video.fragments import PatchedSource, find_holes
+from framefeed.video.refusals import refuse_if_webm_segment, why_unreadable
 
 # Formats that hold their own media. Playlists and scripts (HLS, DASH, concat) name other files.
 _FORMATS = (
@@ -56,6 +57,7 @@ class Demuxer:
         self._name = source.name
         head = source.read(0, 264)
         _refuse_if_misread(source, head)
+        refuse_if_webm_segment(source, head)
         self.holes = find_holes(source) if looks_like_mp4(head) else []
         self._stream = GuardedStream(PatchedSource(source, self.holes) if self.holes else source)
         options = {
@@ -74,7 +76,7 @@ class Demuxer:
             self.container = open_container(self._stream, options)
         except av.FFmpegError as error:
             self._stream.check()
-            raise VideoError(f"{self._name}: {_why_unreadable(head, error)}") from None
+            raise VideoError(f"{self._name}: {why_unreadable(source, head, error)}") from None
         self._stream.check()
 
     @property
@@ -168,21 +170,3 @@ def _tiff_compression(source: Source, head: bytes) -> int:
     tags = source.read(number(head[4:8]) + 2, 32 * 12)  # in ascending order, so it comes early
     starts = (at for at in range(0, len(tags), 12) if number(tags[at : at + 2]) == 259)
     return next((number(tags[at + 8 : at + 10]) for at in starts), 0)
-
-
-def _why_unreadable(head: bytes, error: av.FFmpegError) -> str:
-    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    if not head:
-        return "the file is empty. Download or copy it again."
-    if text.startswith((b"#extm3u", b"ffconcat")):
-        return "this is a playlist, whose entries are not followed. Open the videos that it lists."
-    if text.startswith(b"version https://git-lfs"):
-        return "this is a Git LFS pointer, not the video. Run `git lfs pull`."
-    if text.startswith(b"<"):
-        return "this is a web page or XML, not a video. Download the video itself."
-    if looks_like_mp4(head):
-        return (
-            "the index of this MP4 (its moov box) is missing or damaged, as after an unfinished "
-            "download or recording. Fetch the file again."
-        )
-    return f"not a video in a format that can be read ({error.strerror}). Check the file."

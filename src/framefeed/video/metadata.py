@@ -64,6 +64,8 @@ class VideoMetadata(Mapping[str, Any]):
     """Whether the file's curve is PQ or HLG. `tone_map` does not change this."""
     pixel_aspect: float = 1.0
     """The width of an upright frame's pixel over its height. `square_pixels` makes it 1."""
+    audio_tracks: int = 0
+    """The number of sound tracks, which `get_audio(track=)` counts from 0."""
 
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]
@@ -88,7 +90,7 @@ def describe(index: VideoIndex, display: Display = AS_STORED) -> VideoMetadata:
         num_frames=len(index),
         duration_seconds=(info.end_tick - first) * base.numerator / base.denominator,
         average_fps=float(info.average_rate),
-        start_seconds=first * base.numerator / base.denominator,
+        start_seconds=(first + info.edit_lead) * base.numerator / base.denominator,
         codec=info.spec.codec,
         rotation=geometry.rotation,
         pixel_format=pixel_format and pixel_format.replace("yuvj", "yuv"),  # "j" is a range
@@ -101,6 +103,7 @@ def describe(index: VideoIndex, display: Display = AS_STORED) -> VideoMetadata:
         color_primaries=PRIMARIES.get(appearance.primaries),
         is_hdr=is_hdr(info),
         pixel_aspect=float(1 / aspect if geometry.rotation % 180 else aspect),
+        audio_tracks=info.audio_tracks,
     )
 
 

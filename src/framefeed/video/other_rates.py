@@ -9,7 +9,7 @@ from framefeed.video.indexed_video import IndexedVideo
 
 
 class ScannedTiming(NamedTuple):
-    """The end of the last frame on the container's clock, the length, and frames per second."""
+    """The end of the last frame on FFmpeg's clock, the length, and frames per second."""
 
     end_seconds: float
     duration_seconds: float
@@ -20,8 +20,14 @@ def scanned_timing(video: IndexedVideo) -> ScannedTiming:
     """TorchCodec's figures, to the last bit, since samplers round products of them down."""
     info = video.index.info
     end = info.end_tick * info.time_base.numerator / info.time_base.denominator
-    duration = end - video.metadata.start_seconds
+    duration = end - scanned_start(video)
     return ScannedTiming(end, duration, len(video) / duration)
+
+
+def scanned_start(video: IndexedVideo) -> float:
+    """The first frame's time on FFmpeg's clock, which moves it to the start of an MP4's edit."""
+    base = video.index.info.time_base
+    return int(video.index.ticks[0]) * base.numerator / base.denominator
 
 
 def stated_fps(video: IndexedVideo) -> float:

@@ -29,6 +29,7 @@ def check(
     quick: Annotated[
         bool, typer.Option("--quick", help="Decode only the first frame of each video.")
     ] = False,
+    audio: Annotated[bool, typer.Option(help="Whether to decode the sound too.")] = True,
     max_keyframe_spacing: Annotated[
         int, typer.Option(metavar="FRAMES", help="A video with keyframes further apart is slow.")
     ] = 300,

@@ -9,8 +9,8 @@ import typer
 
 from framefeed import tools
 from framefeed.cli import parameters
-from framefeed.cli.output import format_bytes, print_report
-from framefeed.tools.probe import BackendReport, probe_backends
+from framefeed.cli.output import counted, format_bytes, print_report
+from framefeed.tools.probe import BackendReport, TrackReport, probe_backends
 
 EXAMPLES = [
     "framefeed probe clip.mp4",
@@ -69,9 +69,19 @@ def _rows(report: tools.ProbeReport) -> Iterator[tuple[str, str]]:
     usual = f"every {report.mean_keyframe_spacing:.1f} frames on average"
     widest = f"{report.max_keyframe_spacing:,} at most"
     yield "keyframes", f"{report.num_keyframes:,}, {usual} and {widest}"
+    for number, track in enumerate(report.audio):
+        yield f"audio track {number}", _sound(track, is_alone=about.audio_tracks == 1)
     yield "opening", _OPENING[report.indexed_from]
     yield "skippable", f"{report.skippable_share:.0%} of packets, unless their frame is wanted"
     usual = f"decodes about {report.packets_per_random_frame:.1f} packets"
     yield "random frame", f"{usual}, {report.max_packets_per_frame:,} at worst"
     for note in report.notes:
         yield "note", note
+
+
+def _sound(track: TrackReport, *, is_alone: bool) -> str:
+    coding = f"{track.codec}, {track.sample_rate:,} Hz, {counted(track.channels, 'channel')}"
+    facts = [coding if track.codec else "a codec that cannot be decoded", track.language]
+    if track.is_default and not is_alone:
+        facts.append("the default")
+    return ", ".join(filter(None, facts))

@@ -10,7 +10,7 @@ from framefeed.sources import Source
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.indexed_video import IndexedVideo
 from framefeed.video.metadata import PRIMARIES, TRANSFERS, names_by_code
-from framefeed.video.other_rates import scanned_timing
+from framefeed.video.other_rates import scanned_start, scanned_timing
 
 _MATRICES = names_by_code(
     "gbr bt709 - - fcc bt470bg smpte170m smpte240m ycgco bt2020nc bt2020c smpte2085"
@@ -55,8 +55,8 @@ class VideoStreamMetadata:
         self.width, self.height, self.time_base = about.width, about.height, info.time_base
         self.rotation = float((180 - about.rotation) % 360 - 180) or None  # anticlockwise
         self.num_frames = self.num_frames_from_content = about.num_frames
-        self.begin_stream_seconds = self.begin_stream_seconds_from_content = about.start_seconds
         end, self.duration_seconds, self.average_fps = scanned_timing(video)
+        self.begin_stream_seconds = self.begin_stream_seconds_from_content = scanned_start(video)
         self.end_stream_seconds = self.end_stream_seconds_from_content = end
 
     def __getattr__(self, name: str) -> Any:

@@ -3,7 +3,8 @@
 A record is a CRC-32 of the rest, the length of the JSON, the digest of the video's version, the
 JSON, and the tables. Each record starts at a multiple of 8 bytes, and its wider tables come first,
 so all are aligned. After them comes more JSON, which readers of the first release pass over and its
-records lack: the revision (see `video.index.revisions`) and the stream's appearance.
+records lack: the revision (see `video.index.revisions`), the stream's appearance, and what relates
+it to the sound.
 
 Earlier versions could misnumber the last frames of a cut file that states no length. Records of
 such containers are therefore trusted only if their JSON begins with a space, which those versions
@@ -16,6 +17,7 @@ import json
 import operator
 import struct
 import zlib
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -68,7 +70,8 @@ def encode(index: VideoIndex, version: int, checksums: ContentChecksums) -> byte
     content += bytes(-len(content) % 8)
     appearance = index.info.appearance
     aspect = appearance.pixel_aspect and appearance.pixel_aspect.as_integer_ratio()
-    content += _json([REVISION, [*appearance[:2], aspect, *appearance[3:]]])
+    sound = [index.info.audio_tracks, index.info.edit_lead]
+    content += _json([REVISION, [*appearance[:2], aspect, *appearance[3:]], sound])
     content += b" " * (-len(content) % 8)
     return with_checksum(_HEAD.pack(len(text), version) + text + content)
 
@@ -88,6 +91,7 @@ class VideoRecord(NamedTuple):
     tables_start: int
     revision: int
     appearance: list[Any] | None
+    sound: list[int] | None
 
     @classmethod
     def parse(cls, data: memoryview) -> VideoRecord | None:
@@ -102,9 +106,9 @@ class VideoRecord(NamedTuple):
         start = _TEXT_START + length
         end = start + sum(map(operator.mul, lengths, _ITEM_BYTES))
         later = str(data[end + -end % 8 :], "ascii")
-        revision, appearance, *_ = json.loads(later) if later else (0, None)
+        revision, appearance, sound, *_ = *(json.loads(later) if later else [0]), None, None
         content = ContentChecksums(*checksums)
-        return cls(data, version, content, lengths, info, start, revision, appearance)
+        return cls(data, version, content, lengths, info, start, revision, appearance, sound)
 
     def describes(self, source: Source) -> bool:
         """Whether the source still has the bytes that were indexed."""
@@ -137,6 +141,8 @@ class VideoRecord(NamedTuple):
         info = _stream_info(*self.info)
         if self.appearance is not None:
             info = with_appearance(info, _appearance(*self.appearance))
+        if self.sound is not None:
+            info = replace(info, audio_tracks=self.sound[0], edit_lead=self.sound[1])
         return VideoIndex(info, **tables)
 
 
@@ -174,7 +180,7 @@ def _stream_info(*values: Any) -> StreamInfo:
         end_tick=end,
         average_rate=Fraction(*rate),
         evidence=Evidence(evidence),
-        has_audio=has_audio,
+        audio_tracks=int(has_audio),
         truncated=truncated,
         skippable=skippable,
         headers=tuple((packet, bytes.fromhex(content)) for packet, content in headers),

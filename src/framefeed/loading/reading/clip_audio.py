@@ -15,16 +15,23 @@ from framefeed.video.indexed_video import IndexedVideo
 AudioLike: TypeAlias = bool | Mapping[str, int | None] | None
 Sound: TypeAlias = NDArray[np.float32]
 
+_LEAST = {"sample_rate": 1, "channels": 1, "track": 0}
+
 
 def audio_options(audio: Any) -> dict[str, int] | None:
     """The keywords for `get_audio`, or None for no sound."""
     if audio is None or isinstance(audio, bool):
         return {} if audio else None
-    if not isinstance(audio, Mapping) or set(audio) - {"sample_rate", "channels"}:
+    if not isinstance(audio, Mapping) or set(audio) - _LEAST.keys():
         raise OptionError(
-            f'audio={audio!r} must be True, False, or like {{"sample_rate": 16000, "channels": 1}}.'
+            f"audio={audio!r} must be True, False, or like "
+            '{"sample_rate": 16000, "channels": 1, "track": 0}.'
         )
-    return {option: whole(option, value) for option, value in audio.items() if value is not None}
+    return {
+        option: whole(option, value, _LEAST[option])
+        for option, value in audio.items()
+        if value is not None
+    }
 
 
 def read_audio(

@@ -9,9 +9,9 @@ from typing import Any
 import av
 from av.audio.stream import AudioStream
 from av.container import OutputContainer
-from av.stream import Disposition
 
 from framefeed.errors import VideoError
+from framefeed.video.audio.audio_stream import default_track
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.indexed_video import IndexedVideo
 
@@ -36,12 +36,12 @@ class AudioTrackWriter:
         self._video, self._output = video, output
         self._packets: Iterator[av.Packet[Any]] = iter(())
         self._seconds = 0.0
-        self._origin = int(video.index.ticks[0]) * video.index.info.time_base
+        self._origin = video.index.start_time
         if demuxer is None or not (streams := demuxer.container.streams.audio):
             return
         if len(streams) > 1:
             self.losses.append("only the default audio track is kept")
-        track = max(streams, key=lambda each: bool(each.disposition & Disposition.default))
+        track = streams[default_track(streams)]
         try:
             channels = len(video.get_audio(0, 0.01))
         except VideoError:

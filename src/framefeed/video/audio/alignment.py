@@ -4,6 +4,8 @@ Timestamps are often rounded to milliseconds, or jitter, so following them would
 Counting samples instead would lose gaps, and cannot begin after a seek. So frames are laid end
 to end, except where the next few timestamps settle the position by themselves. Every read agrees
 from such a frame on, wherever it began.
+
+Timestamps that are crowded together, as by a recorder that stalled, are never followed.
 """
 
 from __future__ import annotations
@@ -11,7 +13,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -107,7 +109,8 @@ def place(
                 if forced and own_grid and own_grid.step == 1:
                     ahead.extend(islice(items, max(_LONG_WINDOW - len(ahead), 0)))
                 stamps = _implied_stamps(islice(ahead, _WINDOW))
-                if len(ahead) < _WINDOW:
+                is_crowded = _are_crowded(stamps, ahead)
+                if len(ahead) < _WINDOW or is_crowded:
                     found = None
                 elif forced:
                     found = _best_guess(ahead, due, own_grid)
@@ -115,7 +118,7 @@ def place(
                     found = _settle(stamps, rate, own_grid)
                 if found is not None:
                     position, settled = found, True
-                elif item.after_damage or _has_moved(stamps, position, rate):
+                elif item.after_damage or (_has_moved(stamps, position, rate) and not is_crowded):
                     position = _snapped(item.stamp, rate, own_grid)
             due = item.stamp
         yield PlacedFrame(position, settled, item)
@@ -124,6 +127,31 @@ def place(
         ahead.popleft()
         if len(ahead) < _WINDOW:
             ahead.extend(islice(items, 1))
+
+
+def has_another_pace(head: list[TimedFrame]) -> bool:
+    """Whether all of these timestamps advance too slowly for the samples, or all too fast."""
+    steps = [later - earlier for earlier, later in pairwise(_implied_stamps(head[1:]))]
+    if len(steps) < _WINDOW // 3:
+        return False
+    return min(steps) > (slack := _ROUNDING_SECONDS * head[1].rate) or max(steps) < -slack
+
+
+def counted(items: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+    """The frames laid end to end from the first timestamp, whatever the others say."""
+    stamp, rate = 0.0, 0
+    for item in items:
+        stamp, rate = stamp * item.rate / rate if rate else item.stamp or 0, item.rate
+        yield item._replace(stamp=stamp)
+        stamp += item.length
+
+
+def _are_crowded(stamps: list[float], ahead: deque[TimedFrame]) -> bool:
+    """Whether the first timestamps leave less than half of the room that their frames need."""
+    return len(stamps) > 2 and all(
+        earlier - later > item.length / 2 + _ROUNDING_SECONDS * item.rate
+        for (earlier, later), item in zip(pairwise(stamps[:3]), ahead, strict=False)
+    )
 
 
 def _implied_stamps(items: Iterable[TimedFrame]) -> list[float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from itertools import dropwhile
@@ -20,6 +20,7 @@ from framefeed.video.audio.alignment import TimedFrame
 from framefeed.video.audio.broadcast import BROADCAST_FORMATS, BroadcastClock, running_on
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.index.tables import VideoIndex
+from framefeed.video.refusals import refuse_if_encrypted
 
 MIN_RATE, MAX_RATE = 100, 3_072_000
 MAX_CHANNELS = 64
@@ -36,15 +37,17 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 
 class AudioStream:
-    """The stream that a player would play. Times are seconds from the first frame of `index`.
+    """The sound track with the number `track`, or else the one that a player would play.
 
-    Without an index they are the container's own. One pass over the frames ends the one before.
+    Times are seconds from the first frame of `index` or, without one, the container's own. One
+    pass over the frames ends the one before.
     """
 
-    def __init__(self, source: Source, index: VideoIndex | None) -> None:
-        self._source, self._index = source, index
-        self._origin = Fraction(0 if index is None else int(index.ticks[0]) * index.info.time_base)
+    def __init__(self, source: Source, index: VideoIndex | None, track: int | None = None) -> None:
+        self._source, self._index, self._track = source, index, track
+        self._origin = Fraction(0) if index is None else index.start_time
         self._open()
+        refuse_if_encrypted(source, self._demuxer.format, self._stream)
         self._clock = BroadcastClock.of(source, index)
         self._at_start = True
         self.skipped_until: float | None = None
@@ -58,13 +61,18 @@ class AudioStream:
             raise NoAudioStreamError(
                 f"{name}: the file has no audio stream. Check `metadata.has_audio` first."
             )
-        playable = [each for each in streams if each.codec_context and each.time_base]
-        if not playable:
+        number = default_track(streams) if self._track is None else self._track
+        if number >= len(streams):
+            raise NoAudioStreamError(
+                f"{name}: there is no sound track {number}; the file has {len(streams)}, counted "
+                "from 0. Check `metadata.audio_tracks` first."
+            )
+        self._stream = streams[number]
+        if not _is_playable(self._stream):
             raise VideoError(
                 f"{name}: the sound has a codec that cannot be decoded. Encode it again, for "
                 "example as AAC."
             )
-        self._stream = max(playable, key=lambda each: bool(each.disposition & Disposition.default))
         self.time_base = Fraction(self._stream.time_base or 1)
         self._origin_tick = float(self._origin / self.time_base)
 
@@ -177,6 +185,16 @@ class AudioStream:
 
     def close(self) -> None:
         self._demuxer.close()
+
+
+def default_track(streams: Sequence[av.AudioStream]) -> int:
+    """The number of the track that a player would play."""
+    merits = [(_is_playable(each), Disposition.default in each.disposition) for each in streams]
+    return merits.index(max(merits))
+
+
+def _is_playable(stream: av.AudioStream) -> bool:
+    return bool(stream.codec_context and stream.time_base)
 
 
 def is_plausible(rate: int, channels: int) -> bool:

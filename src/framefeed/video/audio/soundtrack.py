@@ -28,7 +28,7 @@ class Soundtrack:
         self._source, self._frames = source, frames  # whose index gives the clock
         # Kept, because opening a long file takes longer than reading a span. A read takes the
         # track out, so it needs no lock, and one that fails leaves no broken state behind.
-        self._idle: list[AudioTrack] = []
+        self._idle: dict[int | None, AudioTrack] = {}
 
     def read(
         self,
@@ -37,6 +37,7 @@ class Soundtrack:
         *,
         sample_rate: int | None = None,
         channels: int | None = None,
+        track: int | None = None,
     ) -> NDArray[np.float32]:
         """With no `stop`, the sound ends where the video does, or where the file is cut."""
         name, index = self._source.name, self._frames.index
@@ -48,31 +49,31 @@ class Soundtrack:
         sample_rate = checked_rate(name, sample_rate)
         channels = whole_or_none("channels", channels, 1, MAX_CHANNELS, name=name)
 
-        track = self._take(index)
-        rate = sample_rate or track.rate
+        sound = self._take(index, whole_or_none("track", track, 0, name=name))
+        rate = sample_rate or sound.rate
         count = round((end - start) * rate)
-        samples = SpanReader(track, rate, channels or track.channels).read(
+        samples = SpanReader(sound, rate, channels or sound.channels).read(
             round(start * rate), count
         )
         if samples.shape[1] < count and (stop is not None or not samples.size):
             raise DamagedAudioError(
-                f"{name}: the file is cut short, and its sound ends at {track.reached:.3f} s. "
+                f"{name}: the file is cut short, and its sound ends at {sound.reached:.3f} s. "
                 "Read an earlier span, or fetch the file again."
             )
-        if not self._idle:
-            self._idle.append(track)
+        self._idle[sound.number] = sound
         return samples
 
-    def _take(self, index: VideoIndex) -> AudioTrack:
-        with suppress(IndexError):
-            if (track := self._idle.pop()).index is index:
-                return track
-        return AudioTrack(self._source, index)
+    def _take(self, index: VideoIndex, number: int | None) -> AudioTrack:
+        track = self._idle.pop(number, None)
+        if track is not None and track.index is index:
+            return track
+        return AudioTrack(self._source, index, number)
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        for track in idle:
-            track.close()
+        idle, self._idle = self._idle, {}
+        for key in list(idle):  # a read on another thread may still take one
+            if track := idle.pop(key, None):
+                track.close()
 
 
 def checked_rate(name: str, sample_rate: Any) -> int | None:

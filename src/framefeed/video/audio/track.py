@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -16,7 +16,9 @@ from framefeed.video.audio.alignment import (
     CHECKPOINT_SECONDS,
     PlacedFrame,
     TimedFrame,
+    counted,
     find_grid,
+    has_another_pace,
     place,
 )
 from framefeed.video.audio.audio_stream import AudioStream, is_plausible
@@ -30,27 +32,34 @@ _NEAR_SECONDS = 4  # so close to the start, a seek saves next to nothing
 _RECOVERY_SECONDS = 0.1  # for which a decoder still misses a lost packet
 _GAP_SECONDS = 0.002
 _INTERLEAVING_SECONDS = 1.0  # between a lost picture and the sound that was stored beside it
+_PACE_TOLERANCE = 0.02
 _VORBIS_GRANULE = 64  # its frames change length with the sound, in such steps
 
 
 class AudioTrack:
-    """A file's sound, open for reading spans of it.
+    """One of a file's sound tracks, by default the one that a player plays, open for reading.
 
     Times are seconds from the first frame of `index` or, without one, the container's own.
     """
 
-    def __init__(self, source: Source, index: VideoIndex | None) -> None:
-        self.name, self.index = source.name, index
-        self._stream = stream = AudioStream(source, index)
+    def __init__(self, source: Source, index: VideoIndex | None, number: int | None = None) -> None:
+        self.name, self.index, self.number = source.name, index, number
+        self._stream = stream = AudioStream(source, index, number)
         self.time_base, self.is_cut_short = stream.time_base, stream.is_cut_short
         frames = stream.frames()
         granule = _VORBIS_GRANULE if stream.stated.name == "vorbis" else 0
         head, self._grid = find_grid(frames, granule)
+        self.is_counted = False
+        """Whether its timestamps are wrong, so that its samples are counted from the start."""
+        if has_another_pace(head):
+            self.is_counted = self._count_is_better(chain(head, frames))
+            frames = self._from_start()
+            head, self._grid = find_grid(frames, granule)
         self._unread: Iterator[TimedFrame] | None = chain(head, frames)
         if head and head[0].frame is None:
             raise VideoError(
-                f"{self.name}: none of the sound can be decoded; it is damaged or encrypted. "
-                "Fetch the file again."
+                f"{self.name}: none of the sound can be decoded; it is damaged, or of a kind that "
+                "is not supported. Fetch the file again, or encode it again."
             )
         first = head[0].frame if head and head[0].frame else stream.stated
         self.rate, self.channels = first.sample_rate, first.layout.nb_channels
@@ -63,6 +72,42 @@ class AudioTrack:
         self.start = (head[0].stamp or 0) / self.rate if head else 0.0
         self.reached = self.start
         """When the last frame that `frames` came to ends."""
+        self._damage = 0.0, 0.0  # the span that the last error was about
+
+    def _count_is_better(self, frames: Iterator[TimedFrame]) -> bool:
+        """Whether the samples give a likelier length for the track than its timestamps do."""
+        by_count = by_stamps = 0.0
+        first = None
+        for item in frames:
+            by_count += item.length / item.rate
+            if item.stamp is not None:
+                first = item.stamp / item.rate if first is None else first
+                by_stamps = (item.stamp + item.length) / item.rate - first
+        if (index := self.index) is None or by_stamps < by_count / 2:
+            return by_stamps < by_count / 2
+        pictures = (index.info.end_tick - int(index.ticks[0])) * float(index.info.time_base)
+        gain = abs(by_stamps - pictures) - abs(by_count - pictures)
+        return gain > _PACE_TOLERANCE * by_count
+
+    def _from_start(self) -> Iterator[TimedFrame]:
+        frames = self._stream.frames()
+        return counted(frames) if self.is_counted else frames
+
+    def damaged_spans(self, stop: float, tick: Callable[[], None]) -> list[tuple[float, float]]:
+        """The spans before `stop` that cannot be read. `tick` is called for each frame."""
+        spans, start = [], 0.0
+        while start < stop:
+            try:
+                for _ in self.frames(start, stop):
+                    tick()
+            except DamagedAudioError:
+                spans.append(self._damage)
+                start = max(self._damage[1], start + _RECOVERY_SECONDS)
+            else:
+                if self.is_cut_short and self.reached < stop:
+                    spans.append((max(self.reached, 0), stop))
+                break
+        return spans
 
     def frames(self, start: float, stop: float) -> Iterator[PlacedFrame]:
         """The frames that begin before `stop`, from some time before `start`.
@@ -81,6 +126,8 @@ class AudioTrack:
                 begin - previous > _GAP_SECONDS and (item.suspect or self._lost(previous, begin))
             ):
                 recovered = max(end, begin + _RECOVERY_SECONDS)
+                if self.is_counted:  # nothing says how much was lost
+                    recovered = max(recovered, stop)
                 if previous < stop and start < recovered:
                     raise self._damaged(max(previous, 0), recovered)
             self.reached = max(self.reached, end)
@@ -93,7 +140,7 @@ class AudioTrack:
         """Frames from one whose position is certain, and early enough to prime the decoder."""
         lead, latest = _FIRST_LEAD_SECONDS, seconds
         checkpoint = (seconds - _FIRST_LEAD_SECONDS) // CHECKPOINT_SECONDS * CHECKPOINT_SECONDS
-        while latest - lead > self.start + _NEAR_SECONDS:
+        while latest - lead > self.start + _NEAR_SECONDS and not self.is_counted:
             self._unread = None
             frames = self._stream.frames_from(latest - lead)
             if frames is None:
@@ -110,7 +157,7 @@ class AudioTrack:
             if lead > _NEAR_SECONDS and latest > checkpoint:  # the timestamps seem never to agree
                 lead, latest = _FIRST_LEAD_SECONDS, checkpoint
         unread, self._unread = self._unread, None
-        return place(unread or self._stream.frames(), self._grid, from_start=True)
+        return place(unread or self._from_start(), self._grid, from_start=True)
 
     def _lost(self, start: float, stop: float) -> bool:
         """Whether the container lost pictures about then, and so perhaps sound."""
@@ -139,6 +186,7 @@ class AudioTrack:
         return _seconds_of(index, latest_frames[lost])
 
     def _damaged(self, start: float, stop: float) -> DamagedAudioError:
+        self._damage = start, stop
         return DamagedAudioError(
             f"{self.name}: the sound from {start:.3f} s to {stop:.3f} s is damaged. Read another "
             "span, or fetch the file again."

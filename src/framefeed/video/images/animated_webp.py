@@ -55,7 +55,7 @@ def index_of_animation(source: Source) -> VideoIndex | None:
         end_tick=end_tick,
         average_rate=average_rate(ticks, end_tick, _MILLISECOND),
         evidence=Evidence.PACKETS,
-        has_audio=False,
+        audio_tracks=0,
         truncated=stated_end > source.size,
         skippable=False,
     )

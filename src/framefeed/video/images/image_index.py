@@ -58,7 +58,7 @@ def index_of_images(source: Source) -> VideoIndex | None:
         end_tick=count * rate.denominator,
         average_rate=rate,
         evidence=Evidence.PACKETS,
-        has_audio=False,
+        audio_tracks=0,
         truncated=table is not None and int(table.offsets[-1] + table.sizes[-1]) > source.size,
         skippable=False,
     )

@@ -73,6 +73,11 @@ def frame_step(ticks: Int64s, stated: int, time_base: Fraction) -> int:
     return int(np.median(steps)) if len(steps) else max(round(1 / (_DEFAULT_RATE * time_base)), 1)
 
 
+def lasts_one_field(ticks: Int64s, duration: int) -> bool:
+    """Whether a duration is about half that of these frames."""
+    return len(ticks) > 1 and bool(0.4 < duration / max(np.median(np.diff(ticks)), 1) < 0.6)
+
+
 def average_rate(
     ticks: Int64s, end_tick: int, time_base: Fraction, stated: Fraction | None = None
 ) -> Fraction:

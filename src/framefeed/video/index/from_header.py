@@ -77,7 +77,8 @@ def _index(source: Source, track: Track) -> VideoIndex:
         end_tick=end_tick,
         average_rate=display_order.average_rate(ticks, end_tick, time_base),
         evidence=Evidence.HEADER,
-        has_audio=track.has_audio,
+        audio_tracks=track.audio_tracks,
+        edit_lead=track.edit_lead,
         truncated=truncated,
         headers=((0, syntax.headers()),) if inline_headers else (),
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,7 @@ from framefeed.video.index.display_order import NO_TIME
 from framefeed.video.index.first_appearance import with_appearance
 from framefeed.video.index.first_picture import upright_geometry
 from framefeed.video.index.from_decode import learn_order
+from framefeed.video.index.mp4 import edit_lead
 from framefeed.video.index.scan import (
     CORRUPT,
     DECODE_TIMES_ONLY,
@@ -70,8 +73,7 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
     )
 
     ticks = _frame_ticks(scan, frame_packets)
-    last_duration = int(rows["duration"][frame_packets[-1]])
-    end_tick = int(ticks[-1]) + display_order.frame_step(ticks, last_duration, scan.time_base)
+    end_tick, average_rate = _end_and_rate(scan, ticks, int(frame_packets[-1]))
     spec = scan.spec._replace(
         width=scan.spec.width or scan.picture.width,
         height=scan.spec.height or scan.picture.height,
@@ -89,9 +91,10 @@ def index_from_packets(source: Source, stream_index: int | None, *, decode: bool
         geometry=geometry,
         time_base=scan.time_base,
         end_tick=end_tick,
-        average_rate=display_order.average_rate(ticks, end_tick, scan.time_base, scan.stated_rate),
+        average_rate=average_rate,
         evidence=evidence,
-        has_audio=scan.has_audio,
+        audio_tracks=scan.audio_tracks,
+        edit_lead=edit_lead(source, scan.stream_index) if scan.container == "mp4" else 0,
         truncated=scan.truncated,
         skippable=not (flags & Trait.IRREGULAR).any(),
         headers=tuple(scan.headers),
@@ -167,9 +170,31 @@ def _frame_ticks(scan: Scan, frame_packets: Int32s) -> Int64s:
     """Each frame's time, from the best clock that the container keeps."""
     rows = scan.rows
     rate = scan.stated_rate or 25
-    usual = int(np.median(rows["duration"])) or max(round(1 / (rate * scan.time_base)), 1)
+    durations = (
+        _with_second_fields(scan, frame_packets) if scan.syntax.has_fields else rows["duration"]
+    )
+    usual = int(np.median(durations)) or max(round(1 / (rate * scan.time_base)), 1)
     if scan.container in _UNTIMED:
         return np.arange(len(frame_packets), dtype=np.int64) * usual
     if scan.container in DECODE_TIMES_ONLY:
         return display_order.repair_times(rows["dts"][np.sort(frame_packets)], usual)
     return display_order.repair_times(rows["pts"][frame_packets], usual)
+
+
+def _with_second_fields(scan: Scan, frame_packets: Int32s) -> Int64s:
+    """Each frame's duration. A second field is a packet of its own, which shows no frame."""
+    unshown = np.append(scan.rows["duration"], 0)
+    unshown[frame_packets] = 0
+    durations: Int64s = scan.rows["duration"][frame_packets] + unshown[frame_packets + 1]
+    return durations
+
+
+def _end_and_rate(scan: Scan, ticks: Int64s, last_packet: int) -> tuple[int, Fraction]:
+    """When the last frame ends, and the frames per second."""
+    duration, stated = int(scan.rows["duration"][last_packet]), scan.stated_rate
+    if scan.syntax.has_fields and display_order.lasts_one_field(ticks, duration):
+        if stated and display_order.lasts_one_field(ticks, round(1 / (stated * scan.time_base))):
+            stated /= 2  # the container counts fields too
+        duration = 0
+    end_tick = int(ticks[-1]) + display_order.frame_step(ticks, duration, scan.time_base)
+    return end_tick, display_order.average_rate(ticks, end_tick, scan.time_base, stated)

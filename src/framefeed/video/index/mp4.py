@@ -7,6 +7,7 @@ Anything out of the ordinary raises `UnusualMp4Error` and is left to FFmpeg.
 from __future__ import annotations
 
 import struct
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from framefeed.backends import CodecSpec
 from framefeed.bitstream.appearance import Appearance
 from framefeed.bitstream.boxes import BrokenBoxError, child_boxes, find_box
 from framefeed.bitstream.mpeg import Mpeg2Syntax, is_progressive, plain_appearance
-from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, track_appearance
+from framefeed.bitstream.track_headers import VISUAL_ENTRY_BYTES, mp4_track_box, track_appearance
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source
 from framefeed.video.index.tables import Int64s
@@ -39,19 +40,26 @@ class UnusualMp4Error(Exception):
     """The file needs a real demuxer."""
 
 
+class _Edit(NamedTuple):
+    length: int  # on the movie's clock
+    start: int  # on the track's clock, or -1 for a delay
+    rate: int
+
+
 class Track(NamedTuple):
     """A video track. Its tables are by packet, and its times in 1 / `timescale` seconds."""
 
     stream_index: int
     spec: CodecSpec
     matrix: tuple[int, ...]
-    has_audio: bool
+    audio_tracks: int
     timescale: int
     offsets: Int64s
     sizes: Int64s
     pts: Int64s
     last_duration: int
     hidden: NDArray[np.bool_]  # by the edit list
+    edit_lead: int  # as in `StreamInfo`
     keyframes: Int64s
     appearance: Appearance
 
@@ -64,6 +72,22 @@ def read_track(source: Source) -> Track:
         return _read_track(source.name, _children(source.read(at, size))[b"moov"])
     except (BrokenBoxError, KeyError, IndexError, struct.error) as error:
         raise UnusualMp4Error from error
+
+
+def edit_lead(source: Source, stream_index: int) -> int:
+    """`StreamInfo.edit_lead` for a video track of any MP4, whatever its codec and its edits."""
+
+    def box(*path: bytes) -> memoryview:
+        return memoryview(mp4_track_box(source.read, source.size, stream_index, *path))
+
+    # A file made only of fragments has empty tables. FFmpeg leaves its frames where they belong.
+    with suppress(UnusualMp4Error, IndexError, struct.error):
+        if edits := box(b"edts", b"elst"):
+            tables = {kind: box(b"mdia", b"minf", b"stbl", kind) for kind in (b"stts", b"ctts")}
+            count = int(_table(tables[b"stts"], 2)[:, 0].sum())
+            require(0 < count <= FRAME_COUNT.value)
+            return _lead(_edits(edits), _times(tables, count)[0])
+    return 0
 
 
 def require(condition: object) -> None:
@@ -111,10 +135,13 @@ def _read_track(name: str, moov: memoryview) -> Track:
     require(b"stps" not in tables)
     timescale = _timescale(media[b"mdhd"])
     sizes = _sizes(name, tables[b"stsz"])
-    pts, last_duration = _times(tables, len(sizes))
-    hidden = np.zeros(len(sizes), dtype=np.bool_)
+    pts, durations = _times(tables, len(sizes))
+    require((durations[:-1] > 0).all())
+    hidden, lead = np.zeros(len(sizes), dtype=np.bool_), 0
     if b"edts" in track:
-        pts, hidden = _edit(_children(track[b"edts"])[b"elst"], pts, timescale, _timescale(header))
+        edits = _edits(_children(track[b"edts"])[b"elst"])
+        lead = _lead(edits, pts)
+        pts, hidden = _edit(edits, pts, timescale, _timescale(header))
     else:
         require(pts.min() >= 0 and (b"ctts" not in tables or not tables[b"ctts"][0]))
     keyframes = _table(tables[b"stss"], 1)[:, 0] - 1 if b"stss" in tables else np.arange(len(sizes))
@@ -124,13 +151,14 @@ def _read_track(name: str, moov: memoryview) -> Track:
         stream_index,
         _codec_spec(tables[b"stsd"]),
         struct.unpack_from(">9i", track[b"tkhd"], 52 if track[b"tkhd"][0] else 40),
-        b"soun" in handlers,
+        handlers.count(b"soun"),
         timescale,
         _offsets(tables, sizes),
         sizes,
         pts,
-        last_duration,
+        int(durations[-1]),
         hidden,
+        lead,
         keyframes,
         track_appearance(track[b"tkhd"], tables[b"stsd"][16:]),
     )
@@ -196,25 +224,35 @@ def _expand(runs: Int64s, count: int) -> Int64s:
     return runs[:, 1].repeat(repeats)
 
 
-def _times(tables: dict[bytes, memoryview], count: int) -> tuple[Int64s, int]:
+def _times(tables: dict[bytes, memoryview], count: int) -> tuple[Int64s, Int64s]:
+    """When each packet is shown, before any edit, and how long it lasts."""
     durations = _expand(_table(tables[b"stts"], 2, dtype=">i4"), count)
-    require(count == 1 or durations[:-1].min() > 0)
     pts = durations.cumsum() - durations
-    if b"ctts" in tables:
+    if tables.get(b"ctts"):
         pts += _expand(_table(tables[b"ctts"], 2, dtype=">i4"), count)
-    return pts, int(durations[-1])
+    return pts, durations
+
+
+def _edits(box: memoryview) -> list[_Edit]:
+    layout = struct.Struct(">qqi" if box[0] else ">Iii")
+    (count,) = struct.unpack_from(">I", box, 4)
+    return [_Edit(*layout.unpack_from(box, 8 + row * layout.size)) for row in range(count)]
+
+
+def _lead(edits: list[_Edit], pts: Int64s) -> int:
+    """The ticks from the start of the first span to its first whole frame."""
+    start = next((edit.start for edit in edits if edit.start >= 0), None)
+    if start is None or start > pts.max():
+        return 0
+    return int(pts[pts >= start].min()) - start
 
 
 def _edit(
-    box: memoryview, pts: Int64s, timescale: int, movie_timescale: int
+    edits: list[_Edit], pts: Int64s, timescale: int, movie_timescale: int
 ) -> tuple[Int64s, NDArray[np.bool_]]:
     """Apply an edit list of one span, perhaps after a delay, as FFmpeg does."""
-    layout = struct.Struct(">qqi" if box[0] else ">Iii")
-    (count,) = struct.unpack_from(">I", box, 4)
-    require(count in (1, 2))
-    *delays, (length, start, rate) = (
-        layout.unpack_from(box, 8 + row * layout.size) for row in range(count)
-    )
+    require(len(edits) in (1, 2))
+    *delays, (length, start, rate) = edits
     require(rate == 1 << 16 and all(start == -1 for _, start, _ in delays))
 
     def to_ticks(duration: int) -> int:

@@ -31,6 +31,7 @@ from framefeed.video.index.display_order import NO_TIME
 from framefeed.video.index.first_appearance import decoded_appearance, stated_appearance
 from framefeed.video.index.first_picture import check_size, display_matrix, exif_matrix, format_of
 from framefeed.video.index.tables import Int64s
+from framefeed.video.refusals import refuse_if_encrypted, why_no_picture
 
 # What the container says of a packet, beside the traits that its content shows.
 KEY = 1 << 8
@@ -68,7 +69,7 @@ class Scan:
 
     container: str
     stream_index: int
-    has_audio: bool
+    audio_tracks: int
     time_base: Fraction
     stated_rate: Fraction | None
     spec: CodecSpec
@@ -101,6 +102,7 @@ class _Scanner:
     """The state of one pass, from which `run` makes a Scan."""
 
     def __init__(self, source: Source, demuxer: Demuxer, stream: VideoStream) -> None:
+        refuse_if_encrypted(source, demuxer.format, stream)
         if stream.codec_context is None:
             raise VideoError(
                 f"{source.name}: stream {stream.index} has a codec that cannot be decoded. "
@@ -115,6 +117,7 @@ class _Scanner:
         self._side_data: list[tuple[int, str, bytes]] = []
         self._picture: PictureFormat | None = None
         self._matrix: tuple[int, ...] | None = None
+        self._refusal: av.FFmpegError | None = None  # the decoder's first
         self._stated = stated_appearance(source, demuxer.format, stream)
         self._coded = Appearance()
         self._payload_gap = 0  # -1 once a payload was not found in one piece
@@ -140,14 +143,12 @@ class _Scanner:
             with Demuxer(self._source, probe=False) as header:
                 for stated in (each.codec_context for each in header.films if each.codec_context):
                     check_size(self._source.name, stated.height, stated.width)
-            raise VideoError(
-                f"{self._source.name}: no picture of its {self._spec.codec} stream can be "
-                "decoded; the file is damaged, encrypted or cut short. Fetch it again."
-            )
+            why = why_no_picture(self._source, self._spec.codec, bool(rows), self._refusal)
+            raise VideoError(f"{self._source.name}: {why}")
         return Scan(
             container=self._demuxer.format,
             stream_index=stream.index,
-            has_audio=bool(self._demuxer.container.streams.audio),
+            audio_tracks=len(self._demuxer.container.streams.audio),
             time_base=stream.time_base,
             stated_rate=stream.average_rate or stream.guessed_rate,
             spec=self._spec,
@@ -259,7 +260,8 @@ class _Scanner:
         try:
             # A copy has no discard flag, so a hidden keyframe answers as well as a shown one.
             frames = self._stream.codec_context.decode(packet and _without_flags(packet))
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            self._refusal = self._refusal or error.with_traceback(None)
             if self._spec.codec in STUCK_AFTER_ERRORS:
                 self._stream.codec_context.flush_buffers()
             return

@@ -44,7 +44,7 @@ class StreamInfo:
     end_tick: int  # when the last frame ends
     average_rate: Fraction
     evidence: Evidence
-    has_audio: bool
+    audio_tracks: int
     truncated: bool = False
     skippable: bool = True  # whether disposable packets may be left out
     # (packet, parameter sets to send first when starting at it or a later one)
@@ -52,8 +52,15 @@ class StreamInfo:
     # (packet, kind, content) of FFmpeg side data that holds from that packet on
     side_data: tuple[tuple[int, str, bytes], ...] = ()
     appearance: Appearance = field(default_factory=Appearance)
+    # FFmpeg moves the first whole frame of an MP4's edit to the start of the edit. Ticks do too, so
+    # that they match its packets, and are thus early by this many against the sound.
+    edit_lead: int = 0
     # Whether an earlier release saved it, so that it has cost reads to correct.
     is_revised: bool = field(default=False, compare=False)
+
+    @property
+    def has_audio(self) -> bool:
+        return self.audio_tracks > 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -72,7 +79,7 @@ class VideoIndex:
 
     # By frame.
     frame_packets: Int32s
-    ticks: Int64s  # presentation times on the container's clock, never decreasing
+    ticks: Int64s  # presentation times as FFmpeg gives them, never decreasing
 
     # By entry: a packet at which decoding may start. Both columns are sorted.
     entries: Int32s
@@ -87,6 +94,11 @@ class VideoIndex:
 
     def __len__(self) -> int:
         return len(self.frame_packets)
+
+    @property
+    def start_time(self) -> Fraction:
+        """The first frame's seconds on the container's clock, which the sound is on too."""
+        return (int(self.ticks[0]) + self.info.edit_lead) * self.info.time_base
 
     @property
     def demuxed(self) -> bool:
