@@ -58,7 +58,7 @@ def devices(monkeypatch, torch, acl, nvdec):
     from tests.backends.fake_npu import NpuMemory
 
     with FakeDevices(monkeypatch) as fake:
-        nvdec.torch, fake.npu = fake, NpuMemory(monkeypatch)
+        fake.npu = NpuMemory(monkeypatch)
         acl.tensor_at = fake.npu.tensor_at
         yield fake
 

@@ -22,6 +22,7 @@ def install_acl(monkeypatch):
 def install_nvdec(monkeypatch):
     nvdec = FakeNvdec()
     monkeypatch.setattr(av, "CodecContext", nvdec)
+    monkeypatch.setattr(cuda, "Gpu", nvdec.open_gpu)
     monkeypatch.setattr(cuda, "_state", cuda._CudaState())
     return nvdec
 
@@ -41,5 +42,4 @@ def assert_clean(double):
         if set(double.alive) != kept:
             gc.collect()  # a caught exception may hold a frame in its traceback
         assert set(double.alive) == kept
-        assert len(kept) <= 4
     assert double.violations == []

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import weakref
 from types import SimpleNamespace
 
 import torch
@@ -19,6 +18,10 @@ def _place(value):
     return vars(value).get("place") if isinstance(value, torch.Tensor) else None
 
 
+def _is_on_gpu(tensor):
+    return str(_place(tensor)).startswith("cuda")
+
+
 def _tensors(values):
     for value in values:
         if isinstance(value, torch.Tensor):
@@ -28,64 +31,78 @@ def _tensors(values):
 
 
 class _Stream:
+    """Work is done at once, but the stream notes what it would have had to wait for."""
+
     def __init__(self, devices):
-        self._devices, self.frames = devices, []
+        self._devices = devices
+        self.work = 0  # the operations so far
+        self.follows = {}  # stream -> how much of its work precedes this one's next
 
     def wait_stream(self, other):
-        pass
+        self._devices.waits.append((self, other))
+        self.follows |= {**other.follows, other: other.work}
 
     def synchronize(self):
-        self._devices.unsynchronised.clear()
-        for frame in filter(None, (each() for each in self.frames)):
-            frame.being_read = False
-        self.frames.clear()
+        self._devices.synchronisations += 1
 
 
 class FakeDevices(TorchFunctionMode):
-    """In force inside `with`, on that thread. The caller's stream is not the default one."""
+    """In force inside `with`, and in the threads that are started meanwhile.
+
+    The caller is on the stream `training`, and other threads start on `default`.
+    """
 
     def __init__(self, monkeypatch):
         super().__init__()
         self.cuda_started = False
         self.current = 0
-        self.unsynchronised = set()  # new memory, which earlier work may still be reading
-        self._npu_memory = {}
+        self.waits, self.synchronisations = [], 0
+        self.default, self.training = _Stream(self), _Stream(self)
         self._thread = threading.local()
-        self._default, self._stream = _Stream(self), _Stream(self)
+        self._thread.stream = self.training
         for name, value in {
             "is_initialized": lambda: self.cuda_started,
             "current_device": lambda: self.current,
-            "device": lambda number: self._set("current", number),
-            "default_stream": lambda device: self._default,
+            "default_stream": lambda device: self.default,
             "current_stream": lambda device: self._stream,
-            "stream": lambda stream: self._set("_stream", stream),
+            "Stream": lambda device: _Stream(self),
+            "stream": self._on_stream,
         }.items():
             monkeypatch.setattr(torch.cuda, name, value)
-        npu = SimpleNamespace(
-            is_initialized=lambda: True,
-            current_device=lambda: self.current,
-            current_stream=lambda device: self._stream,
-        )
+        npu = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: self.current)
         monkeypatch.setattr(torch, "npu", npu, raising=False)
+        run = threading.Thread.run
+
+        def run_in_force(thread):
+            with self:
+                run(thread)
+
+        monkeypatch.setattr(threading.Thread, "run", run_in_force)
         self._from_dlpack = torch.from_dlpack
         monkeypatch.setattr(torch, "from_dlpack", self._import)
 
+    @property
+    def _stream(self):
+        return getattr(self._thread, "stream", None) or self.default
+
     @contextlib.contextmanager
-    def _set(self, name, value):
-        before = getattr(self, name)
-        setattr(self, name, value)
+    def _on_stream(self, stream):
+        before, self._thread.stream = getattr(self._thread, "stream", None), stream
         try:
             yield
         finally:
-            setattr(self, name, before)
+            self._thread.stream = before
 
-    def context_of_thread(self):
-        return getattr(self._thread, "gpu", None)
-
-    def is_npu_memory(self, address, size):
-        assert address not in self.unsynchronised, "written before the stream was synchronised"
-        tensor = self._npu_memory.get(address, lambda: None)()
-        return tensor is not None and size <= tensor.nbytes
+    def _note_order(self, reads, written):
+        """Refuse to read what another stream may not have written yet."""
+        stream = self._stream
+        for tensor in filter(_is_on_gpu, reads):
+            assert not vars(tensor).get("frame") or stream is self.default, "not FFmpeg's stream"
+            writer, work = vars(tensor.untyped_storage()).get("written", (stream, 0))
+            assert writer is stream or stream.follows.get(writer, 0) >= work, "read too early"
+        stream.work += 1
+        for tensor in filter(_is_on_gpu, written):
+            tensor.untyped_storage().written = stream, stream.work
 
     def _import(self, exported):
         if hasattr(exported, "__dlpack__"):  # as PyTorch does for CUDA objects
@@ -102,7 +119,7 @@ class FakeDevices(TorchFunctionMode):
         if number > 1:
             raise RuntimeError("invalid device ordinal")
         if kind == "cuda":
-            self.cuda_started, self._thread.gpu = True, number
+            self.cuda_started = True
         return Device(f"{kind}:{number}")
 
     def __torch_function__(self, function, types, arguments=(), options=None):
@@ -116,7 +133,6 @@ class FakeDevices(TorchFunctionMode):
         if name in ("numpy", "__array__") and first:
             raise TypeError(f"can't convert {first} device type tensor to numpy")
 
-        frame = vars(arguments[0]).get("frame") if first else None
         if name == "cpu" or (name == "to" and isinstance(arguments[1], str)):
             result = arguments[0].clone()
             place = None if name == "cpu" else self._device(arguments[1])
@@ -125,18 +141,18 @@ class FakeDevices(TorchFunctionMode):
         elif "device" in options:
             place = self._device(options.pop("device"))
             result = function(*arguments, **options)
-            if place and place.type == "npu":
-                self._npu_memory[result.data_ptr()] = weakref.ref(result)
-                self.unsynchronised.add(result.data_ptr())
         else:
             assert len(places) < 2 or name == "copy_", f"{name} mixes tensors on {places}"
             result, place = function(*arguments, **options), first or next(iter(places), None)
             place = first if name == "copy_" else place
-        if frame is not None and name == "to":
-            assert self._stream is self._default, "read on another stream than the decoder's"
-            frame.being_read = True
-            self._default.frames.append(weakref.ref(frame))
-            frame = None
+        sources = list(_tensors(arguments))
+        storages = {each.untyped_storage().data_ptr() for each in sources}
         for tensor in _tensors([result]):
-            tensor.place, tensor.frame = place, frame
+            tensor.place = place
+            if name.endswith("_") and not name.endswith("__"):  # in place
+                self._note_order(sources[1:], [tensor])
+            elif tensor.untyped_storage().data_ptr() in storages:  # a view
+                tensor.frame = vars(sources[0]).get("frame")
+            elif sources:
+                self._note_order(sources, [tensor])
         return result

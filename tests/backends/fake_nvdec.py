@@ -1,11 +1,19 @@
-"""A strict double of PyAV's CUDA hwaccel, which decodes for real with the software decoders."""
+"""A double of PyAV's CUDA hwaccel that decodes for real, with the software decoders.
 
+It shows what the stand-in for the driver cannot: which picture comes back, and faults in single
+frames. Contexts, limits, surfaces and failed copies are tested in test_cuda_driver.py.
+"""
+
+import contextlib
 import errno
 import os
 import weakref
 from types import SimpleNamespace
 
 import av
+
+from framefeed.backends.nvidia_driver import DecoderLimits, DriverError
+from framefeed.pixels.alpha import rows_of
 
 _REAL = av.CodecContext
 _SOFTWARE = {"av1": "libdav1d"}
@@ -16,6 +24,10 @@ _SURFACES = {
     "yuv420p12le": "p016le",
     "yuv444p": "yuv444p",
 }
+_FACTS = (
+    *("pts", "is_corrupt", "width", "height", "interlaced_frame"),
+    *("colorspace", "color_range", "color_primaries", "color_trc"),
+)
 
 
 def ffmpeg_error(code):
@@ -29,18 +41,14 @@ class FakeNvdec:
     """Stands in for `av.CodecContext`. The attributes set here change how it behaves."""
 
     def __init__(self):
-        self.gpus = 2
-        self.primary_is_taken = False  # by a library other than PyTorch
-        self.torch = None  # a FakeDevices
         self.widest = 4096
         self.gives_cpu_frames = False
         self.left_crop = 0  # the stream's, which FFmpeg cannot take off a GPU frame
         self.missing_codecs = set()
         self.lost = set()  # the frames that never come out, counted from 0
         self.failures = {}  # n -> the error that the n-th packet gives
-        self.download_fails = False
 
-        self.violations, self.options, self.used_devices = [], [], set()
+        self.violations, self.used_devices = [], set()
         self.packets = self.frames = self.downloads = self.decoders = 0
         self.alive = weakref.WeakSet()  # contexts and frames
         self._pid = os.getpid()
@@ -60,36 +68,40 @@ class FakeNvdec:
         configs = av.Codec(codec, "r").hardware_configs
         if codec in self.missing_codecs or all(c.device_type.name != "cuda" for c in configs):
             return _REAL.create(codec, mode)
-        self._open_device(hwaccel.device_id, dict(hwaccel.options))
-        return _Context(self, codec, hwaccel.device_id, dict(hwaccel.options))
+        return _Context(self, codec, hwaccel.device_id)
 
-    def _open_device(self, gpu, options):
-        self.options.append(options)
-        primary, current = (options.get(key) == "1" for key in ("primary_ctx", "current_ctx"))
-        if gpu >= self.gpus:
-            raise ffmpeg_error(errno.EPERM)
-        if primary and current:
-            raise ffmpeg_error(errno.EINVAL)
-        if primary and (self.primary_is_taken or (self.torch and self.torch.cuda_started)):
-            raise ffmpeg_error(errno.ENOTSUP)
-        if current:
-            self.rule(self.torch.context_of_thread() == gpu, "the thread has another context")
+    def open_gpu(self, number):
+        if number > 1:
+            raise DriverError("there are two GPUs")
+        return SimpleNamespace(
+            as_current=contextlib.nullcontext,
+            describe=lambda: "A double",
+            check_work=lambda: None,
+            download=self._download,
+            limits=lambda codec, planar: DecoderLimits(
+                is_supported=1, max_width=self.widest, max_height=4096, max_macroblocks=1 << 16
+            ),
+        )
+
+    def _download(self, frame, host, *, is_surface):
+        self.downloads += 1
+        for source, to in zip(frame.surface().planes, host.planes, strict=True):
+            count = min(source.line_size, to.line_size)
+            rows_of(to)[:, :count] = rows_of(source)[:, :count]
 
 
 class _Context:
-    is_hwaccel = True
+    is_hwaccel, pix_fmt = True, "cuda"
 
-    def __init__(self, nvdec, codec, gpu, options):
-        shared = "1" in options.values()
+    def __init__(self, nvdec, codec, gpu):
         software = _REAL.create(_SOFTWARE.get(codec, codec), "r")
-        vars(self).update(nvdec=nvdec, gpu=gpu, shared=shared, software=software, used=False)
+        vars(self).update(nvdec=nvdec, gpu=gpu, software=software, used=False)
         nvdec.alive.add(self)
 
     def __getattr__(self, name):
         return getattr(self.software, name)
 
     def __setattr__(self, name, value):
-        self.nvdec.rule(name != "pix_fmt", "pix_fmt names the hardware's format")
         setattr(self.software, name, value)
 
     def decode(self, packet):
@@ -121,31 +133,22 @@ class _Frame:
     format = SimpleNamespace(name="cuda")
 
     def __init__(self, context, frame):
-        for name in ("pts", "is_corrupt", "width", "height", "colorspace", "color_range"):
+        self._frame, self.nvdec, self.gpu = frame, context.nvdec, context.gpu
+        for name in _FACTS:
             setattr(self, name, getattr(frame, name))
-        self.nvdec, self.gpu, self.shared = context.nvdec, context.gpu, context.shared
         self.width += self.nvdec.left_crop
         self.sw_format = av.VideoFormat(_SURFACES[frame.format.name])
-        self.being_read = False  # by work on the GPU that nobody has waited for
-        self._frame = frame
         self.nvdec.alive.add(self)
 
     def surface(self):
         return self._frame.reformat(format=self.sw_format.name, threads=1)
 
-    def reformat(self, **options):
-        if self.nvdec.download_fails:
-            raise ffmpeg_error(errno.EIO)
-        self.nvdec.downloads += 1
-        return self.surface().reformat(**options)
+    def reformat(self, *size, **options):
+        return self.surface().reformat(*size, **options)
 
     @property
     def planes(self):
         return tuple(_Plane(self, plane) for plane in self.surface().planes)
-
-    def __del__(self):
-        if self.being_read:
-            self.nvdec.violations.append("a frame was dropped while the GPU was reading it")
 
 
 class _Plane:
@@ -156,5 +159,4 @@ class _Plane:
         frame = self._frame
         if stream is not None or frame.sw_format.name not in ("nv12", "p010le", "p016le"):
             raise NotImplementedError
-        frame.nvdec.rule(frame.shared, "memory of a CUDA context that PyTorch cannot reach")
         return SimpleNamespace(capsule=self._plane.__dlpack__(), frame=frame)

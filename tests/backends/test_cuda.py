@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import framefeed as ff
-from framefeed.backends import cuda, pictures
+from framefeed.backends import pictures
 from tests.backends.fake_nvdec import ffmpeg_error
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
-from tests.support import CORPUS, CORPUS_DIR, level_errors, read_barcodes
+from tests.support import CORPUS, CORPUS_DIR, barcode_video, level_errors, read_barcodes
 
 pytestmark = pytest.mark.new_pyav
 
@@ -65,20 +65,11 @@ def test_the_default_gpu_is_pytorchs_current_one(nvdec, devices, video_path):
     assert nvdec.used_devices == {1}
 
 
-def test_the_context_is_the_primary_one_or_pytorchs(nvdec, devices, video_path):
-    with ff.VideoDecoder(video_path, backend="CUDA") as video:
-        video[0]
-        assert nvdec.options[-1] == {"primary_ctx": "1"}
+def test_a_clip_never_waits_for_the_training_stream(nvdec, devices, video_path):
+    frames = read(video_path, range(0, 48, 3), device="cuda:0")
 
-        assert read_barcodes(video.get_frames_at([1], device="cuda").cpu()) == [1]
-        assert nvdec.options[-1] == {"current_ctx": "1", "primary_ctx": "0"}
-
-
-def test_a_context_of_its_own_if_another_library_has_the_primary_one(nvdec, video_path):
-    nvdec.primary_is_taken = True
-
-    assert read_barcodes(read(video_path, [8])) == [8]
-    assert nvdec.options[-1] == {"primary_ctx": "0"}
+    assert read_barcodes(frames.cpu()) == list(range(0, 48, 3))
+    assert (devices.waits, devices.synchronisations) == ([(devices.training, devices.default)], 0)
 
 
 def test_decoders_are_reused_across_seeks_videos_and_batches(nvdec, class_folder):
@@ -93,11 +84,13 @@ def test_decoders_are_reused_across_seeks_videos_and_batches(nvdec, class_folder
     assert nvdec.decoders == 2
 
 
-def test_few_idle_decoders_are_kept(nvdec):
-    for width in range(256, 384, 16):
-        assert read_barcodes(read(made(1, size=(144, width)), [0])) == [0]
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_a_used_decoder_takes_the_next_videos_headers(nvdec, codec):
+    for crf, suffix in [("20", ".mp4"), ("35", ".mp4"), ("12", ".ts"), ("28", ".mkv")]:
+        source = barcode_video(14, codec=codec, suffix=suffix, options={"crf": crf})
+        assert np.array_equal(read(source, [13, 5]), read(source, [13, 5], "CPU"))
 
-    assert len(nvdec.alive) == 4
+    assert nvdec.decoders == 1
 
 
 def test_a_loop_decodes_each_packet_once(nvdec, video_path):
@@ -148,13 +141,6 @@ def test_a_stream_on_the_cpu_still_ends_on_the_device(nvdec, devices):
         assert (read_barcodes(frames.cpu()), frames.device) == ([4, 50], "cuda:0")
 
 
-def test_a_failed_download_names_the_file(nvdec, video_path):
-    nvdec.download_fails = True
-
-    with pytest.raises(ff.BackendError, match=r"barcodes.mp4: .*cannot be copied from the GPU"):
-        read(video_path, [3])
-
-
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_gets_a_clear_error(nvdec, video_path):
     with ff.VideoDecoder(video_path, backend="CUDA") as video:
@@ -184,12 +170,3 @@ def test_the_cpu_fills_a_tensor_from_the_callers_thread_alone(nvdec, devices, mo
 
     assert read_barcodes(frames.cpu()) == list(range(144))
     assert threads == {threading.get_ident()}
-
-
-def test_a_driver_without_its_video_library_is_named(nvdec, monkeypatch, video_path):
-    """FFmpeg loads that library only at the first picture."""
-    monkeypatch.setattr(cuda, "_VIDEO_LIBRARY", "libmissing.so")
-    nvdec.widest = 0
-
-    with pytest.warns(ff.BackendWarning, match="libmissing.so is missing.*DRIVER_CAPABILITIES"):
-        assert read_barcodes(read(video_path, [3])) == [3]

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from framefeed.backends.protocol import Backend, Picture
 from framefeed.errors import BackendError
 from framefeed.pixels import FrameWriter, Geometry, Pixels, array_dtype
-from framefeed.pixels.tensors import TensorWriter
+from framefeed.pixels.tensors import GROUP_PIXELS, TensorWriter
+
+_MAX_HELD_PIXELS = 2 * GROUP_PIXELS
 
 
 def is_on_device(value: object) -> bool:
@@ -98,18 +100,40 @@ class PictureWriter:
         if self.tensors is None:
             self._kernel.write(frame, position)
             return
+        self.tensors.discard(position)
         self._kernel.write(frame, 0)
         time_axis = self._pixels.layout.index("T")
         copy_into(self._out.narrow(time_axis, position, 1), self._staged)
 
 
-def write_picture(
-    backend: Backend, picture: Picture, places: Sequence[tuple[PictureWriter, int]]
-) -> None:
-    """Convert a picture for each writer and position, downloading it at most once."""
-    frame = None
-    for writer, position in places:
-        tensors = None if writer.needs_kernel else writer.tensors
-        if tensors is None or not backend.write_on_device(picture, tensors, position):
-            frame = frame or backend.download(picture)
-            writer.write(frame, position)
+class PictureRouter:
+    """Takes the pictures of one read to their writers, on the device where that can be.
+
+    Those wait to be converted a clip at a time, so the results are whole only after `finish`.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[TensorWriter, None] = {}  # an ordered set
+        self._held_pixels = 0  # at most
+
+    def write(
+        self, backend: Backend, picture: Picture, places: Sequence[tuple[PictureWriter, int]]
+    ) -> None:
+        """Convert a picture for each writer and position, downloading it at most once."""
+        frame = None
+        for writer, position in places:
+            tensors = None if writer.needs_kernel else writer.tensors
+            if tensors is not None and backend.write_on_device(picture, tensors, position):
+                self._waiting[tensors] = None
+            else:
+                frame = frame or backend.download(picture)
+                writer.write(frame, position)
+        self._held_pixels += picture.height * picture.width
+        if self._held_pixels >= _MAX_HELD_PIXELS:  # many clips may each hold a few pictures
+            self.finish()
+
+    def finish(self) -> None:
+        """Convert the pictures that are waiting."""
+        waiting, self._waiting, self._held_pixels = self._waiting, {}, 0
+        for tensors in waiting:
+            tensors.flush()

@@ -105,6 +105,17 @@ class Backend(Protocol):
         """
         return None
 
+    def describe(self, number: int) -> str:
+        """Name a device that `check` has passed, and its driver, for a report."""
+        return ""
+
+    def check_work(self, number: int) -> None:
+        """Raise a `BackendError` if work that the device was given has failed unnoticed.
+
+        It is called after every read, and must not wait for the device.
+        """
+        return None
+
     def check_stream(self, spec: CodecSpec) -> None:
         """Raise `UnsupportedStreamError` if the description alone rules the stream out."""
         return None
@@ -127,5 +138,8 @@ class Backend(Protocol):
         return cast(VideoFrame, picture)
 
     def write_on_device(self, picture: Picture, writer: TensorWriter, position: int) -> bool:
-        """Convert a picture without leaving the device, or return False to have it downloaded."""
+        """Give a picture's planes to `writer.add`, or return False to have it downloaded.
+
+        The writer converts a clip at a time, so the planes must stay valid while it holds them.
+        """
         return False

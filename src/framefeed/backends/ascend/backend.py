@@ -179,7 +179,7 @@ class AscendBackend(Backend):
         picture.planes.record_stream(sys.modules["torch"].npu.current_stream(picture.planes.device))
         red, green, blue = picture.planes
         gbr = PlanarFormat("gbr", 8, 0, 0)
-        writer.write(Planes((green, blue, red), gbr, picture.colorspace, True), position)
+        writer.add(Planes((green, blue, red), gbr, picture.colorspace, True), position)
         return True
 
 

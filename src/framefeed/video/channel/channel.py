@@ -184,8 +184,12 @@ class Channel:
         outs = {number: self._checked_out(out, self._size) for number, out in self._outs.items()}
         frames = new_result(self._name, pixels, len(kept), self._results_on)
         writer = pictures.PictureWriter(pixels, Geometry(*self._size), frames)
+        (backend, number), router = self._decoder.device, pictures.PictureRouter()
         for position, picture in enumerate(kept):
-            pictures.write_picture(self._decoder.device.backend, picture, [(writer, position)])
+            router.write(backend, picture, [(writer, position)])
+        router.finish()
+        backend.check_work(number)
+        for position, picture in enumerate(kept):
             if picture.pts in outs:
                 frame = frames[:, position] if pixels.layout == "CTHW" else frames[position]
                 pictures.copy_into(outs[picture.pts], frame)

@@ -8,7 +8,7 @@ from functools import partial
 from framefeed.backends import CPU
 from framefeed.backends.choice import check_device, device_of
 from framefeed.backends.fallback import reason_to_fall_back, warn_of_fallback
-from framefeed.backends.pictures import PictureWriter, is_on_device, write_picture
+from framefeed.backends.pictures import PictureRouter, PictureWriter, is_on_device
 from framefeed.backends.protocol import Picture, UnsupportedStreamError
 from framefeed.errors import BackendError, DamagedFrameError
 from framefeed.sources import Source
@@ -49,12 +49,14 @@ class DeviceReader(FrameReader):
         """As on the CPU, but a clip's `out` may also be a tensor on a device."""
         places = places_in(clips, self.geometry, PictureWriter)
         devices = (str(clip.out.device) for clip in clips if is_on_device(clip.out))
+        router = PictureRouter()
 
         def write(frame: int, picture: Picture) -> None:
-            write_picture(self.backend, picture, places[frame])
+            router.write(self.backend, picture, places[frame])
 
         if places:
             self._read_pictures(sorted(places), write, read_on, next(devices, None))
+            router.finish()
 
     def read(self, frames: Sequence[int], sink: Sink, *, read_on: bool = False) -> None:
         def download(frame: int, picture: Picture) -> None:
@@ -71,6 +73,7 @@ class DeviceReader(FrameReader):
                 if self.backend is not CPU:
                     self._choose_device()
                 super().read(frames, sink, read_on=read_on)
+                self.backend.check_work(self._device.number)
             except BackendError as error:
                 raise BackendError(f"{self._source.name}: {error}") from None
 
