@@ -1,5 +1,6 @@
 """The loader on remote data: what it asks for, when, and that none of it shows in a batch."""
 
+import itertools
 import shutil
 import threading
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import framefeed as ff
 from framefeed.datasets.saved.checksums import ContentChecksums
 from framefeed.datasets.saved.verified import is_verified
 from framefeed.loading.reading import fetch_ahead
+from framefeed.sources.remote import policy
 from tests.sources.remote_servers import WebHandler
 from tests.support import barcode_video, read_barcodes
 
@@ -227,3 +229,19 @@ def test_the_record_of_checked_bytes_keeps_its_format(tmp_path, monkeypatch):
     assert is_verified(source, source.fingerprint, claim)
     assert not is_verified(source, '20000:"2"', claim)
     assert not is_verified(source, source.fingerprint, claim._replace(edges=78))
+
+
+def test_a_batch_waits_out_a_lasting_rate_limit_only_once(web, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(policy, "sleep", pauses.append)
+    monkeypatch.setattr(policy, "monotonic", lambda: sum(pauses))
+    monkeypatch.setattr(policy, "_given_up", {})
+    monkeypatch.setattr(policy, "_FIRST_PAUSE", 1)
+    monkeypatch.setattr(fetch_ahead, "MAX_REQUESTS", 1)
+    monkeypatch.setenv("FRAMEFEED_REMOTE_RATE_WAIT", "60")
+    web.faults = itertools.repeat(429)
+    samples = [ff.Sample(f"{web.url}/{number}.mp4") for number in range(6)]
+
+    with pytest.raises(policy.RateLimitError, match="still limits the rate"):
+        epoch(loader_of(samples, batch_size=6, on_error="skip"))
+    assert 20 < sum(pauses) < 60

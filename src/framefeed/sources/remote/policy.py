@@ -6,7 +6,7 @@ import errno
 import itertools
 import random
 from collections.abc import Callable
-from time import sleep
+from time import monotonic, sleep
 from typing import TypeVar
 
 from framefeed._support.arguments import from_environment
@@ -20,10 +20,15 @@ _SLOWEST_RATE = 64 << 10  # bytes a second, below which a transfer counts as sta
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
 _jitter = random.SystemRandom()  # leaves the caller's seeded generator alone, and differs by fork
 _LONGEST_RATE_PAUSE, _BLIND_ATTEMPTS = 30.0, 24  # where a server does not say how long to wait
+_GIVING_UP_SECONDS = 10.0
 _HUB_ACCESS = (
     "Check the dataset's name. If it is private or gated, get access on its page, and set "
     "HF_TOKEN or run `hf auth login`"
 )
+
+# Until when a server's rate limit is not waited for, and the problem that ended the last wait.
+# Otherwise every sample of a batch would wait as long again before the error came out.
+_given_up: dict[str, tuple[float, str]] = {}
 
 on_rate_limit: list[Callable[[float], object]] = []
 """Each is told for how many seconds a thread of this process may now be held up by a rate limit."""
@@ -89,7 +94,7 @@ def _backoff(attempt: int) -> float:
 
 def _within_rate(url: str, request: Callable[[], T]) -> T:
     """Wait out rate limits, which last minutes and so have a budget of their own."""
-    waited = 0.0
+    waited, started = 0.0, monotonic()
     for attempt in itertools.count(1):
         try:
             return request()
@@ -99,6 +104,10 @@ def _within_rate(url: str, request: Callable[[], T]) -> T:
             if 429 not in (getattr(error, "status", None), getattr(error, "code", None)):
                 raise
             asked = None
+        server = "/".join(url.split("/")[:3])
+        until, problem = _given_up.get(server, (0.0, ""))
+        if monotonic() < until:
+            raise RateLimitError(f"{redact(url)}: {problem}")
         # Many who wait for the same moment should not all come back at once.
         pause = min(_backoff(attempt), _LONGEST_RATE_PAUSE if asked is None else 1) + (asked or 0)
         budget = from_environment("FRAMEFEED_REMOTE_RATE_WAIT", 1200, least=0)
@@ -110,10 +119,13 @@ def _within_rate(url: str, request: Callable[[], T]) -> T:
         waited += max(pause, 0.1)
     more = f" and asks for {asked:.0f} s more" if asked else ""
     advice = " A token in HF_TOKEN raises the Hub's limit." if is_hub(url) else ""
-    raise RateLimitError(
-        f"{redact(url)}: the server still limits the rate (429) after {waited:.0f} s{more}. "
+    problem = (
+        f"the server still limits the rate (429) after {waited:.0f} s{more}. "
         f"Use fewer workers, or raise FRAMEFEED_REMOTE_RATE_WAIT.{advice}"
     )
+    if waited:
+        _given_up[server] = monotonic() + min(monotonic() - started, _GIVING_UP_SECONDS), problem
+    raise RateLimitError(f"{redact(url)}: {problem}")
 
 
 def _explain(url: str, error: Exception, attempts: int) -> SourceError:
