@@ -193,6 +193,16 @@ def test_ray_data_with_cameras_uneven_clips_fields_and_a_bad_file(executor, vide
 
 
 @pytest.mark.slow
+def test_skipping_every_sample_is_an_error(executor, video_path, tmp_path):
+    samples = [ff.Sample(tmp_path / "gone.mp4")] * 100
+    options = {"on_error": "skip", "block_size": 50}
+
+    assert read_clips([*samples, ff.Sample(video_path)], **options).count() == 1
+    with pytest.raises(Exception, match=r"None of the 100 samples .*gone\.mp4"):
+        read_clips(samples, **options).take_all()
+
+
+@pytest.mark.slow
 def test_clips_fill_the_cache_that_a_loader_reads(executor, video_path, tmp_path):
     samples, cache = [ff.Sample(video_path)], ff.Cache(tmp_path, short_side=48)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, InvalidStateError
@@ -32,6 +33,7 @@ from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.reading.result import PER_VIDEO
 from framefeed.loading.reading.sample_reader import SampleReader, new_arrays
 from framefeed.loading.samplers import SamplerLike
+from framefeed.loading.skip_limit import TRIED_IN_VAIN, nothing_read
 from framefeed.loading.transforms import TransformLike
 from framefeed.pixels.options import Color, DType, Layout
 
@@ -41,6 +43,7 @@ T = TypeVar("T")
 
 _RETRIES = 3
 _MAX_READ_TASKS = 10_000
+_MOST_TRIED = 1000  # samples, to learn whether any can be read
 
 
 def _import_ray() -> Any:
@@ -243,6 +246,8 @@ def _read_blocks(
     job, recipe, place_of = _fetch(references[0], epoch)
     for block in numbers["id"].tolist():
         rows = list(_read_rows(job, place_of(block), extras))
+        if not rows and block == 0:
+            _check_readable(job, place_of, epoch)
         for row in rows:
             if recipe is not None:
                 row["dataset_index"] = int(recipe.sources_of(row["sample_index"]))
@@ -251,6 +256,18 @@ def _read_blocks(
         if rows:
             names = dict.fromkeys(name for row in rows for name in row)
             yield {name: _column(name, [row.get(name) for row in rows]) for name in names}
+
+
+def _check_readable(job: ReadingJob, place_of: Callable[[int], Place], epoch: int) -> None:
+    """No task sees an epoch's end, so the first tries samples from all over it for one to read."""
+    blocks, tried = len(job.order.step_positions(Place(epoch, 0))), 0
+    for block in range(0, blocks, math.ceil(job.order.length / _MOST_TRIED)):
+        results = job.read([(draw, new_arrays) for draw in job.order.step(place_of(block)).draws])
+        if not all(result.skipped for result in results):
+            return
+        tried += len(results)
+    if tried >= TRIED_IN_VAIN:
+        raise nothing_read(tried, epoch, "", f"The last error was: {results[-1].skipped[0].error}")
 
 
 def _read_rows(job: ReadingJob, place: Place, extras: bool) -> Iterator[dict[str, Any]]:

@@ -12,10 +12,17 @@ from framefeed.loading.order.meeting import Meeting
 from framefeed.loading.order.steps import Order, OrderOptions, Place
 from framefeed.loading.workers.pending_batch import Delivery
 
-_TRIED_IN_VAIN = 100  # with this many tried and none read, an epoch is an error
+TRIED_IN_VAIN = 100  # with this many tried and none read, an epoch is an error
 _WARNING_GROWTH = 4
 _STEPS_BETWEEN_MEETINGS = 100
 _LONGEST_ERROR = 500
+
+
+def nothing_read(tried: int, epoch: int, where: str, cause: str) -> DatasetError:
+    return DatasetError(
+        f"None of the {tried:,} samples tried in epoch {epoch}{where} could be read. Check that "
+        f"the dataset's storage can still be reached. {cause}"
+    )
 
 
 @dataclass
@@ -106,12 +113,8 @@ class SkipLimit:
         where = f" on rank {worst.rank}" * (len(counts) > 1)
         cause = f"The last error{where} was: {worst.last_error}"
         tried_in_vain = 0 if worst.read else worst.skipped if read else skipped
-        if is_over and tried_in_vain >= _TRIED_IN_VAIN:
-            return DatasetError(
-                f"None of the {tried_in_vain:,} samples tried in epoch {epoch}"
-                f"{where * bool(read)} could be read. Check that the dataset's storage can still "
-                f"be reached. {cause}"
-            )
+        if is_over and tried_in_vain >= TRIED_IN_VAIN:
+            return nothing_read(tried_in_vain, epoch, where * bool(read), cause)
         limit = self._max_skipped
         if limit is not None and skipped > (limit if isinstance(limit, int) else limit * samples):
             return DatasetError(
