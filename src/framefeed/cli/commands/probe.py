@@ -8,14 +8,17 @@ from typing import Annotated
 import typer
 
 from framefeed import tools
+from framefeed._support.progress_bar import progress_bar
 from framefeed.cli import parameters
 from framefeed.cli.output import counted, format_bytes, print_report
+from framefeed.errors import BackendError
 from framefeed.tools.probe import BackendReport, TrackReport, probe_backends
 
 EXAMPLES = [
     "framefeed probe clip.mp4",
     "framefeed probe film.mkv --stream-index 1 --json",
     "framefeed probe --backends",
+    "framefeed probe --backends --test",
 ]
 
 _OPENING = {
@@ -34,17 +37,61 @@ def probe(
     backends: Annotated[
         bool, typer.Option("--backends", help="Instead, list the back ends that can be used here.")
     ] = False,
+    test: Annotated[
+        bool,
+        typer.Option(
+            "--test",
+            help="With --backends: check each against the CPU, and time it. The status "
+            "is 1 if a check fails.",
+        ),
+    ] = False,
+    backend: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="With --test: only this one, such as CUDA:1."),
+    ] = None,
     as_json: parameters.Json = False,
 ) -> None:
     """Say what a video is and what reading it will cost."""
     if backends == (file is not None):
         raise typer.BadParameter("give either a video or --backends.", param_hint="FILE")
-    if file is None:
+    if test and not backends:
+        raise typer.BadParameter("it needs --backends, and no video.", param_hint="--test")
+    if backend is not None and not test:
+        raise typer.BadParameter("it needs --test.", param_hint="--backend")
+    if test:
+        _test_backends(backend, as_json)
+    elif file is None:
         found = probe_backends()
         print_report(found, [(each.name, _status(each)) for each in found], as_json=as_json)
     else:
         report = tools.probe(file, stream_index=stream_index)
         print_report(report, _rows(report), as_json=as_json)
+
+
+def _test_backends(backend: str | None, as_json: bool) -> None:
+    with progress_bar() as progress:
+        report = tools.check_backends(backend, progress=progress)
+    print_report(report, _test_rows(report), as_json=as_json)
+    if not report.ok:
+        failed = " and ".join(each.name for each in report.backends if not each.ok)
+        raise BackendError(
+            f"{failed} failed the test, so do not rely on it here. Please send the report to "
+            "framefeed's maintainers."
+        )
+
+
+def _test_rows(report: tools.SelfTestReport) -> Iterator[tuple[str, str]]:
+    yield from report.versions.items()
+    verdicts: dict[str, list[str]] = {"FAILED on": [], "passed on": [], "not tested on": []}
+    for each in report.backends:
+        yield each.name, (each.device or "usable") if each.usable else f"not usable: {each.problem}"
+        for check in each.checks:
+            outcome = "FAILED" if check.outcome == "failed" else check.outcome
+            yield f"  {check.name}", f"{outcome}: {check.detail}"
+        verdict = "FAILED on" if not each.ok else "passed on" if each.usable else "not tested on"
+        verdicts[verdict].append(each.name)
+    said = (f"{verdict} {', '.join(names)}" for verdict, names in verdicts.items() if names)
+    yield "result", f"{'; '.join(said)} ({report.seconds:.0f} s)"
 
 
 def _status(backend: BackendReport) -> str:
