@@ -107,7 +107,7 @@ def as_shown(columns: MetadataColumns, square_pixels: bool = False) -> MetadataC
 
 def lacks_square_size(columns: MetadataColumns) -> NDArray[np.bool_]:
     """A mask of the saved rows that cannot serve `square_pixels=True`."""
-    return np.logical_and(columns["readable"], columns["square_width"] == 0)
+    return np.asarray(columns["readable"] & (columns["square_width"] == 0))
 
 
 class MetadataTable:
