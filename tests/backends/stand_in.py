@@ -1,4 +1,4 @@
-"""Builds the stand-in for NVIDIA's driver, and runs checks in a process that has it for a driver."""
+"""Builds the stand-in for NVIDIA's driver, and runs checks in processes that load it."""
 
 import ctypes
 import os

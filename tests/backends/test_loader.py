@@ -2,14 +2,17 @@
 
 import os
 import sys
+import threading
 
+import av
 import numpy as np
 import pytest
 
 import framefeed as ff
 from tests.backends import doubles
 from tests.backends.fake_acl import SYSTEM_ERROR
-from tests.support import CORPUS, read_barcodes
+from tests.backends.helpers import made
+from tests.support import CORPUS, level_errors, read_barcodes, render
 
 
 class Doubled(list):
@@ -55,7 +58,7 @@ def test_workers_are_spawned_and_inherit_the_choice(acl, nvdec, class_folder, na
     [
         ({}, False),
         ({"collate": "list"}, False),
-        ({"on_error": "skip"}, True),
+        ({"on_error": "skip"}, False),
         ({"transform": [lambda clip, rng: np.ascontiguousarray(clip)]}, True),
     ],
     ids=["stacked", "listed", "skipping", "with a function"],
@@ -77,6 +80,138 @@ def test_batches_on_the_device(
         assert_right(batch, [clip.cpu() for clip in batch.frames])
     assert nvdec.used_devices | acl.used_devices == {1}
     assert nvdec.downloads + acl.copies[2] == 12 * through_the_host
+
+
+@pytest.fixture(
+    params=[pytest.param(("CUDA", "cuda:1"), marks=pytest.mark.new_pyav), ("Ascend", "npu:1")],
+    ids=["CUDA", "Ascend"],
+)
+def on_device(request, acl, nvdec, devices):
+    """The options for a loader on threads. Nothing may have been downloaded in the end."""
+    yield {"backend": request.param[0], "device": request.param[1], "workers": 2}
+    assert nvdec.downloads + acl.copies[2] == 0
+    assert not [each for each in threading.enumerate() if each.name == "framefeed-decode"]
+
+
+def assert_like_the_cpus(batches, dataset, sampler, **options):
+    options = {**options, "backend": "CPU", "device": None, "workers": 0}
+    for batch, expected in zip(batches, ff.Loader(dataset, sampler, **options), strict=True):
+        assert batch.sample_indices.cpu().tolist() == expected.sample_indices.tolist()
+        assert len(batch.frames) == len(expected.frames)
+        for clip, right in zip(batch.frames, expected.frames, strict=True):
+            assert not clip.is_cpu and clip.shape == right.shape
+            assert read_barcodes(clip.cpu()) == read_barcodes(right)
+            assert level_errors(clip.cpu().numpy(), right).mean() < 1.5
+        if not isinstance(batch.frames, list):
+            assert not batch.frames.is_cpu and batch.frames.shape == expected.frames.shape
+
+
+def samples(count, **options):
+    return [ff.Sample(made(14, first=20 * number, **options)) for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"on_error": "skip"}, {"on_error": "replace"}, {"on_error": "skip", "collate": "list"}],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:.*(skipped|replaced|cannot be read|unreadable)")
+@pytest.mark.slow
+def test_threads_give_the_cpus_batches_whatever_fails(on_device, options):
+    broken = ff.Sample(b"not a video")
+    # It has another size, and fails only when its memory has been laid out.
+    larger = made(14, size=(160, 288))
+    at = larger.index(b"mdat") + 1000
+    late = ff.Sample(larger[:at] + bytes(200) + larger[at + 200 :])
+    a, b, c, d, e = samples(5)
+    dataset = [a, broken, b, broken, broken, broken, c, late, d, e]
+    options = {**on_device, **options, "batch_size": 3, "shuffle": False}
+    with ff.Loader(dataset, ff.RandomClip(3), **options) as loader:
+        assert_like_the_cpus(list(loader), dataset, ff.RandomClip(3), **options)
+
+    assert {each.sample_index for each in loader.skipped} == {1, 3, 4, 5, 7}
+
+
+@pytest.mark.slow
+def test_threads_keep_to_buckets_and_resume(on_device):
+    dataset = samples(4) + samples(3, size=(256, 256))
+    buckets = ff.Buckets(sizes=[(72, 128), (128, 128)], frames=[5])
+    options = {**on_device, "buckets": buckets, "batch_size": 2}
+    with ff.Loader(dataset, **options) as loader:
+        first = next(iter(loader))
+        state = loader.state_dict()
+        with ff.Loader(dataset, **options) as resumed:
+            resumed.load_state_dict(state)
+            assert_like_the_cpus([first, *resumed], dataset, None, **options)
+        list(loader)
+        loader.load_state_dict(state)  # with the next epoch under way
+        assert_like_the_cpus([first, *loader], dataset, None, **options)
+
+
+class Watched:
+    """A dataset that cannot be pickled, and tells when and where it is read."""
+
+    def __init__(self, samples):
+        self.samples, self.threads = samples, set()
+        self.asked = [threading.Event() for _ in samples]
+        self.may_answer = threading.Event()
+        self.may_answer.set()
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, index):
+        if threading.current_thread() is not threading.main_thread():
+            self.threads.add(threading.get_ident())
+            self.asked[index].set()
+            self.may_answer.wait()
+        return self.samples[index]
+
+
+def test_threads_read_ahead_and_never_wait_for_training(on_device, devices):
+    dataset = Watched(samples(3))
+    with ff.Loader(dataset, ff.RandomClip(2), shuffle=False, **on_device) as loader:
+        batch = next(iter(loader))
+
+        assert dataset.asked[2].wait(60)
+    assert read_barcodes(batch.frames[0].cpu()) == batch.frame_indices[0].cpu().tolist()
+    assert len(dataset.threads) == 1
+    assert devices.synchronisations == devices.npu.default.synchronisations == 0
+    assert devices.training not in [awaited for _, awaited in devices.waits]
+
+
+def test_threads_raise_a_samples_error_and_keep_the_place(on_device):
+    dataset = [*samples(1), ff.Sample(b"not a video")]
+    with ff.Loader(dataset, ff.RandomClip(2), shuffle=False, **on_device) as loader:
+        batches = iter(loader)
+        next(batches)
+        with pytest.raises(ff.VideoError, match="not a video"):
+            next(batches)
+        dataset[1] = samples(2)[1]
+
+        assert [batch.sample_indices.cpu().tolist() for batch in loader] == [[1]]
+
+
+def test_stalled_threads_are_an_error(on_device):
+    dataset = Watched(samples(1))
+    dataset.may_answer.clear()
+    with pytest.raises(ff.WorkerError, match=r"stalled.*sample 0"):
+        next(iter(ff.Loader(dataset, timeout=1, **on_device)))
+
+    dataset.may_answer.set()
+    for thread in threading.enumerate():
+        if thread.name == "framefeed-decode":
+            thread.join()
+
+
+def test_stills_reach_the_device_too(on_device):
+    encoder = av.CodecContext.create("png", "w")
+    encoder.height, encoder.width, encoder.pix_fmt = 144, 256, "rgb24"
+    images = [bytes(encoder.encode(av.VideoFrame.from_ndarray(render(n)))[0]) for n in (4, 9)]
+    with ff.Loader([ff.Sample(ff.ImageSequence(images))], **on_device) as loader:
+        (batch,) = loader
+
+    assert read_barcodes(batch.frames[0].cpu()) == [4, 9]
 
 
 def test_a_dataset_gives_one_warning_for_each_reason(acl):

@@ -204,7 +204,7 @@ class CudaChannel:
         self._unwanted: set[int | None] = set()  # packets, since the last reset
         self._started = False
         if (idle := _state.idle.take(self._key)) is not None:
-            forget_stream(idle, spec)
+            forget_stream(idle, spec, reuse)
             self._headers = {"new_extradata": spec.extradata} if reuse.sends_headers else {}
         self._context = idle or _new_context(spec, number, reuse.extra_surfaces)
 

@@ -30,6 +30,8 @@ class Reuse(NamedTuple):
     """What a new decoder needs beyond this stream's own, to serve the others."""
     sends_headers: bool = False
     """Whether a used decoder must be given the stream's extradata."""
+    matrix: int | None = None
+    """The colour matrix that those state."""
 
 
 def reuse_of(spec: CodecSpec) -> Reuse:
@@ -49,16 +51,20 @@ def reuse_of(spec: CodecSpec) -> Reuse:
 
 def _h264_reuse(shape: Hashable, unit: bytes) -> Reuse:
     sequence = parse_sequence(unit)
+    matrix = sequence.usability[1]
     if sequence.reorder_depth is None:  # FFmpeg then sizes the decoder by the level
-        return Reuse((shape, unit), 0, True)
+        return Reuse((shape, unit), 0, True, matrix)
     needed = sequence.store.references + sequence.reorder_depth
     surfaces = max(needed, _H264_SURFACES)
-    return Reuse((shape, sequence.picture, sequence.has_fields, surfaces), surfaces - needed, True)
+    key = shape, sequence.picture, sequence.has_fields, surfaces
+    return Reuse(key, surfaces - needed, True, matrix)
 
 
-def forget_stream(context: VideoCodecContext, spec: CodecSpec) -> None:
+def forget_stream(context: VideoCodecContext, spec: CodecSpec, reuse: Reuse) -> None:
     """Undo what a decoder has learnt from another stream, and this one's headers may not state."""
     if spec.codec == "h264" or spec.codec in _MPEG:
-        context.colorspace, context.color_range = spec.colorspace, spec.color_range
+        # FFmpeg would make a new decoder on meeting a matrix that it does not expect.
+        context.colorspace = spec.colorspace if reuse.matrix is None else reuse.matrix
+        context.color_range = spec.color_range
     if spec.codec == "h264":
         context.reorder_depth = spec.reorder_depth

@@ -234,7 +234,7 @@ def collate(columns: Columns, is_repeat: Sequence[bool], *, stack: bool) -> Batc
     def per_video(attribute: str, stack: bool = stack) -> Any:
         if not is_repeat:
             return None if attribute.startswith("audio") else np.empty(0) if stack else []
-        join: Callable[[Any], Any] = stack_padded if attribute == "audio" else np.array
+        join: Callable[[Any], Any] = stack_padded if attribute == "audio" else _stacked
         return unnamed(
             {
                 name: listed(each) if not stack else join(each) if isinstance(each, list) else each
@@ -257,6 +257,10 @@ def collate(columns: Columns, is_repeat: Sequence[bool], *, stack: bool) -> Batc
     )
 
 
+def _stacked(rows: list[Any]) -> Any:
+    return import_torch().stack(rows) if hasattr(rows[0], "data_ptr") else np.array(rows)
+
+
 def emptied(batch: Batch) -> Batch:
     """A batch of no samples, with the shapes and types of this one."""
 
@@ -265,6 +269,8 @@ def emptied(batch: Batch) -> Batch:
             return {name: empty(each) for name, each in value.items()}
         if isinstance(value, np.ndarray):
             return np.empty((0, *value.shape[1:]), value.dtype)
+        if hasattr(value, "data_ptr"):
+            return value.new_empty((0, *value.shape[1:]))
         return [] if isinstance(value, list) else value
 
     return Batch(**{name: empty(value) for name, value in vars(batch).items()})

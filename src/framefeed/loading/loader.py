@@ -65,7 +65,8 @@ class Loader:
         tone_map, square_pixels: As in `VideoDecoder`. Annotations follow the stretch.
         audio: True, or a dict of `sample_rate`, `channels` and `track`, adds each clip's sound.
         backend: Where frames are decoded; by default as `set_video_backend` chose.
-        device: Gives batches of PyTorch tensors there; "cpu" copies nothing.
+        device: Gives batches of PyTorch tensors there; "cpu" copies nothing. If that device also
+            decodes, the frames stay on it, and the workers are threads of this process.
         drop_last: Leave out a last step that would not fill every rank's batch.
         rank, world_size: By default from `torch.distributed`, or from RANK and WORLD_SIZE, as
             they are when a loop starts.
@@ -341,12 +342,12 @@ class Loader:
         return self._in_caller.read(self._job, self._place)
 
     def _start_workers(self) -> None:
-        pool = start_pool(self._job, self._workers, self._start_method, self._timeout)
+        pool = start_pool(self._job, self._workers, self._start_method, self._timeout, self._device)
         if pool is None:
             self._workers = 0
             return
         self._stop = weakref.finalize(self, pool.close)
-        grouper = Grouper(self._job.dataset)
+        grouper = Grouper(pool.dataset)
         self._prefetcher = Prefetcher(pool, grouper, prefetch=self._prefetch, stack=self._stack)
 
     def _empty_batch(self, shapeless: Batch) -> Batch:

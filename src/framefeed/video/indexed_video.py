@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from framefeed._support.arguments import whole_or_none
 from framefeed._support.cores import default_threads
 from framefeed.backends import CPU, backend_for, backend_name
+from framefeed.backends.pictures import copy_into, is_on_device
 from framefeed.pixels import Geometry, Pixels, resolve_pixels
 from framefeed.sources import Source
 from framefeed.video.audio.soundtrack import Soundtrack
@@ -117,10 +118,19 @@ class IndexedVideo:
 
     def fill(self, clips: Sequence[Clip], *, read_on: bool = False) -> None:
         """Fill several clips from one decode. `read_on` says that the next read follows on."""
+        if isinstance(self._reader, ImageReader | AnimationReader):
+            clips = self._upload_those_for_a_device(clips)
         self._reader.fill(clips, read_on=read_on)
         if has_alpha_stream(self.index) and (rgba := [c for c in clips if c.pixels.channels == 4]):
             self._alpha = self._alpha or AlphaStream(self.source, self.index)
             self._alpha.fill(rgba, self.geometry, read_on=read_on)
+
+    def _upload_those_for_a_device(self, clips: Sequence[Clip]) -> list[Clip]:
+        """Stills are always decoded on the host. It returns the clips that are left to fill."""
+        for indices, pixels, out in clips:
+            if is_on_device(out):
+                copy_into(out, self.read(indices, pixels))
+        return [clip for clip in clips if not is_on_device(clip.out)]
 
     def read(self, frames: Sequence[int], pixels: Pixels, *, read_on: bool = False) -> NDArray[Any]:
         """Frames in a new array."""

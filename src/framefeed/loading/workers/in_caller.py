@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from framefeed.backends.choice import device_of
 from framefeed.backends.pictures import new_tensor
 from framefeed.loading.order.steps import Place, Step
 from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.workers.pending_batch import Delivery, read_here
 from framefeed.loading.workers.shared_memory import PrivateBuffers
+from framefeed.loading.workers.threads import stays_on
 
 
 class InCaller:
@@ -44,9 +44,6 @@ class InCaller:
 
 
 def _memory_for(job: ReadingJob, device: Any, spare: int) -> Callable[[int], Any]:
-    """Frames stay on the device that decodes them, unless something needs them as arrays."""
-    decoder = device_of(job.reader.backend)
-    needs_arrays = job.on_error != "raise" or job.reader.steps.has_functions
-    if decoder.torch_name == device and not (decoder.backend.in_host_memory or needs_arrays):
+    if stays_on(job, device):
         return lambda size: new_tensor([size], "uint8", device)  # PyTorch recycles these
     return PrivateBuffers(spare).lend

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from framefeed.errors import FramefeedError
 from framefeed.loading.reading.job import Answer, ReadingJob, Task
@@ -15,7 +15,7 @@ from framefeed.loading.workers.processes import WorkerProcess
 from framefeed.loading.workers.shared_memory import Arena, nameless_file
 from framefeed.sources.remote.commits import write_commits
 
-_CHECK_SECONDS = 0.2
+CHECK_SECONDS = 0.2
 _MIN_START_SECONDS = 120  # a short timeout is meant for videos, not for imports
 _ATOMIC_BYTES = 512  # the least PIPE_BUF, so that no ticket is ever split
 
@@ -27,12 +27,20 @@ class WorkerError(FramefeedError, RuntimeError):
     """
 
 
+def stalled_error(timeout: float, reading: Iterable[str]) -> WorkerError:
+    """`reading` has what each worker is reading, if anything."""
+    return WorkerError(
+        f"The workers have stalled: nothing came for {timeout:g} s while reading "
+        f"{', '.join(filter(None, reading)) or 'no file'}. Check the storage, or raise `timeout`."
+    )
+
+
 class Pool:
     """Worker processes that take tasks from one queue."""
 
     def __init__(self, job: ReadingJob, workers: int, method: str, timeout: float | None) -> None:
         self.pid, self.size = os.getpid(), workers
-        self.arena = Arena()
+        self.arena, self.dataset = Arena(), job.dataset
         self._timeout = timeout
         self._processes: list[WorkerProcess] = []
         # The caller keeps both ends of each pipe, so that a death shows in just one way.
@@ -80,7 +88,7 @@ class Pool:
             self._processes.append(WorkerProcess.spawn(self._files, number, len(message), reopened))
         deadline = time.monotonic() + max(self._timeout or float("inf"), _MIN_START_SECONDS)
         while workers:
-            self._poll.poll(_CHECK_SECONDS * 1000)
+            self._poll.poll(CHECK_SECONDS * 1000)
             workers -= len(self._tickets())
             for number, process in enumerate(self._processes):
                 if ending := process.ending():
@@ -136,21 +144,18 @@ class Pool:
         may_have_come = True
         reading: list[str] = []
         while True:
-            if time.monotonic() - self._checked >= _CHECK_SECONDS:
+            if time.monotonic() - self._checked >= CHECK_SECONDS:
                 self._check_alive()
             if (may_have_come or self._unsent) and self.exchange():
                 return
             if self._timeout is not None and waited >= self._timeout:
-                raise WorkerError(
-                    f"The workers have stalled: nothing came for {self._timeout:g} s while reading "
-                    f"{', '.join(reading) or 'no file'}. Check the storage, or raise `timeout`."
-                )
-            may_have_come = bool(self._poll.poll(_CHECK_SECONDS * 1000))
+                raise stalled_error(self._timeout, reading)
+            may_have_come = bool(self._poll.poll(CHECK_SECONDS * 1000))
             if not may_have_come:
                 # A task may hold many samples, and a worker that goes on to another is at work.
                 before, reading = reading, [*filter(None, map(self._status.read, range(self.size)))]
                 is_at_work = reading != before or self._status.is_excused
-                waited = 0.0 if is_at_work else waited + _CHECK_SECONDS
+                waited = 0.0 if is_at_work else waited + CHECK_SECONDS
 
     def _check_alive(self) -> None:
         self._checked = time.monotonic()

@@ -13,6 +13,7 @@ from framefeed.loading.order.steps import Order, Place, Step
 from framefeed.loading.reading.job import Answer
 from framefeed.loading.workers.pending_batch import Delivery, PendingBatch
 from framefeed.loading.workers.pool import Pool
+from framefeed.loading.workers.threads import ThreadPool
 from framefeed.loading.workers.video_groups import Grouper
 
 # By default this much is under way for each worker, so that one slow video idles nobody.
@@ -33,7 +34,9 @@ _OVERDUE_SECONDS = 0.75
 class Prefetcher:
     """Keeps a pool busy with the batches that follow the last one asked for, epoch after epoch."""
 
-    def __init__(self, pool: Pool, grouper: Grouper, *, prefetch: int | None, stack: bool) -> None:
+    def __init__(
+        self, pool: Pool | ThreadPool, grouper: Grouper, *, prefetch: int | None, stack: bool
+    ) -> None:
         self.pool = pool
         self._grouper = grouper
         self._prefetch = prefetch

@@ -8,12 +8,19 @@ from framefeed.loading.reading.job import ReadingJob
 from framefeed.loading.workers.open_files import find_open_files
 from framefeed.loading.workers.pool import Pool, WorkerError
 from framefeed.loading.workers.processes import start_methods
+from framefeed.loading.workers.threads import ThreadPool, stays_on
 
 
 def start_pool(
-    job: ReadingJob, workers: int, start_method: str | None, timeout: float | None
-) -> Pool | None:
+    job: ReadingJob,
+    workers: int,
+    start_method: str | None,
+    timeout: float | None,
+    device: str | None,
+) -> Pool | ThreadPool | None:
     """A pool of workers, or None, with a warning, if they could not read the right bytes."""
+    if device is not None and start_method is None and stays_on(job, device):
+        return ThreadPool(job, workers, device, timeout)
     job.default_backend = get_video_backend()
     method, *last_resort = start_methods(job.reader.backend, start_method)
     try:
