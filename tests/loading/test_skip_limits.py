@@ -9,6 +9,7 @@ import warnings
 import pytest
 
 import framefeed as ff
+from framefeed.loading.reading import job
 from tests.loading.helpers import start_script
 
 pytestmark = pytest.mark.filterwarnings("ignore:The loader has")
@@ -36,6 +37,20 @@ def test_the_first_skip_warns_and_so_does_a_growing_count(samples):
     counts = [int(re.search(r"skipped (\d+)", str(each.message))[1]) for each in caught]
     assert counts == [1, 4, 16, 64]
     assert "no/such/0.mp4" in str(caught[0].message) and caught[0].filename == __file__
+
+
+def test_slow_failures_do_not_hold_back_the_first_warning(monkeypatch):
+    tried = []
+
+    class Unreachable(list):
+        def __getitem__(self, number):
+            tried.append(number)
+            raise ff.SourceError("timed out")
+
+    monkeypatch.setattr(job, "perf_counter", lambda: 50.0 * len(tried))
+    with pytest.warns(UserWarning, match="skipped 1 unreadable"):
+        next(iter(load(Unreachable(missing(200)))))
+    assert len(tried) < 10
 
 
 def test_a_replacement_warns_and_sound_data_does_not(samples):

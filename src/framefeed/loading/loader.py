@@ -76,7 +76,7 @@ class Loader:
             samples were tried and none could be read ends in a `DatasetError`.
         max_skipped: A stricter limit on an epoch's unreadable samples, over all ranks: an int is
             their number, and a float their share of the epoch.
-        timeout: After this many seconds without any result the workers count as stalled.
+        timeout: After this many seconds without any progress the workers count as stalled.
         prefetch: How many batches are read ahead; by default enough to keep the workers busy.
         start_method: "fork" or "spawn"; by default a fork where that is safe. While a file, such
             as a `TarFile`, is open for reading, workers are spawned and each opens it anew.
@@ -355,7 +355,8 @@ class Loader:
         if self._empty is None or self._job.buckets is not None:  # each has shapes of its own
             step = self._job.order.step(self._place)
             first = step._replace(draws=step.draws[:1])
-            job = replace(self._job, on_error="replace")
+            # A server that is down takes long over each substitute.
+            job = replace(self._job, on_error="replace", substitute_seconds=5.0)
             try:
                 other = read_here(job, first, PrivateBuffers(0).lend, stack=self._stack)
                 self._empty = emptied(other.batch)
