@@ -93,6 +93,12 @@ def _planes(chart: Chart, number: int) -> list[NDArray[Any]]:
     return [picture, *(spread(128 + each, chart.height // 2, chart.width // 2) for each in chroma)]
 
 
+def gray_rows(chart: Chart) -> NDArray[np.bool_]:
+    """Which rows of pixels lie well away from the colours."""
+    rows = np.arange(chart.height)
+    return (rows < chart.height // 2 - 8) | (rows >= 3 * chart.height // 4 + 8)
+
+
 def _centres(frame: NDArray[np.uint8]) -> NDArray[np.float64]:
     height, width, _ = frame.shape
     rows = (2 * np.arange(4) + 1) * height // 8

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import itertools
 import time
 import warnings
@@ -20,7 +19,7 @@ from framefeed.backends.pictures import torch_device
 from framefeed.datasets import Sample
 from framefeed.errors import BackendError
 from framefeed.loading import Loader, RandomClip, Resize
-from framefeed.tools.selftest.charts import Chart, colour_error_in, encoded, number_in
+from framefeed.tools.selftest.charts import Chart, colour_error_in, encoded, gray_rows, number_in
 from framefeed.tools.selftest.findings import BackendCheck, Outcome
 from framefeed.video import Channel, VideoDecoder
 
@@ -84,7 +83,9 @@ def _expect_chart(frames: Any, chart: Chart, indices: Sequence[int]) -> float:
     _expect_numbers(frames, indices)
     off = max(map(colour_error_in, frames))
     _expect(off <= _COLOUR_TOLERANCE, f"colours are off by {off:.0f} levels")
-    return compare_pixels(frames, _on_cpu(chart, indices))
+    # Above 8 bits the CPU interpolates chroma, where a device may as rightly repeat it.
+    rows = slice(None) if chart.depth == 8 else gray_rows(chart)
+    return compare_pixels(frames[:, rows], _on_cpu(chart, indices)[:, rows])
 
 
 def _within(errors: Sequence[float]) -> str:
@@ -169,10 +170,9 @@ def _fetched(frames: Any, device: str | None) -> Any:
 def _on_device(check: Callable[[str, str], str], backend: str) -> str:
     """Run a check with its results on the back end's device, which no frame may leave."""
     try:
-        importlib.import_module("torch")
-        device = torch_device("the self-test", device_of(backend).torch_name)
-    except (ImportError, BackendError) as error:
-        raise _NotApplicableError(f"it needs a PyTorch for this device ({error})") from None
+        device = torch_device("no PyTorch for it", device_of(backend).torch_name)
+    except BackendError as error:
+        raise _NotApplicableError(str(error).partition(". Install")[0]) from None
     decoder = backend_for(backend)
     with patch.object(decoder, "download", wraps=decoder.download) as download:
         detail = check(backend, device)
