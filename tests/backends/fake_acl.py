@@ -80,7 +80,7 @@ class FakeAcl:
         self.calls, self.violations = Counter(), []
         self.channels, self.memory = {}, {}
         self.shown = self.hidden = self.most_channels = self.most_buffers = 0
-        self.attributes, self._targets = [], {}
+        self.attributes, self.sending_threads, self._targets = [], set(), {}
         self.matrices, self.used_devices, self.copies = [], set(), Counter()
 
         self._pid, self._lock, self._thread = os.getpid(), threading.RLock(), threading.local()
@@ -248,6 +248,7 @@ class FakeAcl:
     @_call()
     def vdec_send_stream(self, number, stream, pic, timeout):
         channel = self._channel(number)
+        self.sending_threads.add(threading.current_thread())
         self._rule(timeout == 0, "a blocking send")
         self._rule(channel.receiving and not channel.ended, "sent in the wrong state")
         self._fields("stream", stream)

@@ -311,6 +311,36 @@ def test_frames_are_decoded_into_tensors_with_no_wait_for_the_stream(acl, device
     assert {len(buffer) for buffer in acl.memory.values()} == {64 << 10}  # packets only
 
 
+@pytest.mark.slow
+def test_a_loader_decodes_on_threads_and_its_frames_stay_on_the_device(acl, devices, class_folder):
+    samples = [*ff.open_dataset(class_folder), ff.Sample(b"no video", key="bad")]
+    options = {"backend": "Ascend", "device": "npu:1", "workers": 3, "on_error": "skip"}
+    seen = []
+    with ff.Loader(samples, ff.RandomClip(4, stride=3), batch_size=2, **options) as loader:
+        with pytest.warns(UserWarning, match="skipped"):
+            batches = list(loader)
+    for batch in batches:
+        assert str(batch.frames.device) == "npu:1"
+        for clip, sample, indices in zip(
+            batch.frames.cpu(), batch.sample_indices.tolist(), batch.frame_indices, strict=True
+        ):
+            assert read_barcodes(clip) == [100 * sample + index for index in indices.tolist()]
+            seen.append(sample)
+
+    assert sorted(seen) == list(range(6))
+    assert acl.sending_threads and threading.current_thread() not in acl.sending_threads
+    assert (acl.used_devices, acl.copies[2], acl.calls["init"]) == ({1}, 0, 1)
+    assert (devices.npu.unrecorded, devices.npu.default.synchronisations) == (set(), 0)
+
+
+def test_a_device_that_fails_on_a_loader_s_thread_is_never_skipped(acl, devices, video_path):
+    acl.failures = {"vdec_send_stream": SYSTEM_ERROR}
+    options = {"backend": "Ascend", "device": "npu:0", "workers": 2, "on_error": "skip"}
+    with ff.Loader([ff.Sample(video_path)] * 4, ff.RandomClip(2), **options) as loader:
+        with pytest.raises(ff.BackendError, match="vdec_send_stream"):
+            list(loader)
+
+
 def test_buffers_are_reused_by_later_reads_and_other_videos(acl):
     acl.holds_results = True  # so that the first read needs the most
     assert with_decoder() == list(range(24))

@@ -19,19 +19,24 @@ class DeviceMemory:
         self._acl, self._device = acl, device
         self._lock = threading.RLock()  # re-entered when garbage collection closes a channel
         self._sizes: dict[int, int] = {}  # by address
-        self.idle: dict[int, int] = {}
-        """The size of each buffer that waits for reuse, by address, oldest first."""
+        self._spare: dict[int, list[int]] = {}  # by size, the longest unused size first
+        self._spare_bytes = 0
         self._stream: Any = None
+
+    @property
+    def idle(self) -> list[int]:
+        """The addresses that wait for reuse."""
+        return [address for addresses in self._spare.values() for address in addresses]
 
     def take(self, size: int) -> int:
         """The address of at least `size` bytes, which are the caller's until `give_back`."""
         size = max(1 << (size - 1).bit_length(), _SMALLEST)  # few sizes, so that most are reused
         with self._lock:
-            for address, held in reversed(self.idle.copy().items()):
-                if held == size and self.idle.pop(address, None):
-                    return address
+            if spare := self._spare.get(size):
+                self._spare_bytes -= size
+                return spare.pop()
             address, code = self._acl.rt.malloc(size, 0)
-            if code and self.idle:
+            if code and self._spare_bytes:
                 self._trim(0)
                 address, code = self._acl.rt.malloc(size, 0)
             require("malloc", code)
@@ -41,16 +46,19 @@ class DeviceMemory:
     def give_back(self, address: int) -> None:
         """Return a buffer that the decoder no longer uses."""
         with self._lock:
-            self.idle[address] = self._sizes[address]
+            size = self._sizes[address]
+            self._spare[size] = self._spare.pop(size, [])
+            self._spare[size].append(address)
+            self._spare_bytes += size
             self._trim(_MAX_IDLE_BYTES)
 
     def _trim(self, most_bytes: int) -> None:
-        excess = sum(self.idle.values()) - most_bytes
-        while excess > 0 and self.idle:
-            address = next(iter(self.idle))
-            excess -= self.idle.pop(address)
-            del self._sizes[address]
-            self._acl.rt.free(address)
+        for size, spare in self._spare.copy().items():
+            while spare and self._spare_bytes > most_bytes:
+                address = spare.pop()
+                self._spare_bytes -= size
+                del self._sizes[address]
+                self._acl.rt.free(address)
 
     def new_tensor(self, size: int) -> Any:
         """A tensor of `size` bytes, from PyTorch's own pool, which the decoder may write at once.

@@ -172,8 +172,11 @@ class Session:
         require("memcpy", self._acl.rt.memcpy(data, size, source, size, _TO_DEVICE))
         picture, tensor = 0, None
         if show:
-            tensor = self._memory.new_tensor(self._picture_bytes) if self._tensors else None
-            picture = int(tensor.data_ptr()) if self._tensors else self._borrow(self._picture_bytes)
+            if self._tensors:
+                tensor = self._memory.new_tensor(self._picture_bytes)
+                picture = int(tensor.data_ptr())
+            else:
+                picture = self._borrow(self._picture_bytes)
             self._targets.add(picture)
         self._count += 1
         self._sent[self._count] = _SentPacket(number, data, picture, tensor, awaited or show)

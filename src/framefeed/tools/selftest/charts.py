@@ -85,7 +85,8 @@ def _planes(chart: Chart, number: int) -> list[NDArray[Any]]:
 
     def spread(values: NDArray[Any], height: int, width: int) -> NDArray[Any]:
         levels = np.rint(values * (1 << chart.depth - 8)).astype("u1" if chart.depth == 8 else "u2")
-        return levels[:, np.arange(width) * _BITS // width][np.arange(height) * 4 // height]
+        rows, columns = np.arange(height) * 4 // height, np.arange(width) * _BITS // width
+        return np.asarray(levels[:, columns][rows])
 
     picture = spread(luma, chart.height, chart.width)
     wave = 128 + 60 * np.sin(np.arange(chart.width) / 9 + number / 4)
@@ -103,7 +104,7 @@ def _centres(frame: NDArray[np.uint8]) -> NDArray[np.float64]:
     height, width, _ = frame.shape
     rows = (2 * np.arange(4) + 1) * height // 8
     columns = (2 * np.arange(_BITS) + 1) * width // (2 * _BITS)
-    return frame[rows][:, columns].astype(np.float64)
+    return np.asarray(frame[rows][:, columns], np.float64)
 
 
 def number_in(frame: NDArray[np.uint8]) -> int | None:
