@@ -316,9 +316,9 @@ def test_a_loader_decodes_on_threads_and_its_frames_stay_on_the_device(acl, devi
     samples = [*ff.open_dataset(class_folder), ff.Sample(b"no video", key="bad")]
     options = {"backend": "Ascend", "device": "npu:1", "workers": 3, "on_error": "skip"}
     seen = []
-    with ff.Loader(samples, ff.RandomClip(4, stride=3), batch_size=2, **options) as loader:
-        with pytest.warns(UserWarning, match="skipped"):
-            batches = list(loader)
+    loader = ff.Loader(samples, ff.RandomClip(4, stride=3), batch_size=2, **options)
+    with loader, pytest.warns(UserWarning, match="skipped"):
+        batches = list(loader)
     for batch in batches:
         assert str(batch.frames.device) == "npu:1"
         for clip, sample, indices in zip(
@@ -336,9 +336,9 @@ def test_a_loader_decodes_on_threads_and_its_frames_stay_on_the_device(acl, devi
 def test_a_device_that_fails_on_a_loader_s_thread_is_never_skipped(acl, devices, video_path):
     acl.failures = {"vdec_send_stream": SYSTEM_ERROR}
     options = {"backend": "Ascend", "device": "npu:0", "workers": 2, "on_error": "skip"}
-    with ff.Loader([ff.Sample(video_path)] * 4, ff.RandomClip(2), **options) as loader:
-        with pytest.raises(ff.BackendError, match="vdec_send_stream"):
-            list(loader)
+    loader = ff.Loader([ff.Sample(video_path)] * 4, ff.RandomClip(2), **options)
+    with loader, pytest.raises(ff.BackendError, match="vdec_send_stream"):
+        list(loader)
 
 
 def test_buffers_are_reused_by_later_reads_and_other_videos(acl):
