@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,9 @@ import framefeed as ff
 from framefeed.datasets.saved.checksums import ContentChecksums
 from framefeed.datasets.saved.verified import is_verified
 from framefeed.loading.reading import fetch_ahead
+from framefeed.sources import RemoteSource
 from framefeed.sources.remote import policy
+from framefeed.sources.remote.fetched import BlockPool, FetchedBytes
 from tests.sources.remote_servers import WebHandler
 from tests.support import barcode_video, read_barcodes
 
@@ -245,3 +248,24 @@ def test_a_batch_waits_out_a_lasting_rate_limit_only_once(web, monkeypatch):
     with pytest.raises(policy.RateLimitError, match="still limits the rate"):
         epoch(loader_of(samples, batch_size=6, on_error="skip"))
     assert 20 < sum(pauses) < 60
+
+
+def test_threads_that_scan_files_share_the_room_to_read_ahead(web):
+    (web.root / "long").write_bytes(bytes(1 << 20))
+    pool, together = BlockPool(4 << 20), threading.Barrier(4, timeout=60)
+
+    def scan():
+        source = RemoteSource(f"{web.url}/long")
+        with FetchedBytes(pool).as_current():
+            for offset in range(0, 1 << 20, 4096):
+                assert source.read(offset, 4096) == bytes(4096)
+                if offset == 8192:  # where each has begun to read ahead
+                    together.wait()
+            together.wait()
+
+    with ThreadPoolExecutor(4) as threads:
+        for future in [threads.submit(scan) for _ in range(4)]:
+            future.result()
+
+    spans = [wanted.removeprefix("bytes=").split("-") for _, wanted in web.requests]
+    assert max(int(last) + 1 - int(first) for first, last in spans) == (128 << 10) + 4096

@@ -21,6 +21,7 @@ from framefeed.sources.source import Span
 
 _FRESH_SECONDS = 2.0  # for so long, what one sample has learnt of a file also serves others
 _LARGEST_BLOCK = 8 << 20
+_COPIES_IN_A_SCAN = 8  # the blocks that a source keeps, and those on their way to it
 
 
 class CannotFetchAheadError(Exception):
@@ -52,6 +53,7 @@ class BlockPool:
         self._blocks: WeakSet[Block] = WeakSet()
         self._versions = Recent[tuple[RemoteVersion, float]](4096)
         self._distrusted = 0.0
+        self._scanners: WeakSet[threading.Thread] = WeakSet()
 
     def distrust(self) -> None:
         """Share nothing that has been asked for so far."""
@@ -72,6 +74,12 @@ class BlockPool:
         """Whether so little room is left that no more samples should be begun."""
         with self._lock:
             return _size(self._blocks) > self.max_bytes // 2
+
+    def most_ahead(self) -> int:
+        """How far this thread may read ahead, as one of the threads that go through a file."""
+        with self._lock:
+            self._scanners.add(threading.current_thread())
+            return self.max_bytes // (_COPIES_IN_A_SCAN * len(self._scanners))
 
     def add(self, block: Block) -> bool:
         """Count a block, unless there is no room for it."""

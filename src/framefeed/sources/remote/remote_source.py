@@ -130,6 +130,8 @@ class RemoteSource(Source):
         if not self._ignores_ranges:
             self._in_a_row = self._in_a_row + 1 if 0 <= start - self._end <= _LARGEST_SKIP else 0
             ahead = _READ_AHEAD[min(self._in_a_row, len(_READ_AHEAD) - 1)]
+            if ahead and (held := fetched.current.get()) and held.pool:
+                ahead = min(ahead, held.pool.most_ahead())
             data = self._request(start, max(stop + ahead, start + _LEAST_REQUEST))
             if data is not None:
                 return data[: stop - start]
