@@ -1,7 +1,10 @@
 """Depth, text and other kinds of feature, and how tables are kept."""
 
 import io
+import os
+import resource
 import shutil
+import time
 
 import av
 import numpy as np
@@ -135,8 +138,15 @@ def test_only_what_is_needed_is_read(tmp_path):
         dataset[15].fields["action"]
 
 
-def test_unpacked_tables_follow_the_files_and_may_be_deleted(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAMEFEED_CACHE_DIR", str(cache := tmp_path / "cache"))
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """A new cache folder. Files count as settled as soon as they are written."""
+    monkeypatch.setenv("FRAMEFEED_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("framefeed.datasets.saved.checksums.changed_since", lambda *_: False)
+    return tmp_path / "cache"
+
+
+def test_unpacked_tables_follow_the_files_and_may_be_deleted(tmp_path, cache, monkeypatch):
     root = record(tmp_path / "set", [2], [0])
     dataset = ff.open_dataset(root)
     assert dataset[1].fields["action"][0] == 1
@@ -148,6 +158,47 @@ def test_unpacked_tables_follow_the_files_and_may_be_deleted(tmp_path, monkeypat
     monkeypatch.setenv("FRAMEFEED_CACHE_DIR", str(root / "meta/info.json"))
     with pytest.warns(UserWarning, match="in memory"):
         assert ff.open_dataset(root)[1].fields["action"][0] == 6
+
+
+def test_a_damaged_unpacked_table_is_made_again(tmp_path, cache):
+    root = record(tmp_path / "set", [2], [0])
+    assert ff.open_dataset(root)[1].fields["action"][0] == 1
+    (table,) = cache.rglob("*.rows")
+    table.write_bytes(table.read_bytes()[:40])
+    assert ff.open_dataset(root)[1].fields["action"][0] == 1
+
+
+def test_a_full_disk_does_not_stop_a_read(tmp_path, cache):
+    root = record(tmp_path / "set", [400], [0])
+    dataset, limits = ff.open_dataset(root), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.warns(UserWarning, match="in memory"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        try:
+            action = dataset[399].fields["action"]
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert action[0] == 399
+    assert not [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]
+
+
+def test_no_home_folder_does_not_stop_a_read(tmp_path, monkeypatch):
+    def no_home():
+        raise ff.SourceError("There is no home folder for a cache.")
+
+    monkeypatch.setattr("framefeed.datasets.formats.lerobot.table_folder.cache_folder", no_home)
+    with pytest.warns(UserWarning, match="no home folder"):
+        assert ff.open_dataset(record(tmp_path, [2], [0]))[1].fields["action"][0] == 1
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(1 << 30, ["new", "recent"]), (1, ["new"])])
+def test_unused_tables_are_deleted(tmp_path, cache, monkeypatch, limit, kept):
+    monkeypatch.setattr("framefeed.datasets.formats.lerobot.table_folder._MAX_BYTES", limit)
+    for name, days in {"new": 0, "recent": 2, "old": 31}.items():
+        (path := cache / "tables" / name / "0.rows").parent.mkdir(parents=True)
+        path.write_text("some rows")
+        os.utime(path, (0, time.time() - days * 86400))
+    assert ff.open_dataset(record(tmp_path / "set", [2], [0]))[1].fields["action"][0] == 1
+    assert [name for name in ("new", "recent", "old") if (cache / "tables" / name).exists()] == kept
 
 
 def test_transforms_by_camera(recorded):

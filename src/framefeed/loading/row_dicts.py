@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
+
+_NUMBERS = (np.ndarray, np.generic)
 
 
 class RowForm:
@@ -18,7 +21,7 @@ class RowForm:
         """An array for each field that has numbers of one shape in all rows, and else a list."""
         if not fields:
             return {key: each[:0] for key, each in self.columns([self._example]).items()}
-        keys = dict.fromkeys(key for row in fields for key in row)
+        keys = dict.fromkeys(chain.from_iterable(fields))
         return {key: _stacked([row.get(key) for row in fields]) for key in keys}
 
     def cameras(self, frames: dict[str, Any] | None, layout: str) -> dict[str, Any]:
@@ -30,7 +33,7 @@ class RowForm:
 
 
 def _stacked(values: list[Any]) -> Any:
-    if all(isinstance(each, np.ndarray | np.generic) for each in values):
+    if all(isinstance(each, _NUMBERS) for each in values):
         return np.array(values) if len({each.shape for each in values}) == 1 else values
     return values
 

@@ -6,18 +6,15 @@ epoch would have each worker decode, and keep, every table.
 
 from __future__ import annotations
 
-import fcntl
 import io
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing, suppress
-from functools import lru_cache
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from framefeed._support.atomic import replacing
 from framefeed.datasets.dataset import warn
 from framefeed.datasets.episodes.row_file import (
     ROW_FILE_VERSION,
@@ -28,9 +25,9 @@ from framefeed.datasets.episodes.row_file import (
     write_rows,
 )
 from framefeed.datasets.formats.lerobot.parquet import as_numbers, open_parquet
-from framefeed.datasets.saved.checksums import digest
-from framefeed.datasets.saved.index_paths import cache_folder, make_cache_folder
-from framefeed.errors import FramefeedError
+from framefeed.datasets.formats.lerobot.table_folder import kept_table
+from framefeed.datasets.saved.checksums import NO_VERSION, digest, version_digest
+from framefeed.errors import DatasetError, SourceNotFoundError
 from framefeed.sources import BufferSource, FileSource, Source, as_source
 
 EMBEDDED, NAMED = b"=", b"@"
@@ -67,40 +64,32 @@ class UnpackedTable:
 @lru_cache(maxsize=4096)
 def unpacked(location: str, wanted: WantedColumns) -> UnpackedTable:
     with closing(as_source(location)) as source:
-        identity, version = source.identity, source.version or wanted.opening
+        identity, version = source.identity, source.version
+        if not source.is_remote and version_digest(source, settled=True) == NO_VERSION:
+            version = None  # it is so new that a second change could keep its times
+    name = f"{digest(identity, *wanted.names):016x}"
+    is_versioned, version = version is not None, version or wanted.opening
+    write = partial(_unpack, location, wanted)
+    keep = partial(kept_table, name, f"{digest(version, ROW_FILE_VERSION):016x}", write)
     try:
-        folder = Path(cache_folder(), "tables", f"{digest(identity, *wanted.names):016x}")
-        path = folder / f"{digest(version, ROW_FILE_VERSION):016x}.rows"
-        if not path.exists():
-            make_cache_folder()
-            folder.mkdir(parents=True, exist_ok=True)
-            _unpack_once(location, wanted, path)
-        return UnpackedTable(FileSource(str(path)), version)
-    except OSError as error:
-        if isinstance(error, FramefeedError):
-            raise
-        warn(
-            f"{cache_folder()}: cannot be written: {error.strerror}. So each process keeps its own "
-            "copy of the dataset's tables in memory. Set FRAMEFEED_CACHE_DIR to another folder."
-        )
-    _unpack(location, wanted, memory := io.BytesIO())
-    return UnpackedTable(BufferSource(memory.getvalue()), version)
-
-
-def _unpack_once(location: str, wanted: WantedColumns, path: Path) -> None:
-    """Of all the workers that want a file at the same time, one unpacks it and the others wait."""
-    with (path.parent / "lock").open("wb") as lock:
-        with suppress(OSError):  # where there are no locks, the work is only done twice
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            if not path.exists():
-                with replacing(path) as partial, partial.open("wb") as file:
-                    _unpack(location, wanted, file)
-                for outdated in set(path.parent.glob("*.rows")) - {path}:
-                    outdated.unlink(missing_ok=True)
-        finally:
+        path = keep()
+        if is_versioned:  # otherwise the others may be those of datasets that are still open
             with suppress(OSError):
-                fcntl.flock(lock, fcntl.LOCK_UN)  # a fork may have copied the descriptor
+                for outdated in set(path.parent.glob("*.rows")) - {path}:
+                    outdated.unlink()
+        try:
+            return UnpackedTable(FileSource(str(path)), version)
+        except (DatasetError, SourceNotFoundError):  # the copy is damaged, or has been deleted
+            path.unlink(missing_ok=True)
+            return UnpackedTable(FileSource(str(keep())), version)
+    except OSError as error:
+        cause = error.strerror or str(error).rstrip(".")
+    write(memory := io.BytesIO())  # if the dataset's own file is to blame, this raises that
+    warn(
+        f"The cache folder cannot be used: {cause}. So each process keeps its own copy of the "
+        "dataset's tables in memory. Set FRAMEFEED_CACHE_DIR to another folder."
+    )
+    return UnpackedTable(BufferSource(memory.getvalue()), version)
 
 
 class _RaggedError(Exception):
@@ -110,36 +99,38 @@ class _RaggedError(Exception):
 def _unpack(location: str, wanted: WantedColumns, file: IO[bytes]) -> None:
     ragged: set[str] = set()
     with open_parquet(location) as table:
-        while True:
-            runs: list[list[int]] = []
-            with suppress(_RaggedError):
-                parts = _parts(table, wanted, ragged, runs)
-                return write_rows(file, table.metadata.num_rows, parts, notes=runs)
-            file.seek(0)
-            file.truncate()
+        count = table.metadata.num_rows
+    while True:
+        runs: list[list[int]] = []
+        # The table is open only inside the generator, so a full disk is not taken for its fault.
+        with suppress(_RaggedError), closing(_parts(location, wanted, ragged, runs)) as parts:
+            return write_rows(file, count, parts, notes=runs)
+        file.seek(0)
+        file.truncate()
 
 
 def _parts(
-    table: Any, wanted: WantedColumns, ragged: set[str], runs: list[list[int]]
-) -> Iterator[TableColumns]:
+    location: str, wanted: WantedColumns, ragged: set[str], runs: list[list[int]]
+) -> Generator[TableColumns, None, None]:
     """The rows, a few megabytes at a time. It adds to `ragged` and `runs`."""
     names = list(dict.fromkeys([*_KEYS, *wanted.names]))
-    if absent := set(names).difference(table.schema_arrow.names):
-        raise KeyError(min(absent))
-    about, row, forms = table.metadata, 0, dict[str, StoredColumn]()
-    size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-    rows = min(max(_PART_BYTES * about.num_rows // max(size, 1), 1), 1 << 14)
-    for batch in table.iter_batches(rows, columns=names, use_threads=False):
-        _add_runs(runs, row, *(np.asarray(as_numbers(batch[key]), np.int64) for key in _KEYS))
-        row += len(batch)
-        part = {}
-        for name in wanted.names:
-            numbers = None if name in ragged else as_numbers(batch[name])
-            part[name] = _others(batch[name], wanted) if numbers is None else numbers
-            if forms.setdefault(name, form := StoredColumn.of(name, part[name])) != form:
-                ragged.add(name)
-                raise _RaggedError
-        yield part
+    with open_parquet(location) as table:
+        if absent := set(names).difference(table.schema_arrow.names):
+            raise KeyError(min(absent))
+        about, row, forms = table.metadata, 0, dict[str, StoredColumn]()
+        size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        rows = min(max(_PART_BYTES * about.num_rows // max(size, 1), 1), 1 << 14)
+        for batch in table.iter_batches(rows, columns=names, use_threads=False):
+            _add_runs(runs, row, *(np.asarray(as_numbers(batch[key]), np.int64) for key in _KEYS))
+            row += len(batch)
+            part = {}
+            for name in wanted.names:
+                numbers = None if name in ragged else as_numbers(batch[name])
+                part[name] = _others(batch[name], wanted) if numbers is None else numbers
+                if forms.setdefault(name, form := StoredColumn.of(name, part[name])) != form:
+                    ragged.add(name)
+                    raise _RaggedError
+            yield part
 
 
 def _others(column: Any, wanted: WantedColumns) -> NDArray[Any]:
