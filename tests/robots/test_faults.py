@@ -31,6 +31,10 @@ def video(file, frames, first):
     return lambda root: write_video(video_path(root, file), frames, first=first, rate=30, gop=2)
 
 
+def renumber(file, number):
+    return lambda root: video_path(root, file).rename(video_path(root, number))
+
+
 def stamps(values):
     return lambda root: change(helpers.data_path(root, 2), timestamp=np.float32(values) / 30)
 
@@ -47,6 +51,8 @@ FAULTS = {
     "offsets all zero": ([offsets(OFFSETS * 0)], ALL, True),
     "offset by whole frames": ([offsets(np.array([0, 4, 0, 9, 0]) / 30)], ALL, True),
     "stale video pointers": ([pointers([0, 0, 0, 1, 1])], ALL, True),
+    "shifted video pointers": ([pointers([1, 1, 2, 2, 3])], ALL, True),
+    "a gap in the videos' numbers": ([renumber(2, 5), pointers([0, 0, 1, 1, 5])], ALL, False),
     "swapped video pointers": ([pointers([0, 0, 2, 2, 1])], ALL, True),
     "stale data pointers": ([episodes(**{"data/file_index": [0, 0, 0, 1, 7]})], ALL, True),
     "scrambled ranges": (

@@ -64,13 +64,15 @@ class UnpackedTable:
 @lru_cache(maxsize=4096)
 def unpacked(location: str, wanted: WantedColumns) -> UnpackedTable:
     with closing(as_source(location)) as source:
-        identity, version = source.identity, source.version
-        if not source.is_remote and version_digest(source, settled=True) == NO_VERSION:
-            version = None  # it is so new that a second change could keep its times
-    name = f"{digest(identity, *wanted.names):016x}"
-    is_versioned, version = version is not None, version or wanted.opening
+        identity, version = source.identity, source.version or wanted.opening
+        # A local file may be so new that a second change would keep its times.
+        is_versioned = source.version is not None and (
+            source.is_remote or version_digest(source, settled=True) != NO_VERSION
+        )
+    name = digest(identity, *wanted.names)
+    state = digest(version if is_versioned else wanted.opening, ROW_FILE_VERSION)
     write = partial(_unpack, location, wanted)
-    keep = partial(kept_table, name, f"{digest(version, ROW_FILE_VERSION):016x}", write)
+    keep = partial(kept_table, f"{name:016x}", f"{state:016x}", write)
     try:
         path = keep()
         if is_versioned:  # otherwise the others may be those of datasets that are still open

@@ -87,22 +87,29 @@ def _repointed(
     """Each episode's file. A pointer is corrected only if the offsets and the video agree.
 
     The writer numbers its files in turn, and each starts with the offset 0. So the offsets alone
-    say which file an episode is in. Videos are opened only if the pointers contradict that.
+    say which file an episode is in. Videos are opened only if the pointers say otherwise.
     """
     is_first = np.abs(starts) < 0.5
     runs = np.maximum(is_first.cumsum() - 1, 0)
-    steps = np.diff(stated)
-    if np.where(is_first[1:], steps > 0, steps == 0).all():
-        return stated
     implied = runs // chunk_size * _FILES + runs % chunk_size
     is_doubted = stated != implied
     doubted = np.unique(stated[is_doubted]).tolist()
-    if all(count_frames(file) == lengths[stated == file].sum() for file in doubted):
+
+    def fits(files: NDArray[np.int64], file: int) -> bool:
+        return bool(count_frames(file) == lengths[files == file].sum())
+
+    steps = np.diff(stated)
+    if np.where(is_first[1:], steps > 0, steps == 0).all():
+        # Deleting episodes leaves gaps in the numbers, but a merge may have shifted them all.
+        is_sound = all(fits(stated, file) for file in doubted[:1] + doubted[-1:])
+        others = np.unique(implied[is_doubted]).tolist()
+        return stated if is_sound or not all(fits(implied, file) for file in others) else implied
+    if all(fits(stated, file) for file in doubted):
         return stated  # it is the offsets that are wrong
     files = stated.copy()
     for file in np.unique(implied[is_doubted]).tolist():
         own = implied == file
-        if _follow_on(starts[own], lengths[own]) and count_frames(file) == lengths[own].sum():
+        if _follow_on(starts[own], lengths[own]) and fits(implied, file):
             files[own] = file
     return files
 
