@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
@@ -76,7 +76,7 @@ class Request(NamedTuple):
     bucket: Bucket | None = None  # takes the sampler's place, and gives the clip its size
 
 
-_Videos: TypeAlias = dict[Hashable, BorrowedVideo]  # by identity and version
+_Videos: TypeAlias = dict[Hashable, BorrowedVideo]  # by identity and version, or a row's path
 
 
 class _VideoClips(NamedTuple):
@@ -238,10 +238,14 @@ class SampleReader:
         self.seconds[stage] += self._mark - before
 
     def _open(self, sample: Sample, name: Name, videos: _Videos) -> IndexedVideo:
+        # Many rows of a batch name the same few files, each of which is looked at once.
+        path = None if sample.row is None else for_video(sample.video, name)
+        if isinstance(path, str) and path in videos:
+            return videos[path].video
         source = sample.open_source(name)
         self.announce(source.name)
         try:
-            key = source.identity, source.version
+            key = path if isinstance(path, str) else (source.identity, source.version)
             if key in videos:
                 source.close()
             else:
@@ -271,9 +275,8 @@ class SampleReader:
             result.fields, result.single_frames = row.fields(sample.fields), row.single_frames()
         parts, views, shapes = [], {}, {}
         moves: list[Floats] = []  # of each camera's frames, by `snap`
-        for name in sample.video_names:
+        for name, rng in zip(sample.video_names, self._generators(draw), strict=False):
             video = self._open(sample, name, videos)
-            rng = draw.rng()  # the same for each camera, which keeps them in step
             part = _VideoClips(name, video, rng, self.steps.of(sample, name), [])
             views[name] = self._choose(request, part, row, result, moves)
             dtype = part.steps.after.decoded.dtype
@@ -307,6 +310,16 @@ class SampleReader:
             part.clips.extend(map(Clip, indices.tolist(), pixels, out))
         self._lap("sample")
         return parts
+
+    def _generators(self, draw: Draw) -> Iterator[Generator]:
+        """Generators that start alike, one for each camera, which keeps the cameras in step."""
+        while self.steps.has_functions:  # they draw later, each from its own camera's
+            yield draw.rng()
+        rng = draw.rng()
+        start = rng.bit_generator.state  # going back to it is far quicker than seeding
+        while True:
+            yield rng
+            rng.bit_generator.state = start
 
     def _check_annotations(
         self, sample: Sample, result: SampleResult, parts: list[_VideoClips]
