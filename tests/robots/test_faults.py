@@ -1,5 +1,6 @@
 """The faults of real datasets: the right frame where it is certain, and otherwise an error."""
 
+import av
 import numpy as np
 import pytest
 
@@ -35,6 +36,17 @@ def renumber(file, number):
     return lambda root: video_path(root, file).rename(video_path(root, number))
 
 
+def behead(root):
+    """Take the first two frames from the second video, and leave the others their times."""
+    path = video_path(root, 1)
+    write_video(whole := root / "whole.mp4", 15, first=15, rate=30, gop=2, codec="av1")
+    with av.open(whole) as source, av.open(path, "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
+        for packet in list(source.demux(video=0))[2:-1]:
+            packet.stream = stream
+            target.mux(packet)
+
+
 def stamps(values):
     return lambda root: change(helpers.data_path(root, 2), timestamp=np.float32(values) / 30)
 
@@ -63,6 +75,7 @@ FAULTS = {
     "jittered timestamps": ([stamps([0, 1.1, 1.8, 3.3, 4])], ALL, True),
     "video too long": ([video(0, 18, 0)], ALL, False),
     "video too short": ([video(1, 12, 15)], without(27, 28, 29), False),
+    "video starts late": ([behead], without(15, 16), True),
     "video lacks an episode": ([video(1, 7, 15)], without(*range(22, 30)), False),
     "short and drifting": ([video(0, 14, 0), offsets(OFFSETS * 1.01)], without(14), True),
     "short and between frames": (

@@ -20,7 +20,7 @@ class FramelessRows:
     """It opens only the videos that do not have a frame for each row."""
 
     def __init__(self) -> None:
-        self._times: dict[Hashable, NDArray[Any]] = {}
+        self._times: dict[Hashable, tuple[NDArray[Any], float]] = {}
 
     def problem_of(self, sample: Sample, num_frames: Mapping[str | None, int]) -> str | None:
         """Why a row cannot be read, given the lengths of its videos."""
@@ -28,17 +28,18 @@ class FramelessRows:
         episode, position = sample.row
         for name, footage in episode.cameras.items():
             if num_frames.get(name, footage.rows_in_video) != footage.rows_in_video:
-                times = self._times_of(sample, name)
+                times, lead = self._times_of(sample, name)
                 stamps = episode.read(position, position + 1)["timestamp"].ravel()
-                if footage.frames(times, episode.fps, np.array([position]), stamps)[0] == MISSING:
+                frames = footage.frames(times, episode.fps, np.array([position]), stamps, lead)
+                if frames[0] == MISSING:
                     video = short_name(for_video(sample.video, name))
                     return str(episode.no_frame(position, name, video, times))
         return None
 
-    def _times_of(self, sample: Sample, name: str) -> NDArray[Any]:
+    def _times_of(self, sample: Sample, name: str) -> tuple[NDArray[Any], float]:
         if (key := identity_of(for_video(sample.video, name))) not in self._times:
             if len(self._times) >= _REMEMBERED_VIDEOS:
                 self._times.clear()
             with sample.open_indexed(name, backend="CPU") as video:
-                self._times[key] = video.timestamps
+                self._times[key] = video.timestamps, float(video.index.start_time)
         return self._times[key]

@@ -198,7 +198,8 @@ def _problems_of(use: _VideoUse, found: VideoFindings, spacing: int) -> Iterator
     """The kind and message of each problem that a sample has with a video that opens."""
     if use.row is not None:
         episode, position = use.row
-        yield from episode.video_problems(position, str(use.name), found.name, found.timestamps)
+        times, lead = found.timestamps, found.lead_seconds
+        yield from episode.video_problems(position, str(use.name), found.name, times, lead)
         if (frames := episode.frame_range(position, str(use.name))) is None:
             return
         use = use._replace(start=frames[0], stop=frames[1])

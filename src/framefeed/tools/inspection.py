@@ -34,6 +34,7 @@ class VideoFindings(NamedTuple):
 
     name: str
     timestamps: NDArray[np.float64]
+    lead_seconds: float
     duration: float
     truncated: bool
     keyframe_spacing: int  # the largest
@@ -67,6 +68,7 @@ def inspect(sample: Sample, name: str | None, *, quick: bool, audio: bool) -> Vi
         return VideoFindings(
             video.name,
             video.timestamps,
+            float(video.index.start_time),
             video.metadata.duration_seconds,
             video.metadata.truncated,
             int(np.diff(edges).max()),

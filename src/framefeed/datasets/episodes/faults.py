@@ -35,13 +35,13 @@ class CheckedEpisode:
             yield "misplaced", f"{self._faults.pop()}. {_WITHSTOOD.format('rows and frames')}"
 
     def video_problems(
-        self, position: int, camera: str, video: str, times: Times
+        self, position: int, camera: str, video: str, times: Times, lead_seconds: float
     ) -> Iterator[tuple[str, str]]:
         """The same for a row's frame in one camera's video, whose frames start at `times`."""
         episode = self._episode
         if camera not in self._frames:
             footage, rows = episode.cameras[camera], np.arange(episode.length)
-            frames = footage.frames(times, episode.fps, rows, self._stamps)
+            frames = footage.frames(times, episode.fps, rows, self._stamps, lead_seconds)
             self._frames[camera] = frames.tolist()
             stated = footage.start_seconds + self._stamps.astype(np.float64)
             miss = np.abs(times[frames] - stated)[frames != MISSING].max(initial=0)

@@ -49,14 +49,23 @@ class Footage(NamedTuple):
         return int(frame[0]) if distance[0] * fps <= _NEAR and not self.is_contested else MISSING
 
     def frames(
-        self, times: Times, fps: float, rows: NDArray[np.int64], stamps: NDArray[Any]
+        self,
+        times: Times,
+        fps: float,
+        rows: NDArray[np.int64],
+        stamps: NDArray[Any],
+        lead_seconds: float = 0.0,
     ) -> NDArray[np.int64]:
         """The frame of each of the episode's `rows`, whose stored times are `stamps`.
 
         It is `MISSING` where the video has none, or where it is not certain which it is.
+        `lead_seconds` is how late the video's first frame is, which tells of lost ones before it.
         """
         if self.is_images:
             return rows
+        if 0 < (lost := self.rows_in_video - len(times)) == round(lead_seconds * fps):
+            whole = np.append(np.arange(lost) / fps, times + lead_seconds)
+            return np.maximum(self.frames(whole, fps, rows, stamps) - lost, MISSING)
         is_complete = len(times) == self.rows_in_video
         if is_complete and np.abs(stamps * fps - rows).max() <= _VERY_NEAR:
             return rows + self.rows_before

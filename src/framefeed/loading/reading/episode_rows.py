@@ -129,7 +129,7 @@ class RowReading:
         rows = np.arange(start, stop)
         stamps = self._columns["timestamp"].ravel()[start - self._start : stop - self._start]
         footage = episode.cameras[name]
-        frames = footage.frames(times, episode.fps, rows, stamps)
+        frames = footage.frames(times, episode.fps, rows, stamps, float(video.index.start_time))
         seconds = times[frames]
         if MISSING in frames.tolist():  # samplers need times that rise
             stated = np.where(frames == MISSING, footage.start_seconds + stamps, seconds)
