@@ -192,6 +192,39 @@ def frames_that_stay_on_the_gpu_are_checked_without_waiting(driver):
         read(source, [0])
 
 
+def real_frames_reach_pytorch(driver):
+    import torch
+
+    from tests.backends.fake_devices import Device, FakeDevices
+
+    from_dlpack, address_of = torch.from_dlpack, ctypes.pythonapi.PyCapsule_GetPointer
+    address_of.restype, address_of.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+
+    def as_host_memory(capsule):  # which it is, under the stand-in
+        kind = ctypes.c_int.from_address(address_of(capsule, b"dltensor") + 8)
+        assert kind.value == 2  # CUDA
+        kind.value = 1
+        tensor = from_dlpack(capsule)
+        tensor.place, tensor.frame = Device("cuda:0"), True
+        return tensor
+
+    torch.set_num_threads(1)
+    with FakeDevices(pytest.MonkeyPatch()):
+        torch.from_dlpack, torch.Tensor.record_stream = as_host_memory, lambda *arguments: None
+        for source in (
+            made(150, size=(90, 130)),  # whose surfaces are 96x144
+            made(150, "vp9", size=(96, 127)),
+            made(150, "hevc", **SMALL, pixel_format="yuv420p10le"),
+        ):
+            expected = read(source, [0], size=(40, 50)).astype(int)
+            before = driver.downloads, driver.synchronisations
+            frames = read(source, range(150), size=(40, 50), device="cuda:0")
+
+            assert abs(frames.cpu().numpy() - expected).max() <= 1
+            assert (driver.downloads, driver.synchronisations) == before
+        assert driver.buffers_alive < 3 * 75  # a group of frames for each decoder
+
+
 def each_refusal_has_its_reason(driver):
     for codec in ("h264", "hevc", "vp9", "av1", "mpeg4"):
         source = made(18, codec)
@@ -200,7 +233,7 @@ def each_refusal_has_its_reason(driver):
             ("max_depth", 0, f"does not decode {codec} in yuv420p"),
             ("fail_create", 1, "out of memory"),
             ("fail_allocation", 1, "out of memory"),
-            ("fail_decode", 1, "CUDA cannot take this stream"),
+            ("fail_decode", 1, "its decoder says"),
         ]:
             before = getattr(driver, name)
             setattr(driver, name, value)
@@ -243,6 +276,11 @@ def without_the_video_library(driver):
 def test_over_the_driver(driver_folder, check):
     """A process cannot change its driver, so each check has a process of its own."""
     stand_in.run(driver_folder, check)
+
+
+def test_real_frames_reach_pytorch(driver_folder):
+    pytest.importorskip("torch")
+    stand_in.run(driver_folder, real_frames_reach_pytorch)
 
 
 def test_a_driver_without_its_video_library_is_named(driver_folder, tmp_path):

@@ -1,5 +1,6 @@
 """`Loader` with a hardware back end."""
 
+import dataclasses
 import os
 import sys
 import threading
@@ -146,6 +147,20 @@ def test_threads_keep_to_buckets_and_resume(on_device):
         list(loader)
         loader.load_state_dict(state)  # with the next epoch under way
         assert_like_the_cpus([first, *loader], dataset, None, **options)
+
+
+@pytest.mark.slow
+def test_batches_stay_right_beside_other_work(backend, device, torch):
+    """On real hardware, this shows whether the streams are ordered."""
+    dataset, kept = samples(6), []
+    options = {"backend": backend, "device": device, "batch_size": 2}
+    load = torch.ones(1024, 1024, device=device)
+    with ff.Loader(dataset, ff.RandomClip(3), workers=2 * (backend != "CPU"), **options) as loader:
+        for batch in loader:
+            load @ load
+            kept.append(dataclasses.replace(batch, frames=batch.frames.clone()))
+
+    assert_like_the_cpus(kept, dataset, ff.RandomClip(3), **options)
 
 
 class Watched:

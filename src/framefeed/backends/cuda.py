@@ -257,7 +257,8 @@ class CudaChannel:
         with _failing_as(f"CUDA device {self._number} has failed"):
             if limit := _exceeded_limit(self._spec, self._gpu):
                 return limit
-        if isinstance(error, MemoryError) or not self._started:
+        is_from_driver = isinstance(error, av.error.ExternalError)  # so there is a decoder
+        if isinstance(error, MemoryError) or not (self._started or is_from_driver):
             _state.idle.clear()  # which may make room for the next stream
             return "it is within the GPU's limits, so the GPU is probably out of memory"
         return f"its decoder says: {error.strerror}"

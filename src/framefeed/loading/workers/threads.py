@@ -99,7 +99,7 @@ class _OneThreadDataset(Dataset):
         return self._thread.submit(self._dataset.__getitem__, position).result()
 
 
-class _Ticket(NamedTuple):
+class _QueuedTask(NamedTuple):
     serial: int
     task: Task
 
@@ -113,7 +113,7 @@ class ThreadPool:
         is_list = type(job.dataset) in (list, tuple, SampleList)
         self.dataset = job.dataset if is_list else _OneThreadDataset(job.dataset)
         self._timeout = timeout
-        self._tasks: SimpleQueue[_Ticket | None] = SimpleQueue()  # None ends a thread
+        self._tasks: SimpleQueue[_QueuedTask | None] = SimpleQueue()  # None ends a thread
         self._answers: SimpleQueue[tuple[int, Answer | BaseException | None]] = SimpleQueue()
         self._receivers: dict[int, Callable[[Answer | None], None]] = {}
         self._serial = self._first_wanted = 0
@@ -154,17 +154,17 @@ class ThreadPool:
         finally:
             job.ahead.drop()
 
-    def _claim_tasks(self, job: ReadingJob) -> Iterator[_Ticket]:
+    def _claim_tasks(self, job: ReadingJob) -> Iterator[_QueuedTask]:
         """Tasks in turn. For remote data, they are claimed and fetched early."""
-        claimed: deque[_Ticket] = deque()
+        claimed: deque[_QueuedTask] = deque()
         while True:
             early = sum(len(each.task) for each in itertools.islice(claimed, 1, None))
             try:
                 if not claimed or early < job.ahead.depth:
-                    if (ticket := self._tasks.get(block=not claimed)) is None:
+                    if (queued := self._tasks.get(block=not claimed)) is None:
                         return
-                    claimed.append(ticket)
-                    job.ahead.expect(ticket.task.draws)
+                    claimed.append(queued)
+                    job.ahead.expect(queued.task.draws)
                     continue
             except Empty:
                 pass
@@ -176,7 +176,7 @@ class ThreadPool:
 
     def submit(self, task: Task, receiver: Callable[[Answer | None], None]) -> None:
         self._receivers[self._serial] = receiver
-        self._tasks.put(_Ticket(self._serial, task))
+        self._tasks.put(_QueuedTask(self._serial, task))
         self._serial += 1
 
     def cancel(self) -> None:
