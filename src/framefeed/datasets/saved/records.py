@@ -106,7 +106,8 @@ class VideoRecord(NamedTuple):
         start = _TEXT_START + length
         end = start + sum(map(operator.mul, lengths, _ITEM_BYTES))
         later = str(data[end + -end % 8 :], "ascii")
-        revision, appearance, sound, *_ = *(json.loads(later) if later else [0]), None, None
+        notes: list[Any] = json.loads(later) if later else [0]
+        revision, appearance, sound = [*notes, None, None][:3]
         content = ContentChecksums(*checksums)
         return cls(data, version, content, lengths, info, start, revision, appearance, sound)
 
