@@ -147,3 +147,10 @@ def test_boxes_stay_on_their_pixels(tmp_path, drawn_on, rotation):
         (batch,) = ff.Loader([sample], transform=transform, square_pixels=True, workers=0)
         (it,) = batch.annotations[0]
         assert distance((it.x, it.y, it.w, it.h), bright_box(batch.frames[0, 0])).max() <= 1.5
+
+    for number, options in enumerate([{}, {"transcode": True, "short_side": 80}]):
+        ff.pack([sample], tmp_path / str(number), workers=0, **options)
+        for dataset in ([sample], ff.open_dataset(tmp_path / str(number))):
+            (batch,) = ff.Loader(dataset, workers=0)
+            (it,) = batch.annotations[0]
+            assert distance((it.x, it.y, it.w, it.h), bright_box(batch.frames[0, 0])).max() <= 1.5

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from framefeed.annotations.kinds import Mask, has_shapes
+from framefeed.annotations.placement import Placement
 from framefeed.errors import DatasetError
 from framefeed.pixels import Geometry
 
@@ -19,16 +20,26 @@ def describes_anchor(sample: Any) -> bool:
     return any(has_shapes(each) or (isinstance(each, list) and not each) for each in lists)
 
 
-def drawn_on(sample: Any, own: Geometry, shown: Geometry) -> Geometry:
+def drawn_on(sample: Any, own: Geometry, square_size: tuple[int, int]) -> Geometry:
     """The picture whose pixels the shapes count: the video's own, unless the sample states another.
 
     That may be the one with square pixels, or the one before the container's crop.
     """
-    if (shown[:2] == own[:2] and not own.margins) or not has_shapes(sample.annotations):
+    if square_size == own[:2] and not own.margins:
         return own
-    masks = (each.size for each in sample.annotations if isinstance(each, Mask))
-    size = sample.stated_size or next(masks, None)
-    return next((each for each in (own, shown, own.uncropped()) if each[:2] == size), own)
+    shapes = sample.annotations if has_shapes(sample.annotations) else ()
+    size = sample.stated_size or next((it.size for it in shapes if isinstance(it, Mask)), None)
+    square = own._replace(height=square_size[0], width=square_size[1])
+    return next((each for each in (own, square, own.uncropped()) if each[:2] == size), own)
+
+
+def own_region(drawn: Geometry, own: Geometry) -> tuple[float, float, float, float]:
+    """The top, left, height and width of the video's own picture in the one that was drawn on."""
+    if drawn.margins == own.margins:
+        return 0, 0, drawn.height, drawn.width
+    (top, bottom, left, right), turn = own.margins, Placement.upright(drawn)
+    x, y, _, _ = turn.map_box([left, top, turn.source[1] - right, turn.source[0] - bottom])
+    return y, x, own.height, own.width
 
 
 def check_picture(sample: Any, name: str, geometry: Geometry) -> None:

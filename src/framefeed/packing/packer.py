@@ -10,7 +10,7 @@ from framefeed._support.atomic import partial_path
 from framefeed._support.job_pool import JobPool
 from framefeed._support.jobs import TaskLostError
 from framefeed._support.warning import warn
-from framefeed.annotations.fitting import check_picture
+from framefeed.annotations.fitting import check_picture, drawn_on
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.contents import shard_name
 from framefeed.errors import DatasetError
@@ -21,7 +21,6 @@ from framefeed.packing.pack_folder import PackFolder
 from framefeed.packing.plan import PlannedSample, SampleGroup, SourceVideo, digest_of
 from framefeed.packing.shard_writer import ShardWriter
 from framefeed.packing.staging import PackSettings, StagedVideo, StagingArea, StagingTask, stage
-from framefeed.pixels import Geometry
 from framefeed.sources import BufferSource
 from framefeed.sources.local import FileObjectSource
 
@@ -135,7 +134,7 @@ class Packer:
             sample = self._dataset[entry.position]
             for video in entry.videos.values():
                 staged = self._staged[video]
-                geometry = Geometry(*staged.source_size, staged.source_rotation)
+                geometry = drawn_on(sample, staged.source, staged.square_size)
                 try:
                     check_picture(sample, video.name, geometry)
                 except DatasetError as error:

@@ -55,9 +55,9 @@ class ShardWriter:
     def add(self, entry: PlannedSample, sample: Sample) -> None:
         staged = {name: self._staged[video] for name, video in entry.videos.items()}
         placements = {
-            name: Placement.of(each.source_size, each.size)
+            name: placement
             for name, each in staged.items()
-            if each.size != each.source_size
+            if (placement := each.placement_for(sample)) is not None
         }
         if placements and holds_own_types(sample.annotations):
             self._count_loss(_UNMOVED, entry)

@@ -15,14 +15,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from framefeed._support.atomic import partial_path, publish
+from framefeed.annotations import Placement
+from framefeed.annotations.fitting import drawn_on, own_region
+from framefeed.datasets import Sample
 from framefeed.datasets.formats.folder import VIDEO_EXTENSIONS
 from framefeed.errors import DatasetError, LimitError, VideoError
 from framefeed.packing.files import pieces, write_whole
 from framefeed.packing.plan import PlannedSample, SourceVideo
 from framefeed.packing.transcode.profiles import Profile
 from framefeed.packing.transcode.transcoder import transcode
+from framefeed.pixels import Geometry
 from framefeed.sources import FileSource, Source
-from framefeed.video.display import Display
+from framefeed.video.display import Display, square_size
 from framefeed.video.indexed_video import IndexedVideo
 
 _EXTENSIONS = {
@@ -59,11 +63,19 @@ class StagedVideo:
     extension: str = "mp4"
     bytes: int = 0
     num_frames: int = 0
-    source_size: tuple[int, int] = (0, 0)
-    source_rotation: int = 0
+    source: Geometry = Geometry(0, 0)
+    """The source's picture without any option, and its size with square pixels."""
+    square_size: tuple[int, int] = (0, 0)
     size: tuple[int, int] = (0, 0)
     psnr: float | None = None
     losses: list[str] = field(default_factory=list)
+
+    def placement_for(self, sample: Sample) -> Placement | None:
+        """How the sample's shapes must move to lie on the stored picture, if they must."""
+        drawn = drawn_on(sample, self.source, self.square_size)
+        if drawn == self.source and drawn[:2] == self.size:
+            return None
+        return Placement.of(drawn[:2], self.size, crop=own_region(drawn, self.source))
 
 
 class StagingTask(NamedTuple):
@@ -126,8 +138,10 @@ def _recorded(path: Path) -> StagedVideo | None:
     """What an earlier run has staged at this path, if it is whole."""
     try:
         saved = json.loads(path.with_suffix(".json").read_bytes())
-        sizes = {name: tuple(saved[name]) for name in ("source_size", "size")}
-        staged = StagedVideo(**saved | sizes)
+        sizes = {name: tuple(saved[name]) for name in ("square_size", "size")}
+        height, width, rotation, mirrored, margins, _ = saved["source"]
+        source = Geometry(height, width, rotation, mirrored, tuple(margins))
+        staged = StagedVideo(**saved | sizes | {"source": source})
         return staged if path.stat().st_size == staged.bytes else None
     except (OSError, ValueError, TypeError, KeyError):
         return None
@@ -176,8 +190,7 @@ def _download(source: Source, path: Path) -> Source:
 
 
 def _describe(video: IndexedVideo) -> StagedVideo:
-    about = video.metadata
-    size = video.index.info.geometry[:2]  # which annotations refer to, whatever the pixels' shape
+    about, info = video.metadata, video.index.info
     extension = video.name.rpartition(".")[2].lower()
     if extension not in VIDEO_EXTENSIONS:
         extension = _EXTENSIONS.get(about.container, about.container.removesuffix("_pipe"))
@@ -185,8 +198,8 @@ def _describe(video: IndexedVideo) -> StagedVideo:
         extension=extension,
         bytes=video.source.size,
         num_frames=about.num_frames,
-        source_size=size,
-        source_rotation=video.geometry.rotation,
-        size=size,
+        source=info.geometry,
+        square_size=square_size(info),
+        size=info.geometry[:2],
         losses=["a file that ends early is packed as far as it goes"] * about.truncated,
     )

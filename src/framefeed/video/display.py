@@ -30,5 +30,12 @@ class Display(NamedTuple):
 AS_STORED = Display()
 
 
+def square_size(info: StreamInfo) -> tuple[int, int]:
+    """The height and width of the upright picture with square pixels."""
+    if info.appearance.pixel_aspect in (None, 1):
+        return info.geometry[:2]
+    return Display(square_pixels=True).geometry(info)[:2]
+
+
 def is_hdr(info: StreamInfo) -> bool:
     return info.appearance.transfer in (PQ, HLG)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefeed.annotations import Annotation, FrameAnnotations, Mask, Placement
-from framefeed.annotations.fitting import check_picture, describes_anchor, drawn_on
+from framefeed.annotations.fitting import check_picture, describes_anchor, drawn_on, own_region
 from framefeed.annotations.kinds import Shape
 from framefeed.datasets import Sample
 from framefeed.datasets.sample import for_video
@@ -17,6 +17,8 @@ from framefeed.errors import FrameNotFoundError, OptionError
 from framefeed.loading import samplers
 from framefeed.loading.transforms import View
 from framefeed.loading.window import Window
+from framefeed.pixels import Geometry
+from framefeed.video.display import square_size
 from framefeed.video.indexed_video import IndexedVideo
 
 
@@ -29,7 +31,7 @@ def candidate_frames(
     frame, samplers of clips and windows choose among the frames around it. A clip of a sample
     whose shapes are on its anchor holds that frame.
     """
-    check_picture(sample, video.name, drawn_on(sample, video.index.info.geometry, video.geometry))
+    check_picture(sample, video.name, _drawn_on(sample, video))
     step = sample.frame_step
     if span.anchor is not None and _is_anchored(sample, sampler):
         if not 0 <= span.anchor < len(span.timestamps):
@@ -68,17 +70,18 @@ def _is_anchored(sample: Sample, sampler: samplers.Sampler) -> bool:
     return not (isinstance(frames, tuple) and frames[1] == frames[0] + 1)
 
 
+def _drawn_on(sample: Sample, video: IndexedVideo) -> Geometry:
+    info = video.index.info
+    return drawn_on(sample, info.geometry, square_size(info))
+
+
 def annotated_views(sample: Sample, video: IndexedVideo, views: list[View]) -> list[View]:
     """The same views, in the pixels of the picture that the sample's shapes were drawn on."""
-    own, shown = video.index.info.geometry, video.geometry
-    drawn = drawn_on(sample, own, shown)
+    drawn, shown = _drawn_on(sample, video), video.geometry
     if drawn[:2] == shown[:2] and drawn.margins == shown.margins:
         return views
-    x, y = 0.0, 0.0  # where the video's own picture begins
-    if drawn.margins != own.margins:
-        (top, bottom, left, right), turn = own.margins, Placement.upright(drawn)
-        x, y, _, _ = turn.map_box([left, top, turn.source[1] - right, turn.source[0] - bottom])
-    down, across = own.height / shown.height, own.width / shown.width
+    y, x, tall, wide = own_region(drawn, video.index.info.geometry)
+    down, across = tall / shown.height, wide / shown.width
 
     def moved(view: View) -> View:
         top, left, height, width = view.crop
