@@ -12,6 +12,7 @@ from PIL import Image
 import framefeed as ff
 from framefeed.annotations import Bbox
 from tests.packing.helpers import members
+from tests.pictures.making import PATTERN, ffmpeg, from_array
 from tests.support import barcode_video, decode_all, read_barcodes, render
 from tests.support.writing import turned
 
@@ -61,6 +62,28 @@ def test_tone_mapping_stores_what_the_decoder_would_show_as_bt709(pack, curve):
     with av.open(io.BytesIO(data)) as container:
         stated = container.streams.video[0].codec_context
         assert (stated.color_trc, stated.color_primaries, stated.colorspace) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("name", ["a.webm", "a.mp4"])
+def test_hdr_that_only_the_container_states_stays_hdr(pack, tmp_path, name):
+    tags = "-color_trc smpte2084 -color_primaries bt2020 -colorspace bt2020nc"
+    source = ffmpeg(f"{PATTERN} -c:v libvpx-vp9 -deadline realtime {tags}", tmp_path / name)
+
+    with pytest.warns(ff.PackWarning, match="keeps its colour tags"):
+        about = pack(source)[0].open().metadata
+
+    assert (about.color_transfer, about.color_primaries) == ("smpte2084", "bt2020")
+
+
+@pytest.mark.parametrize(("codec", "name"), [("libvpx-vp9", "a.webm"), ("png", "a.mov")])
+def test_only_alpha_that_is_used_counts_as_a_loss(pack, tmp_path, codec, name):
+    def video(opacity):
+        frames = np.full((2, 48, 64, 4), opacity, np.uint8)
+        return from_array(frames, "rgba", f"-c:v {codec}", tmp_path / f"{opacity}{name}")
+
+    pack(video(255))
+    with pytest.warns(ff.PackWarning, match="transparency is dropped"):
+        pack(video(100))
 
 
 def test_tone_mapping_leaves_other_videos_alone(pack, tiny):

@@ -63,7 +63,7 @@ class StagedVideo:
     extension: str = "mp4"
     bytes: int = 0
     num_frames: int = 0
-    source: Geometry = Geometry(0, 0)
+    source: Geometry = field(default=Geometry(0, 0))
     """The source's picture without any option, and its size with square pixels."""
     square_size: tuple[int, int] = (0, 0)
     size: tuple[int, int] = (0, 0)

@@ -32,11 +32,13 @@ from framefeed.packing.transcode.sound import AudioTrackWriter
 from framefeed.packing.transcode.source_pictures import source_pictures
 from framefeed.pixels.tone_mapping import HLG, PQ
 from framefeed.sources import FileSource
+from framefeed.video.decoding.alpha_stream import has_alpha_stream
 from framefeed.video.demuxer import Demuxer
 from framefeed.video.images.animated_webp import ANIMATED_WEBP
 from framefeed.video.indexed_video import IndexedVideo
 
 _HDR_CURVES = {PQ: "PQ", HLG: "HLG"}
+_OPAQUE = 250  # lossy alpha may fall a little short of 255
 
 
 def transcode(
@@ -123,7 +125,8 @@ def _quality(video: IndexedVideo, crf: float | None, profile: Profile) -> Qualit
 def _tags(video: IndexedVideo, first: VideoFrame, stream: VideoStream | None) -> ColourTags:
     if video.geometry.hdr:
         return BT709
-    if stream is None or video.geometry.margins:  # the picture is not a decoder's
+    # The picture may not be a decoder's, or may lack tags that only the container has.
+    if stream is None or video.geometry.margins or video.metadata.is_hdr:
         appearance = video.index.info.appearance
         return ColourTags(appearance.primaries, appearance.transfer)
     return ColourTags(*colour_tags(first, stream))
@@ -137,10 +140,21 @@ def _aspect(video: IndexedVideo, stream: VideoStream | None) -> Fraction | None:
     return 1 / aspect if aspect and video.geometry.rotation % 180 else aspect
 
 
+def _is_transparent(video: IndexedVideo) -> bool:
+    """Whether the first frame is. Many files have an alpha channel that is opaque throughout."""
+    layout = av.VideoFormat(video.metadata.pixel_format or "yuv420p")
+    has_alpha = layout.has_palette or any(each.is_alpha for each in layout.components)
+    if not (has_alpha or has_alpha_stream(video.index)):
+        return False
+    return bool(video.read([0], video.pixels(color="rgba"))[..., 3].min() < _OPAQUE)
+
+
 def _losses(video: IndexedVideo) -> list[str]:
-    if video.geometry.hdr:
-        return []  # SDR was asked for
     losses = []
+    if _is_transparent(video):
+        losses.append("transparency is dropped. Pack without transcoding to keep it")
+    if video.geometry.hdr:
+        return losses  # SDR was asked for
     if (depth := video.metadata.bit_depth) > 8:
         losses.append(
             f"{depth}-bit video is reduced to 8 bits. Pack without transcoding to keep it"
