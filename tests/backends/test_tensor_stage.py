@@ -50,8 +50,12 @@ def test_seeded_conversions(torch, format):
 def interleaved(torch, frame):
     """The planes of a 4:2:0 frame as NVDEC lays them out."""
     planar = planar_format(frame.format.name)
-    surface = frame.reformat(format="nv12" if planar.depth == 8 else "p010le")
-    samples = tuple(torch.from_dlpack(plane.__dlpack__()) for plane in surface.planes)
+    luma, *chroma = (
+        np.frombuffer(plane, "u2" if planar.depth > 8 else "u1").reshape(plane.height, -1)
+        for plane in frame.planes
+    )
+    planes = luma[:, : frame.width], np.dstack(chroma)[:, : frame.width // 2]
+    samples = tuple(torch.from_numpy(plane << -planar.depth % 8) for plane in planes)
     return Planes(samples, planar, frame.colorspace, False)
 
 
