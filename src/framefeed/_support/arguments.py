@@ -71,9 +71,10 @@ def one_of(option: str, value: T, allowed: tuple[Any, ...], *, name: str = "") -
 
 def from_environment(variable: str, default: float, least: float | None = None) -> float:
     """The finite number that an environment variable holds, or `default` if it is unset."""
-    text = os.environ.get(variable)
+    if not (text := os.environ.get(variable)):
+        return default
     try:
-        value = float(text) if text else default
+        value = float(text)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

@@ -110,6 +110,11 @@ def stored_display_matrix(frame: av.VideoFrame) -> bytes | None:
     return ctypes.string_at(found[0].data, found[0].size) if found else None
 
 
+def may_have_side_data(packet: av.Packet[Any]) -> bool:
+    """This takes a fraction of the time of asking for any one kind."""
+    return VERSION < (16, 1) or next(packet.iter_sidedata(), None) is not None
+
+
 def packet_side_data(packet: av.Packet[Any], kind: SideDataKind) -> bytes | None:
     if VERSION >= (16, 1):
         return bytes(packet.get_sidedata(kind)) if packet.has_sidedata(kind) else None

@@ -66,10 +66,14 @@ class FileSource(Source):
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
     def read(self, offset: int, length: int) -> bytes:
-        return read_fully(self._read_part, offset, min(length, self._open()[1].st_size - offset))
+        length = min(length, (self._opened or self._open())[1].st_size - offset)
+        data = self._read_part(offset, length) if length > 0 else b""
+        if len(data) < length:  # the system gives at most 2 GB at once
+            data += read_fully(self._read_part, offset + len(data), length - len(data))
+        return data
 
     def _read_part(self, offset: int, length: int) -> bytes:
-        file = self._open()[0]
+        file = (self._opened or self._open())[0]
         try:
             return os.pread(file.fileno(), length, offset)
         except OSError as error:

@@ -19,16 +19,17 @@ def build_index(
     source: Source, stream_index: int | None = None, at_least: Evidence = Evidence.HEADER
 ) -> VideoIndex:
     """Index a stream, or the one that a player would show."""
-    if (images := index_of_images(source) or index_of_animation(source)) is not None:
+    images = index_of_images(source)
+    quick = None if images else index_from_header(source, stream_index)
+    if quick is not None and at_least == Evidence.HEADER:
+        return quick
+    if (images := images or index_of_animation(source)) is not None:
         if stream_index not in (None, 0):
             raise NoVideoStreamError(
                 f"{source.name}: a sequence of images has no stream {stream_index}. Leave "
                 "stream_index out."
             )
         return images
-    quick = index_from_header(source, stream_index)
-    if quick is not None and at_least == Evidence.HEADER:
-        return quick
     index = index_from_packets(source, stream_index, decode=at_least == Evidence.DECODE)
     if quick is None or not np.array_equal(quick.ticks, index.ticks):
         return index

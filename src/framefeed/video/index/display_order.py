@@ -16,13 +16,14 @@ _DEFAULT_RATE = 25
 
 def order_by_time(pts: Int64s, shown: NDArray[np.bool_]) -> Int32s:
     """The shown packets, sorted by presentation time."""
-    packets = np.flatnonzero(shown).astype(np.int32)
+    packets = shown.nonzero()[0].astype(np.int32)
     return packets[pts[packets].argsort(kind="stable")]
 
 
 def invert(frame_packets: Int32s, packet_count: int) -> Int32s:
     """The frame that each packet shows, or -1."""
-    packet_frames = np.full(packet_count, -1, dtype=np.int32)
+    packet_frames = np.empty(packet_count, dtype=np.int32)
+    packet_frames.fill(-1)
     packet_frames[frame_packets] = np.arange(len(frame_packets), dtype=np.int32)
     return packet_frames
 
@@ -34,7 +35,7 @@ def reorder_depth(times: NDArray[np.integer]) -> int:
     """
     for depth in range(MAX_REORDER + 1):
         # Each pass holds back the latest picture so far, as one more slot in a decoder would.
-        if (times[1:] >= times[:-1]).all():
+        if not np.count_nonzero(times[1:] < times[:-1]):
             return depth
         times = np.minimum(np.maximum.accumulate(times[:-1]), times[1:])
     return MAX_REORDER + 1
@@ -45,9 +46,9 @@ def entry_table(candidates: Int64s, packet_frames: Int32s, pts: Int64s) -> tuple
 
     The first candidate serves from frame 0, unless a later one does.
     """
-    count = int(packet_frames.max()) + 1
-    frames = packet_frames[candidates]
-    if frames.min() < 0:
+    latest = np.maximum.accumulate(packet_frames)
+    count, frames = int(latest[-1]) + 1, packet_frames[candidates]
+    if has_hidden := np.count_nonzero(frames < 0):
         # A hidden entry serves the frames stored after it, unless one of them is shown earlier.
         upcoming = np.where(packet_frames < 0, count, packet_frames)
         upcoming = np.minimum.accumulate(upcoming[::-1])[::-1]
@@ -56,11 +57,11 @@ def entry_table(candidates: Int64s, packet_frames: Int32s, pts: Int64s) -> tuple
         frames = np.where(frames < 0, usable, frames)
     frames[0] = 0
     # Every frame that an entry serves must be stored after it.
-    latest_before = np.maximum.accumulate(packet_frames)[candidates - 1]
-    keep = (frames < count) & (frames > latest_before)
+    keep = (frames < count) & (frames > latest[candidates - 1])
     keep[0] = True
-    candidates, frames = candidates[keep], frames[keep]
-    keep = frames == np.minimum.accumulate(frames[::-1])[::-1]
+    if has_hidden:  # only then can a later entry serve an earlier frame
+        candidates, frames = candidates[keep], frames[keep]
+        keep = frames == np.minimum.accumulate(frames[::-1])[::-1]
     return candidates[keep].astype(np.int32), frames[keep].astype(np.int32)
 
 
@@ -94,6 +95,8 @@ def repair_times(stamps: Int64s, step: int) -> Int64s:
     Missing stamps are interpolated, stamps given to the wrong neighbour are sorted, and where
     the clock starts again the times run on.
     """
+    if (stamps != NO_TIME).all() and (stamps[1:] > stamps[:-1]).all():  # as in nearly every file
+        return stamps.copy()
     known = np.flatnonzero(stamps != NO_TIME)
     if not len(known):
         return np.arange(len(stamps), dtype=np.int64) * step

@@ -24,17 +24,22 @@ _TRACK_READERS = {"mp4": mp4_appearance, "matroska": matroska_appearance}
 
 def with_appearance(info: StreamInfo, appearance: Appearance) -> StreamInfo:
     """A description that lacks them, with these facts and the geometry that follows from them."""
-    height, width, rotation, mirrored = info.geometry[:4]
-    spec, geometry = info.spec, info.geometry
-    if appearance.margins:
-        stored = (width, height) if rotation % 180 else (height, width)
-        margins = margins_within(*stored, *appearance.margins)
-        size = stored[0] - sum(margins[:2]), stored[1] - sum(margins[2:])
-        height, width = size[::-1] if rotation % 180 else size
-        geometry = Geometry(height, width, rotation, mirrored, margins)
+    spec, geometry = info.spec, cropped(info.geometry, appearance.margins)
     if appearance.pixel_format and spec.codec in PARSED_CODECS:  # back ends go by the spec
         spec = spec._replace(pixel_format=appearance.pixel_format)
     return replace(info, spec=spec, geometry=geometry, appearance=appearance)
+
+
+def cropped(geometry: Geometry, margins: tuple[int, ...]) -> Geometry:
+    """The picture without the margins that its container states."""
+    if not margins:
+        return geometry
+    height, width, rotation, mirrored = geometry[:4]
+    stored = (width, height) if rotation % 180 else (height, width)
+    margins = margins_within(*stored, *margins)
+    size = stored[0] - sum(margins[:2]), stored[1] - sum(margins[2:])
+    height, width = size[::-1] if rotation % 180 else size
+    return Geometry(height, width, rotation, mirrored, margins)
 
 
 def stated_appearance(source: Source, container: str, stream: VideoStream) -> Appearance:

@@ -14,7 +14,7 @@ from framefeed.bitstream.sequence_headers import coded_appearance
 from framefeed.bitstream.syntax import PictureFormat, Syntax, Trait
 from framefeed.sources import Source
 from framefeed.video.index import display_order
-from framefeed.video.index.first_appearance import with_appearance
+from framefeed.video.index.first_appearance import cropped
 from framefeed.video.index.first_picture import check_size, format_of, upright_geometry
 from framefeed.video.index.mp4 import Track, UnusualMp4Error, read_track, require
 from framefeed.video.index.tables import Evidence, StreamInfo, VideoIndex
@@ -47,32 +47,34 @@ def _index(source: Source, track: Track) -> VideoIndex:
     frame_packets = display_order.order_by_time(pts, ~track.hidden)
     ticks = pts[frame_packets]
     require(ticks[0] >= pts[0])  # or it begins in an open group
-    require(not depth or (ticks[1:] != ticks[:-1]).all())  # or the times do not give the order
-    sizes = np.where(track.offsets + track.sizes <= source.size, track.sizes, 0).astype(np.int32)
-    truncated = not sizes.all()
+    require(not (depth and np.count_nonzero(ticks[1:] == ticks[:-1])))  # or times give no order
+    sizes, ends = track.sizes.astype(np.int32), track.offsets + track.sizes
+    keyframes, truncated = track.keyframes, int(ends.max()) > source.size
     if truncated:
+        sizes[ends > source.size] = 0
         present = np.flatnonzero(sizes[frame_packets])
         require(len(present))
         frame_packets, ticks = frame_packets[: present[-1] + 1], ticks[: present[-1] + 1]
         sizes = sizes[: frame_packets.max() + 1]
+        keyframes = keyframes[keyframes < len(sizes)]
     count = len(sizes)
     packet_frames = display_order.invert(frame_packets, count)
-    keyframes = track.keyframes[track.keyframes < count]
     entries, entry_frames = display_order.entry_table(keyframes, packet_frames, pts[:count])
 
     time_base = Fraction(1, track.timescale)
     end_tick = int(ticks[-1]) + display_order.frame_step(ticks, track.last_duration, time_base)
+    appearance = track.appearance.over(coded_appearance(spec.codec, syntax, first, spec.colorspace))
     info = StreamInfo(
         container="mp4",
         stream_index=track.stream_index,
         spec=spec._replace(
             height=picture.height,
             width=picture.width,
-            pixel_format=picture.pixel_format,
+            pixel_format=appearance.pixel_format or picture.pixel_format,
             reorder_depth=depth,
             interchangeable=syntax.self_contained and not inline_headers,
         ),
-        geometry=geometry,
+        geometry=cropped(geometry, appearance.margins),
         time_base=time_base,
         end_tick=end_tick,
         average_rate=display_order.average_rate(ticks, end_tick, time_base),
@@ -81,9 +83,8 @@ def _index(source: Source, track: Track) -> VideoIndex:
         edit_lead=track.edit_lead,
         truncated=truncated,
         headers=((0, syntax.headers()),) if inline_headers else (),
+        appearance=appearance,
     )
-    coded = coded_appearance(spec.codec, syntax, first, spec.colorspace)
-    info = with_appearance(info, track.appearance.over(coded))
     offsets = track.offsets[:count]
     return VideoIndex(
         info, offsets, sizes, packet_frames, frame_packets, ticks, entries, entry_frames

@@ -96,6 +96,10 @@ def require(condition: object) -> None:
         raise UnusualMp4Error
 
 
+def _require_positive(values: Int64s) -> None:
+    require(not np.count_nonzero(values <= 0))  # in half the time of `min` or `all`
+
+
 def _children(data: bytes | memoryview) -> dict[bytes, memoryview]:
     return dict(child_boxes(data))
 
@@ -104,7 +108,7 @@ def _table(box: memoryview, columns: int, at: int = 4, dtype: str = ">u4") -> In
     """The rows that follow a count of rows at offset `at` of a box."""
     (rows,) = struct.unpack_from(">I", box, at)
     require(rows * columns * int(dtype[2]) <= len(box) - at - 4)
-    return np.frombuffer(box, dtype, rows * columns, at + 4).astype(np.int64).reshape(rows, columns)
+    return np.ndarray((rows, columns), dtype, box, at + 4).astype(np.int64)
 
 
 def _timescale(header: memoryview) -> int:
@@ -119,7 +123,7 @@ def _read_track(name: str, moov: memoryview) -> Track:
     for kind, box in child_boxes(moov):
         if kind == b"trak":
             # Cover art before a track is a stream to FFmpeg, which shifts the stream numbers.
-            require(not any(b"covr" in bytes(movie.get(tags, b"")) for tags in (b"udta", b"meta")))
+            require(b"covr" not in b"".join([movie.get(b"udta", b""), movie.get(b"meta", b"")]))
             track = _children(box)
             media = _children(track[b"mdia"])
             tracks.append((bytes(media[b"hdlr"][8:12]), track, media))
@@ -136,17 +140,16 @@ def _read_track(name: str, moov: memoryview) -> Track:
     timescale = _timescale(media[b"mdhd"])
     sizes = _sizes(name, tables[b"stsz"])
     pts, durations = _times(tables, len(sizes))
-    require((durations[:-1] > 0).all())
+    _require_positive(durations[:-1])
     hidden, lead = np.zeros(len(sizes), dtype=np.bool_), 0
     if b"edts" in track:
         edits = _edits(_children(track[b"edts"])[b"elst"])
-        lead = _lead(edits, pts)
-        pts, hidden = _edit(edits, pts, timescale, _timescale(header))
+        pts, hidden, lead = _edit(edits, pts, timescale, _timescale(header))
     else:
         require(pts.min() >= 0 and (b"ctts" not in tables or not tables[b"ctts"][0]))
     keyframes = _table(tables[b"stss"], 1)[:, 0] - 1 if b"stss" in tables else np.arange(len(sizes))
     require(keyframes[0] == 0 and keyframes[-1] < len(sizes))
-    require((keyframes[1:] > keyframes[:-1]).all())
+    _require_positive(keyframes[1:] - keyframes[:-1])
     return Track(
         stream_index,
         _codec_spec(tables[b"stsd"]),
@@ -213,14 +216,17 @@ def _sizes(name: str, box: memoryview) -> Int64s:
     require(count)
     FRAME_COUNT.check(count, name, "the video")
     sizes = np.full(count, constant, dtype=np.int64) if constant else _table(box, 1, at=8)[:, 0]
-    require(sizes.min() > 0 and sizes.max() < 1 << 30)
+    require(not np.count_nonzero((sizes == 0) | (sizes >= 1 << 30)))
     return sizes
 
 
 def _expand(runs: Int64s, count: int) -> Int64s:
     """The values of a table of (repeats, value) rows."""
     repeats = runs[:, 0]
-    require(repeats.sum() == count and repeats.min() >= 0)
+    if len(runs) == 1:  # as for a constant rate
+        require(repeats[0] == count)
+    else:
+        require(repeats.sum() == count and not np.count_nonzero(repeats < 0))
     return runs[:, 1].repeat(repeats)
 
 
@@ -249,8 +255,8 @@ def _lead(edits: list[_Edit], pts: Int64s) -> int:
 
 def _edit(
     edits: list[_Edit], pts: Int64s, timescale: int, movie_timescale: int
-) -> tuple[Int64s, NDArray[np.bool_]]:
-    """Apply an edit list of one span, perhaps after a delay, as FFmpeg does."""
+) -> tuple[Int64s, NDArray[np.bool_], int]:
+    """Apply an edit list of one span, perhaps after a delay, as FFmpeg does. Also give its lead."""
     require(len(edits) in (1, 2))
     *delays, (length, start, rate) = edits
     require(rate == 1 << 16 and all(start == -1 for _, start, _ in delays))
@@ -263,7 +269,8 @@ def _edit(
     hidden = (pts < start) | (pts >= start + length)
     shown = pts[~hidden]
     require(len(shown))
-    return pts + (delay - shown.min()), hidden
+    first = int(shown.min())
+    return pts + (delay - first), hidden, first - start
 
 
 def _offsets(tables: dict[bytes, memoryview], sizes: Int64s) -> Int64s:
@@ -271,12 +278,14 @@ def _offsets(tables: dict[bytes, memoryview], sizes: Int64s) -> Int64s:
     wide = b"co64" in tables
     chunks = _table(tables[b"co64" if wide else b"stco"], 1, dtype=">i8" if wide else ">u4")[:, 0]
     runs = _table(tables[b"stsc"], 3)
-    repeats = np.append(runs[1:, 0], len(chunks) + 1) - runs[:, 0]
-    require(runs[0, 0] == 1 and repeats.min() > 0 and runs[:, 1].min() > 0)
-    require(chunks.min() >= 0 and chunks.max() < 1 << 60)
+    repeats = np.concatenate((runs[1:, 0], [len(chunks) + 1])) - runs[:, 0]
+    require(runs[0, 0] == 1)
+    _require_positive(np.minimum(repeats, runs[:, 1]))
+    require(not wide or (chunks.min() >= 0 and chunks.max() < 1 << 60))
     per_chunk = runs[:, 1].repeat(repeats)
-    require(per_chunk.sum() == len(sizes))
+    chunk_ends = per_chunk.cumsum()
+    require(chunk_ends[-1] == len(sizes))
     before = sizes.cumsum() - sizes
-    chunk_bases = chunks - before[per_chunk.cumsum() - per_chunk]
+    chunk_bases = chunks - before[chunk_ends - per_chunk]
     offsets: Int64s = chunk_bases.repeat(per_chunk) + before
     return offsets

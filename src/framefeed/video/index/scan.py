@@ -15,7 +15,12 @@ import numpy as np
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from framefeed._support.pyav import DROPS_DAMAGED_FLV_TAGS, listed_packets, packet_side_data
+from framefeed._support.pyav import (
+    DROPS_DAMAGED_FLV_TAGS,
+    listed_packets,
+    may_have_side_data,
+    packet_side_data,
+)
 from framefeed.backends import CodecSpec
 from framefeed.backends.contexts import configure
 from framefeed.bitstream import syntax_for
@@ -178,7 +183,7 @@ class _Scanner:
     def _row(self, number: int, packet: av.Packet[Any]) -> tuple[int, ...]:
         data, position, pts, dts = bytes(packet), packet.pos, packet.pts, packet.dts
         position = -1 if position is None else position
-        for kind in _LASTING_SIDE_DATA:
+        for kind in _LASTING_SIDE_DATA if may_have_side_data(packet) else ():
             if (content := packet_side_data(packet, kind)) is not None:
                 self._note_side_data(number, kind, content)
         flags = self._inspect(number, data)
