@@ -107,7 +107,7 @@ class VideoRecord(NamedTuple):
         end = start + sum(map(operator.mul, lengths, _ITEM_BYTES))
         later = str(data[end + -end % 8 :], "ascii")
         notes: list[Any] = json.loads(later) if later else [0]
-        revision, appearance, sound = [*notes, None, None][:3]
+        revision, (appearance, sound) = notes[0], [*notes, None, None][1:3]
         content = ContentChecksums(*checksums)
         return cls(data, version, content, lengths, info, start, revision, appearance, sound)
 

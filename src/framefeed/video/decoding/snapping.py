@@ -117,6 +117,7 @@ class Snapper:
             own, twins = start - lows[view], starts == start
             repeats = (clips[:, 1:] == clips[:, :-1]).sum(axis=1)
             allowed = (repeats <= repeats[own]) & (options[:, None] != moved[~twins]).all(axis=1)
+            price: NDArray[np.int64 | np.float64]
             if shifts is None:
                 costs, aim = self.costs(clips), times[view]
                 packets = _total(costs)
