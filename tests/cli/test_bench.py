@@ -70,7 +70,9 @@ def test_unreadable_videos_are_noted_and_the_rest_measured(video_path, tmp_path)
     done = run_command("bench", tmp_path, "--seconds", 0.05, "--workers", 0, "--size", 32)
 
     rows = [line.split("  ")[0] for line in done.stdout.splitlines()]
-    assert {"speed", "open", "decode", "from a cache", "caching", "as a pack", "packing"} <= set(rows)
+    assert {"speed", "open", "decode", "from a cache", "caching", "as a pack", "packing"} <= set(
+        rows
+    )
     assert "measured on 1 video\n" in done.stdout
     assert "web_page.mp4" in done.stdout
 

@@ -19,7 +19,7 @@ class Cache:
         loader = Loader(dataset, RandomClip(16), transform=[RandomResizedCrop(224)], cache=cache)
 
     Shapes, frame indices, times, crops, metadata, sound and annotations are the source's. Only
-    pixel values differ: a copy has a PSNR of at least 38 dB against the source at the copy's size.
+    pixel values differ: a copy has a PSNR of at least 38 dB, in YUV 4:2:0 at the copy's size.
     Batches never depend on what the folder holds, and any number of workers, ranks and runs may
     share it. A kill, a full disk or a damaged file costs only time.
 
