@@ -39,7 +39,7 @@ class DatumaroDataset(Dataset):
         categories: The `label`, `mask` and `points` categories, as Datumaro stores them.
         ann_types: The types of annotation that occur. An unknown one is there by its name.
         media_type: "image", "video_frame", "video", "point_cloud", "media_element" for a mixture,
-            or "none" if no item has media.
+            or "none" if the files state no type and no item has media.
         encrypted: Whether the files are.
     """
 
@@ -59,9 +59,7 @@ class DatumaroDataset(Dataset):
                 "UnknownAnnotation. They do not follow a crop, resize or flip."
             )
         kinds = {each for file in files.values() for each in file.table.kinds}
-        if kinds == {model.NO_MEDIA}:
-            media_type = model.NO_MEDIA
-        elif not model.media_type_allows(media_type, kinds):  # old JSON files do not state it
+        if not model.media_type_allows(media_type, kinds):  # old JSON files do not state it
             media_type = model.narrowest_media_type(kinds)
         self.media_type = model.MEDIA_NAMES[media_type]
         self.shares_videos = bool(kinds & {model.VIDEO_FRAME, model.VIDEO})

@@ -114,6 +114,8 @@ class JsonFile(SubsetFile):
         walker.expect("")
         if "items" not in seen:
             raise ValueError('"items" is missing') if "dm_format_version" in seen else NotDatumaro
+        if "media_type" not in seen and self.table.kinds == {model.NO_MEDIA}:
+            media_type = model.NO_MEDIA
         self.header = Header(infos, categories, media_type)
 
     def _add_item(self, form: Any, start: int, stop: int) -> None:
