@@ -62,6 +62,7 @@ def gathered(size):
     note(run, "left running", accelerator.gradient_state.in_dataloader)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "The loader has replaced")  # the broken video
         list(accelerator.prepare(loader(kind=ff.Loader)))
     note(run, "warnings", [str(each.message) for each in caught])
     try:
