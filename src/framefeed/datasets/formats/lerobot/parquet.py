@@ -45,7 +45,8 @@ def as_numbers(column: Any) -> NDArray[Any] | None:
 
     values = column.combine_chunks() if hasattr(column, "chunks") else column
     values, shape = getattr(values, "storage", values), [len(values)]
-    while kinds.is_nested(values.type) and hasattr(values.type, "value_type"):
+    lists = kinds.is_list, kinds.is_large_list, kinds.is_fixed_size_list
+    while any(is_list(values.type) for is_list in lists):
         if values.null_count:
             return None
         if kinds.is_fixed_size_list(values.type):
