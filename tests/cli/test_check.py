@@ -248,6 +248,7 @@ def test_a_report_that_could_not_be_saved_is_refused_before_the_work(class_folde
     assert "report.json: cannot be written" in error_message(done)
 
 
+@pytest.mark.slow
 def test_an_annotated_frame_answers_for_the_clip_around_it(video_path, tmp_path):
     samples = [
         ff.Sample(path, key=f"{path.stem}-{frame}", anchor=frame)

@@ -33,6 +33,7 @@ def test_it_prints_its_rate_and_no_progress_into_a_pipe(first_run):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_it_makes_a_class_folder_of_ordinary_videos(first_run):
     videos = sorted(first_run[0].glob("videos/*/*"))
 

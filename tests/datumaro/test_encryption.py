@@ -117,6 +117,7 @@ def test_no_repr_shows_the_key_and_no_pickle_holds_decrypted_items():
     assert b"PNG" not in pickle.dumps(sample.video)
 
 
+@pytest.mark.slow
 def test_workers_read_encrypted_images_and_nothing_reaches_the_disk(media, monkeypatch, tmp_path):
     samples = [ff.Sample(media / name, fields={"secret": "plaintext"}) for name in content.IMAGES]
     monkeypatch.setenv("TMPDIR", str(tmp_path))

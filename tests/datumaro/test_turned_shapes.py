@@ -98,6 +98,7 @@ def check_all(dataset, **options):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_drawn_shapes_lie_under_their_annotations_after_random_transforms(samples, seed):
     check_all(samples, transform=random_transforms(np.random.default_rng(seed)), seed=seed)
 

@@ -33,6 +33,7 @@ def test_frames_labels_and_keys_belong_together(class_folder):
 
 @pytest.mark.parametrize("collate", ["stack", "list"])
 @pytest.mark.parametrize("on_error", ["skip", "replace"])
+@pytest.mark.slow
 def test_batches_are_byte_identical_for_any_worker_count(samples, broken, collate, on_error):
     noise = lambda clip, rng: clip ^ rng.integers(0, 256, clip.shape, np.uint8)  # noqa: E731
     options = {"batch_size": 3, "collate": collate, "on_error": on_error}

@@ -66,6 +66,7 @@ def test_every_order_is_about_equally_likely():
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.slow
 def test_resuming_after_any_batch_gives_the_rest(eleven, workers):
     expected = epochs(eleven, 2, batch_size=3, seed=5)
     for taken in range(5):

@@ -110,6 +110,7 @@ def test_views_stay_different(path):
 
 
 @pytest.mark.parametrize("kind", [ff.UniformFrames, ff.Segments, ff.RandomClip])
+@pytest.mark.slow
 def test_cameras_stay_in_step(path, tmp_path, kind):
     other = write_video(tmp_path / "other.mp4", 200, gop=18)
     faster = write_video(tmp_path / "faster.mp4", 400, gop=31, rate=50)

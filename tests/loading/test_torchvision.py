@@ -102,6 +102,7 @@ def test_a_single_frame_may_have_been_played_backwards(samples):
     assert np.array_equal(after.frames, 255 - before.frames)
 
 
+@pytest.mark.slow
 def test_chains_and_lists_may_hold_steps_of_clip_and_rng(samples):
     class Invert(torch.nn.Module):
         def forward(self, clip, rng):

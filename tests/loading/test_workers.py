@@ -240,6 +240,7 @@ def test_workers_are_spawned_beside_threads_and_give_the_same(samples, other_thr
     assert epochs(samples, 2, batch_size=4, workers=2) == epochs(samples, 2, batch_size=4)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_pickled_is_forked(video_path, other_thread):
     with video_path.open("rb") as file:
         dataset = [ff.Sample(file, frame_range=(4, 6))]

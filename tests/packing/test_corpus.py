@@ -104,6 +104,7 @@ def test_another_reader_sees_the_same_frames_and_times(encoded, record):
         np.testing.assert_allclose(times, record.times, rtol=0, atol=TIME_TOLERANCE)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_read_is_left_out_with_the_reason(copied, transcoded):
     unreadable = {record.file for record in corpus_files("error")}
 

@@ -94,6 +94,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_row_gets_its_own_frame_or_none_and_check_agrees(tmp_path, fault):
     changes, readable, is_misplaced = FAULTS[fault]
     root = record(tmp_path)

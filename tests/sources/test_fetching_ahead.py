@@ -116,6 +116,7 @@ def test_later_batches_are_asked_for_before_the_first_is_answered(served, monkey
         assert len(epoch(loader)) == COUNT
 
 
+@pytest.mark.slow
 def test_batches_are_the_same_with_one_thread_and_no_room(served, own_requests, monkeypatch):
     monkeypatch.setattr(fetch_ahead, "MAX_BYTES", 100)
     monkeypatch.setattr(fetch_ahead, "MAX_REQUESTS", 1)

@@ -127,6 +127,7 @@ def test_only_the_first_image_and_the_wanted_ones_are_opened(frames, monkeypatch
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_a_changed_image_is_never_served_stale(frames, workers):
     samples = [ff.Sample(pickle.loads(pickle.dumps(ImageSequence(frames))), frame_range=(0, 2))]
     with ff.Loader(samples, workers=workers) as loader:

@@ -29,6 +29,7 @@ def test_ranges_and_frames(bucket, video_path):
 
 
 @pytest.mark.parametrize("after", [0, 50, 2000, 60_000])
+@pytest.mark.slow
 def test_dropped_connections_are_retried(bucket, after):
     url = bucket.put("data.bin", DATA)
     bucket.relay.cuts = iter([after, after])

@@ -54,6 +54,7 @@ def test_one_index_gives_one_frame(video, index):
 
 
 @given(st.slices(70))
+@pytest.mark.slow
 def test_slices_follow_python(video_path, part):
     with ff.VideoDecoder(video_path) as video:
         assert read_barcodes(video[part]) == ALL[part]

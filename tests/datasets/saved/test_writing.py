@@ -16,6 +16,7 @@ from tests.datasets.saved.helpers import contents, fresh_contents, index, only_t
 from tests.support import write_video
 
 
+@pytest.mark.slow
 def test_workers_and_executors_write_the_same_bytes(folder):
     written = []
     with ThreadPoolExecutor(3) as executor:
