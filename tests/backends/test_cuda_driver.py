@@ -90,6 +90,13 @@ def odd_sizes_are_cropped(driver):
             assert_is_the_gradient(frames)
             assert_is_the_gradient(read(source, range(18)))
 
+    # A picture that was decoded only as a reference may be the next one asked for.
+    for count in (5, 6):
+        source = made(count, "mpeg4", size=(95, 127), options={"bf": "1"})
+        with ff.VideoDecoder(source, backend="CUDA") as video:
+            for index in (count - 2, count - 1):
+                assert_is_the_gradient(video.get_frames_at([index]))
+
     with ff.Channel("vp9", backend="CUDA") as channel:
         frames = decoded(channel, packets_of(made(3, "vp9", size=(96, 127))))
         assert frames.shape == (3, 96, 127, 3)

@@ -32,12 +32,20 @@ def _discard(frame: int, picture: VideoFrame) -> None:
 
 
 class Cursor:
-    """A decoder at a position in a stream. One thread uses it at a time."""
+    """A decoder at a position in a stream. One thread uses it at a time.
+
+    `on_device` says that a picture which was not asked for may come out without its pixels.
+    """
 
     def __init__(
-        self, source: Source, index: VideoIndex, open_channel: Callable[[], PacketChannel]
+        self,
+        source: Source,
+        index: VideoIndex,
+        open_channel: Callable[[], PacketChannel],
+        *,
+        on_device: bool = False,
     ) -> None:
-        self.cancelled = False
+        self.cancelled, self._on_device = False, on_device
         self._source = source
         self._index = index
         self._frames = index.packet_frames.data
@@ -62,7 +70,8 @@ class Cursor:
     def resumes(self, run: Run) -> bool:
         """Whether the run can go on from here, without seeking."""
         first, due = run.frames[0], self._next_frame
-        available = first >= due or (first == due - 1 and first in self._ready)
+        is_held = first in self._ready and (first == self._last or not self._on_device)
+        available = first >= due or (first == due - 1 and is_held)
         return self._resumable and self._start <= run.start <= self._next and available
 
     def decode(self, run: Run, sink: Sink, *, skip: bool = True, read_on: bool = False) -> None:

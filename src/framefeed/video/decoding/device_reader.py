@@ -145,7 +145,7 @@ class DeviceReader(FrameReader):
         if self._cursor is None:
             spec, shown = self.index.info.spec, self.index.packet_frames.data
             channel = partial(self._device.open_channel, spec, shown, self._results_on)
-            self._cursor = Cursor(self._source, self.index, channel)
+            self._cursor = Cursor(self._source, self.index, channel, on_device=True)
         runs, hold = planner.plan(self.index, frames), False
         if self.backend.holds_decoders:
             read_on = read_on or self._follows(self._previous, runs)
