@@ -215,11 +215,25 @@ class Loader:
         rank, world_size = self._ranks.guess()
         if world_size != self._options.world_size:
             self._reorder(rank=rank, world_size=world_size)
+        self._share_buckets()
         return self._steps_left(Place(self.epoch, 0))
 
     def _find_rank(self, dealing: Dealing = "cards") -> None:
         rank, world_size = self._ranks.find()
         self._reorder(rank=rank, world_size=world_size, dealing=dealing)
+        self._share_buckets()
+        if world_size > 1 and self._options.buckets is not None:
+            self._options.buckets.warn_if_unshared()
+
+    def _share_buckets(self) -> None:
+        """Plan from the same table as the other ranks, as soon as they can be asked."""
+        if (own := self._options.buckets) is None or self._ranks.guess()[1] == 1:
+            return
+        if (table := own.shared()) is not own:
+            self.close()  # the workers have a copy of the table
+            self._options = self._options._replace(buckets=table)
+            order = order_for(self.dataset, self._options)
+            self._job = replace(self._job, order=order, buckets=table)
 
     def _reorder(self, **changes: Any) -> None:
         """Change how an epoch is cut into steps. The workers need not know."""
@@ -288,6 +302,7 @@ class Loader:
 
             checkpoint["loader"] = loader.state_dict()
         """
+        self._share_buckets()
         return self._checkpoints.save(self._job.order, self._place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -301,6 +316,7 @@ class Loader:
             DatasetError: The dataset has another length, or its samples have changed order.
             OptionError: The state was saved with other weights or other buckets.
         """
+        self._share_buckets()
         order, self._place = self._checkpoints.load(state, self._job.order)
         if order != self._job.order:
             self.close()  # the workers draw substitutes from their copy of the order

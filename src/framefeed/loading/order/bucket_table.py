@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,13 +14,16 @@ from numpy.typing import NDArray
 
 from framefeed.datasets import Sample
 from framefeed.datasets.dataset import Mix, describe, samples_of, warn, with_methods
+from framefeed.datasets.fingerprints import probed
 from framefeed.datasets.mixing.recipe import KEPT_EPOCHS, Recipe, as_index
 from framefeed.datasets.sample import short_name
 from framefeed.errors import DatasetError, FramefeedError, OptionError, OptionTypeError
 from framefeed.loading.buckets import TOO_SHORT, UNREADABLE, Bucket, Buckets
+from framefeed.loading.order.meeting import first_offer, running_job
 
 _UNUSED = -3  # a sample of a source that has no weight
 _MAX_NAMED = 1000
+_PROBES = 100  # enough to tell a job's datasets apart
 
 
 class Unplaced(NamedTuple):
@@ -47,6 +52,38 @@ class BucketTable:
         self.numbers[~is_used] = _UNUSED
         self._whole = whole
         self._queues: dict[Any, list[NDArray[np.uint32]]] = {}
+        self._is_settled = False
+
+    def shared(self) -> BucketTable:
+        """The table of the first rank to ask, which is this one unless they differ.
+
+        A video may fail on only some ranks, which would then plan other steps than the rest.
+        """
+        if self._is_settled or (job := running_job()) is None:
+            return self
+        self._is_settled = True
+        count, own = len(self.numbers), self.numbers.tobytes()
+        names = probed(self._samples.sample_name, count, _PROBES)
+        about = count, names, self.buckets.sizes, self.buckets.frames, self.buckets.fps
+        name = f"buckets/{zlib.crc32(repr(about).encode())}"
+        with suppress(RuntimeError):  # the process that serves the store has ended
+            if (first := first_offer(job, name, own)) != own:
+                table = copy.copy(self)
+                table.numbers = np.frombuffer(first, self.numbers.dtype)
+                for derived in ("recipe", "checksum", "unplaced"):
+                    vars(table).pop(derived, None)
+                return table
+        return self
+
+    def warn_if_unshared(self) -> None:
+        """For a rank that begins a loop, and has had no way to ask the others."""
+        if not self._is_settled and (self.numbers == UNREADABLE).any():
+            self._is_settled = True
+            warn(
+                f"{self._name}: without torch.distributed, the ranks cannot compare which videos "
+                "they found unreadable. If those differ, so do their steps, and a rank may wait "
+                "for ever. Run `framefeed index` first, or leave such samples out with select()."
+            )
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -114,7 +151,8 @@ class BucketTable:
         except (FramefeedError, OSError) as error:
             return Unplaced(position, key, str(error))
         cause = (
-            "it could not be read earlier. If it has a saved index, run `framefeed index` again."
+            "it could not be read earlier, or by another rank. If it has a saved index, run "
+            "`framefeed index` again."
         )
         return Unplaced(position, key, f"{name}: {cause}")
 

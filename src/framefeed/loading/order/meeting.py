@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import sys
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,8 +18,34 @@ from typing import Any
 _LATE_SECONDS = 5.0  # how long a process that has not begun the loop is waited for
 _TIMEOUT_SECONDS = 300.0  # and one that has
 _LONGEST_PAUSE_SECONDS = 0.2
+_PIECE_BYTES = 4 << 20  # PyTorch's store refuses a message of 8 MiB
 
 _times_held: Counter[str] = Counter()  # by name, since a loop may be run again
+
+
+def running_job() -> Any:
+    """The module `torch.distributed` if this process has joined a job, or else None."""
+    distributed = sys.modules.get("torch.distributed")
+    is_running = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if is_running else None
+
+
+def first_offer(distributed: Any, name: str, offer: bytes) -> bytes:
+    """What the first process to come here with this name has offered. None waits for a later."""
+    store, name = distributed.distributed_c10d._get_default_store(), f"framefeed/{name}"
+    _times_held[name] += 1
+    name += f"/{_times_held[name]}"
+    process, checksum = distributed.get_rank(), zlib.crc32(offer)
+    first = json.loads(store.compare_set(name, "", json.dumps([process, checksum])))
+    if first[0] == process:
+        data = zlib.compress(offer, 1)
+        for at in range(0, len(data), _PIECE_BYTES):
+            store.append(f"{name}/offer", data[at : at + _PIECE_BYTES])
+        store.set(f"{name}/whole", "")
+    if first[1] == checksum:
+        return offer
+    store.wait([f"{name}/whole"])
+    return zlib.decompress(store.get(f"{name}/offer"))
 
 
 class Meeting:
@@ -37,10 +64,10 @@ class Meeting:
 
         Otherwise there is no meeting: the stages of a pipeline reach a step one after another.
         """
-        distributed = sys.modules.get("torch.distributed")
-        if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        distributed = running_job()
+        if distributed is None or distributed.get_world_size() != world_size:
             return None
-        return cls(distributed, name) if distributed.get_world_size() == world_size else None
+        return cls(distributed, name)
 
     def exchange(self, point: int, fact: Any) -> list[Any]:
         """The JSON facts of all who reach this point of the loop within the timeout."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable
 
 from framefeed._support.arguments import whole
 from framefeed._support.cores import usable_cores
 from framefeed.errors import OptionError
+from framefeed.loading.order.meeting import running_job
 
 _MAX_DEFAULT_WORKERS = 16
 
@@ -72,8 +72,7 @@ def default_workers() -> int:
 
 
 def _from_torch() -> tuple[int, int] | None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+    if (distributed := running_job()) is None:
         return None
     return distributed.get_rank(), distributed.get_world_size()
 
