@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
+from functools import cache
 
 from framefeed._support.terminal import escaped
 
@@ -14,3 +15,9 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("framefeed."):
         frame, level = frame.f_back, level + 1
     warnings.warn(escaped(message), category, stacklevel=level)
+
+
+@cache
+def warn_once(message: str) -> None:
+    """`warn`, unless this process has given this message already."""
+    warn(message)

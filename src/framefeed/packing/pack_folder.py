@@ -124,19 +124,24 @@ class PackFolder:
     @property
     def is_finished(self) -> bool:
         try:
-            IndexFile(os.fspath(self.path / saved.INDEX_NAME))
+            self._index_file()
         except (OSError, DatasetError):
             return False
         return not self.work.exists()
 
     @property
     def is_of_first_release(self) -> bool:
-        """Whether that release finished the pack, as the records in its index show."""
-        if not self.is_finished:
-            return False
-        _, data = next(IndexFile(os.fspath(self.path / saved.INDEX_NAME)).videos(), (0, None))
-        record = None if data is None else VideoRecord.parse(data)
-        return record is not None and record.revision == 0
+        """Whether that release finished the pack, as its index shows."""
+        return self.is_finished and self._index_file().is_of_first_release
+
+    @property
+    def has_sound(self) -> bool:
+        """Whether any video of a finished pack has."""
+        records = (VideoRecord.parse(data) for _, data in self._index_file().videos())
+        return any(record and record.video_index().info.has_audio for record in records)
+
+    def _index_file(self) -> IndexFile:
+        return IndexFile(os.fspath(self.path / saved.INDEX_NAME))
 
     @property
     def num_earlier_groups(self) -> int:

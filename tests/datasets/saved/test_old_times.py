@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import framefeed as ff
+from framefeed._support.warning import warn_once
 from framefeed.video.index import revisions
 from tests.datasets.saved.helpers import index
 
@@ -62,13 +63,52 @@ def test_packing_again_rewrites_the_shards_that_were_transcoded_wrongly(tmp_path
     paths = sorted(path for path in (SAMPLES / "videos").iterdir() if path.stem in EXPECTED)
     samples = [ff.Sample(path.read_bytes(), key=path.stem) for path in paths]
     options = {"transcode": True, "shard_bytes": 1, "workers": 0}
-    assert timings(pack)["cut"] == (10, 0.47)
+    with pytest.warns(UserWarning, match="first release"):
+        assert timings(pack)["cut"] == (10, 0.47)
 
     with pytest.warns(ff.PackWarning, match="default audio track"):
         assert ff.pack(samples, pack, **options).kept_shards == 1
 
     assert timings(pack) == EXPECTED
     assert ff.pack(samples, pack, **options).kept_shards == 4
+
+
+def warnings_of_sound(source, recwarn):
+    """Those that reading all the sound gives, as if in a new process."""
+    warn_once.cache_clear()
+    recwarn.clear()
+    timings(source)
+    return [str(each.message) for each in recwarn if "first release" in str(each.message)]
+
+
+@pytest.mark.parametrize("indexing", [None, {"beside": False}, {"beside": True}], ids=str)
+def test_a_transcoded_pack_warns_once_when_its_sound_is_read(tmp_path, recwarn, indexing):
+    pack = shutil.copytree(SAMPLES / "transcoded", tmp_path / "pack")
+    for _ in range(2 if indexing else 0):
+        ff.index(pack, workers=0, **indexing)
+
+    assert all(len(sample.open()[:2]) == 2 for sample in ff.open_dataset(pack))
+    assert not recwarn
+
+    (message,) = warnings_of_sound(pack, recwarn)
+    assert message.startswith(f"{pack}: ") and "same `framefeed pack` command" in message
+
+
+@pytest.mark.parametrize("name", ["videos", "copied"])
+def test_what_was_not_transcoded_does_not_warn(name, recwarn):
+    assert not warnings_of_sound(SAMPLES / name, recwarn)
+
+
+@pytest.mark.slow
+def test_packing_again_ends_the_warning_although_no_shard_was_wrong(tmp_path, recwarn):
+    pack = shutil.copytree(SAMPLES / "transcoded", tmp_path / "pack")
+    paths = sorted(path for path in (SAMPLES / "videos").iterdir() if path.stem in EXPECTED)
+    samples = [ff.Sample(path.read_bytes(), key=path.stem) for path in paths]
+
+    with patch("framefeed.packing.packer.were_mistimed", return_value=False):
+        assert ff.pack(samples, pack, transcode=True, shard_bytes=1, workers=0).kept_shards == 4
+
+    assert not warnings_of_sound(pack, recwarn)
 
 
 def test_a_cache_keeps_the_corrected_times(tmp_path):

@@ -13,18 +13,20 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed.datasets.formats.pack.contents import is_transcoded
 from framefeed.datasets.saved.checksums import digest
 from framefeed.datasets.saved.dependencies import Dependency
-from framefeed.datasets.saved.index_paths import within
+from framefeed.datasets.saved.index_paths import INDEX_NAME, within
 from framefeed.datasets.saved.npz import UnusableIndexError, map_arrays, write_arrays
 from framefeed.datasets.saved.records import VideoRecord, checked
-from framefeed.sources import Source
+from framefeed.sources import Source, redact
 from framefeed.sources.member import MemberSource
 from framefeed.video.index.tables import VideoIndex
 
@@ -37,6 +39,11 @@ LISTING_RULES = 2
 
 _METADATA = "metadata_"
 _PIECE_BYTES = 16 << 20
+_MISTIMED = (
+    "the first release of framefeed transcoded this pack. Its sound is up to a frame late where a "
+    "source was an MP4 cut between two frames, and misplaced where that had wrong timestamps. Run "
+    "the same `framefeed pack` command again, which rewrites only the shards with such videos."
+)
 
 
 class ByteRows:
@@ -79,6 +86,7 @@ class IndexFile:
             """Those that listing the samples gave, with a NUL for the dataset's folder."""
             self.names_checksum: int | None = about.get("names_checksum")
             """Of the names of all the samples, in their order, if there are many."""
+            self._follows_first_release: bool = about.get("first_release", False)
             self._metadata_checksum = about.get("metadata_checksum")
             self._metadata = {
                 name.removeprefix(_METADATA): content
@@ -112,6 +120,12 @@ class IndexFile:
         """The arrays behind `Dataset.metadata`, unless they are absent or damaged."""
         is_whole = _checksum(self._metadata, self.release_pages) == self._metadata_checksum
         return self._metadata if is_whole else None
+
+    @property
+    def is_of_first_release(self) -> bool:
+        """Whether that release wrote it, or the index that it has taken the place of."""
+        record = VideoRecord.parse(self._videos[0]) if len(self._videos) else None
+        return self._follows_first_release or (record is not None and record.revision == 0)
 
     def release_pages(self) -> None:
         """Let what has been read of the file stop counting as this process's memory."""
@@ -168,8 +182,20 @@ class SavedTables:
         """The saved index of a video, if it describes the bytes that are there now."""
         for record in self.records(source):
             if record.describes(source):
-                return record.current_index(source)
+                index = record.current_index(source)
+                if isinstance(source, MemberSource) and index.info.has_audio and self.is_mistimed:
+                    message = f"{redact(self._folder)}: {_MISTIMED}"
+                    return replace(index, info=replace(index.info, sound_warning=message))
+                return index
         return None
+
+    @cached_property
+    def is_mistimed(self) -> bool:
+        """Whether the folder is a pack that the first release transcoded, and none has checked."""
+        files = self._files
+        with suppress(OSError, UnusableIndexError):  # the pack's own tells, whichever is in use
+            files = [IndexFile(os.path.join(self._folder, INDEX_NAME))]
+        return any(file.is_of_first_release for file in files) and is_transcoded(self._folder)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_paths": self._paths, "_folder": self._folder}

@@ -163,8 +163,10 @@ class IndexJob:
         names = {}
         if len(dataset) > PROBES:  # too many for a loader to go through when it saves its state
             names["names_checksum"] = checksum_of_names(dataset.sample_name, range(len(dataset)))
+        is_mistimed = self.portable and self.earlier is not None and self.earlier.is_mistimed
         return {
             **names,
+            **({"first_release": True} if is_mistimed else {}),
             **({"version": EXTENDED_VERSION} if self._rows.is_extended else {}),
             "rules": LISTING_RULES,
             "recognised": dataset.recognised,

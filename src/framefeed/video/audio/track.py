@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed._support.warning import warn_once
 from framefeed.errors import DamagedAudioError, NoAudioStreamError, VideoError
 from framefeed.sources import Source
 from framefeed.video.audio.alignment import (
@@ -44,6 +45,8 @@ class AudioTrack:
 
     def __init__(self, source: Source, index: VideoIndex | None, number: int | None = None) -> None:
         self.name, self.index, self.number = source.name, index, number
+        if index is not None and index.info.sound_warning:
+            warn_once(index.info.sound_warning)
         self._stream = stream = AudioStream(source, index, number)
         self.time_base, self.is_cut_short = stream.time_base, stream.is_cut_short
         frames = stream.frames()

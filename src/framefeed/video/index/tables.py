@@ -57,6 +57,8 @@ class StreamInfo:
     edit_lead: int = 0
     # Whether an earlier release saved it, so that it has cost reads to correct.
     is_revised: bool = field(default=False, compare=False)
+    # What to tell whoever reads the sound, where the file itself is known to be in doubt.
+    sound_warning: str = field(default="", compare=False)
 
     @property
     def has_audio(self) -> bool:

@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from framefeed.datasets.formats.pack.notes import has_type
-from framefeed.errors import DatasetError
+from framefeed.errors import DatasetError, SourceError
 from framefeed.sources import as_source, locations, redact
 
 MANIFEST_NAME = "framefeed-pack.json"
@@ -55,6 +55,20 @@ def parse_manifest(data: bytes, name: str) -> dict[str, Any]:
     return content
 
 
+def _read_manifest(location: str) -> dict[str, Any]:
+    with closing(as_source(location)) as source:
+        return parse_manifest(source.read(0, source.size), source.name)
+
+
+def is_transcoded(folder: str) -> bool:
+    """Whether a folder has the manifest of a pack whose videos were encoded again."""
+    try:
+        manifest = _read_manifest(locations.join(folder, MANIFEST_NAME))
+    except (DatasetError, SourceError):
+        return False
+    return bool(manifest["settings"].get("transcode"))
+
+
 def is_shard_record(record: Any) -> bool:
     """Whether JSON describes a shard. The name matters most, as a packer may delete that file."""
     return (
@@ -77,10 +91,8 @@ def check_complete(manifests: Iterable[str], samples: Mapping[str, int]) -> None
         if match and (number := int(match[1])):
             wanted[locations.join(locations.parent(location), shard_name(number - 1))] = 0
     for manifest in manifests:
-        with closing(as_source(manifest)) as source:
-            records = parse_manifest(source.read(0, source.size), source.name)["shards"]
         folder = locations.parent(manifest)
-        for record in records:
+        for record in _read_manifest(manifest)["shards"]:
             wanted[locations.join(folder, record["name"])] = record.get("samples", 0)
     for shard, count in sorted(wanted.items()):
         if shard not in samples:
