@@ -1,5 +1,6 @@
 """A robot dataset in the rest of the library."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,34 @@ def test_a_pack_gives_the_same_items_and_stores_each_video_once(root, tmp_path):
     helpers.assert_same_items(read_all(packed, ff.Window(OFFSETS), layout="TCHW"), expected)
     np.testing.assert_array_equal(packed[40].fields["action"], expected["action"][40, 0])
     assert ff.check(tmp_path, workers=0).problems == ()
+
+
+def test_a_pack_keeps_what_describes_the_dataset(root, tmp_path):
+    source = ff.open_dataset(root)
+    ff.pack(source, tmp_path / "pack", workers=0, shard_bytes=1)
+    indexed = ff.open_dataset(tmp_path / "pack")
+    (tmp_path / "pack" / "framefeed-index.npz").unlink()
+    listed = ff.open_dataset(tmp_path / "pack")
+    ff.index(tmp_path / "pack", workers=0)
+    again = pickle.loads(pickle.dumps(ff.open_dataset(tmp_path / "pack")))
+
+    for packed in indexed, listed, again, indexed.select([3, 1]).select([0]):
+        assert (packed.fps, packed.cameras, packed.tasks) == (30, source.cameras, source.tasks)
+        assert packed.features == source.features
+        assert packed.episodes == source.episodes
+        np.testing.assert_equal(packed.stats, source.stats)
+        assert packed.stats["action"]["mean"].shape == packed.features["action"]["shape"]
+
+
+def test_the_episodes_of_a_pack_name_its_own_rows(tmp_path):
+    source = ff.open_dataset(record(tmp_path / "set", [3, 2, 2], [0, 0, 0]))
+    ff.pack(source.select([6, 1, 2, 5]), tmp_path / "pack", workers=0)
+
+    episodes = ff.open_dataset(tmp_path / "pack").episodes
+
+    rows = {number: (each["length"], each["rows"]) for number, each in episodes.items()}
+    assert rows == {0: (2, range(1, 3)), 2: (2, [0, 3])}
+    assert not hasattr(ff.open_dataset(Path(__file__).parent / "data" / "rows-1.tar.gz"), "stats")
 
 
 @pytest.mark.slow

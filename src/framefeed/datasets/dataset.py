@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, NamedTuple, Self, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,6 +36,7 @@ from framefeed.sources import redact
 from framefeed.sources.member import MemberSource
 
 _DETAILS = ("infos", "categories", "subsets", "media_type", "ann_types")
+ROBOT_DETAILS = ("fps", "features", "cameras", "stats", "tasks", "episodes")
 _given_warnings: ContextVar[list[str]] = ContextVar("warnings")
 
 
@@ -333,6 +334,14 @@ class Selection(Dataset):
 
     def __len__(self) -> int:
         return len(self._positions)
+
+    if not TYPE_CHECKING:  # which would otherwise take any misspelt attribute for one of these
+
+        def __getattr__(self, name: str) -> Any:
+            """Some of a robot's rows have the `fps`, `stats` and so on of their dataset."""
+            if name not in ROBOT_DETAILS:
+                return object.__getattribute__(self, name)
+            return getattr(self._samples, name)
 
     def _sample(self, position: int) -> Sample:
         return self._samples[int(self._positions[position])]

@@ -13,6 +13,7 @@ from framefeed._support.warning import warn
 from framefeed.annotations.fitting import check_picture, drawn_on
 from framefeed.datasets import Sample
 from framefeed.datasets.formats.pack.contents import shard_name
+from framefeed.datasets.formats.pack.packed_robot import robot_note
 from framefeed.errors import DatasetError
 from framefeed.packing.first_release import were_mistimed
 from framefeed.packing.frameless_rows import FramelessRows
@@ -181,12 +182,14 @@ class Packer:
         folder = self._folder
         record = ShardRecord(shard_name(number), len(groups), digest_of(groups))
         record.left_out = self._left_out(groups)
+        entries = sorted(chain.from_iterable(groups), key=lambda each: each.position)
+        entries = [entry for entry in entries if not self._staged.problem_of(entry)]
+        robot = robot_note(self._dataset, (entry.position for entry in entries))
         with partial_path(folder.work) as path:
             with path.open("wb") as file:
-                writer = ShardWriter(file, record, folder.manifest.classes, self._staged)
-                for entry in sorted(chain.from_iterable(groups), key=lambda each: each.position):
-                    if not self._staged.problem_of(entry):
-                        writer.add(entry, self._dataset[entry.position])
+                writer = ShardWriter(file, record, folder.manifest.classes, robot, self._staged)
+                for entry in entries:
+                    writer.add(entry, self._dataset[entry.position])
                 writer.close()
             folder.add(number, record, path)
         for group in groups:

@@ -23,6 +23,7 @@ from framefeed.datasets.formats.pack.packed_annotations import (
     timeline_member,
 )
 from framefeed.datasets.formats.pack.packed_episodes import episode_member
+from framefeed.datasets.formats.pack.packed_robot import RobotNote
 from framefeed.errors import SourceError
 from framefeed.packing.files import pieces
 from framefeed.packing.manifest import ShardRecord
@@ -42,7 +43,12 @@ class ShardWriter:
     """
 
     def __init__(
-        self, file: BinaryIO, record: ShardRecord, classes: Sequence[str], staged: StagingArea
+        self,
+        file: BinaryIO,
+        record: ShardRecord,
+        classes: Sequence[str],
+        robot: RobotNote | None,
+        staged: StagingArea,
     ) -> None:
         self._file, self._record, self._staged = file, record, staged
         self._videos: dict[SourceVideo, str] = {}  # the member that holds each
@@ -50,7 +56,8 @@ class ShardWriter:
         self._last_timelines: dict[tuple[SourceVideo, str | None], tuple[Timeline, str]] = {}
         self._timelines: dict[tuple[SourceVideo, str | None, bytes], str] = {}
         self._episodes: dict[tuple[str, ...], str] = {}  # by identity and cameras, its member
-        self._write(SHARD_NOTE, to_json_bytes({"version": NOTE_VERSION, "classes": classes}))
+        note = {"version": NOTE_VERSION, "classes": classes} | ({"robot": robot} if robot else {})
+        self._write(SHARD_NOTE, to_json_bytes(note))
 
     def add(self, entry: PlannedSample, sample: Sample) -> None:
         staged = {name: self._staged[video] for name, video in entry.videos.items()}

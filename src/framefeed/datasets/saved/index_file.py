@@ -86,6 +86,7 @@ class IndexFile:
             """Those that listing the samples gave, with a NUL for the dataset's folder."""
             self.names_checksum: int | None = about.get("names_checksum")
             """Of the names of all the samples, in their order, if there are many."""
+            self.robot: dict[str, Any] | None = about.get("robot")
             self._follows_first_release: bool = about.get("first_release", False)
             self._metadata_checksum = about.get("metadata_checksum")
             self._metadata = {

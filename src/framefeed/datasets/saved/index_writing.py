@@ -13,6 +13,7 @@ from typing import Any
 from framefeed._support.job_pool import JobPool
 from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.fingerprints import PROBES, checksum_of_names
+from framefeed.datasets.formats.pack.packed_robot import RobotNote, joined
 from framefeed.datasets.formats.shards import ShardDataset
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.sample import Sample
@@ -148,11 +149,12 @@ class IndexJob:
                     each._replace(version=NO_VERSION, fingerprint=None) for each in dependencies
                 ]
             has_metadata = self._rows is not None and not self.for_pack
+            robot = dataset.robot if isinstance(dataset, ShardDataset) else None
             writer.save(
                 dataset.classes,
                 dependencies,
                 shares_videos=dataset.shares_videos,
-                notes=None if self.for_pack else self._notes(dataset),
+                notes=_robot_entry(robot) | ({} if self.for_pack else self._notes(dataset)),
                 metadata=collector.arrays(len(dataset), writer) if has_metadata else None,
             )
         return summary
@@ -221,6 +223,10 @@ class IndexJob:
                 yield VideoToIndex(key, source, earlier, self.for_pack)
 
 
+def _robot_entry(note: RobotNote | None) -> dict[str, Any]:
+    return {} if note is None else {"robot": note}
+
+
 def save_part(shard: str, part: str) -> None:
     """Index one finished shard of a pack, under its final name, into the file `part`."""
     shard = os.path.abspath(shard)
@@ -241,6 +247,7 @@ def merge_parts(parts: Sequence[str], folder: str) -> str:
     path = os.path.join(os.path.abspath(folder), INDEX_NAME)
     classes: list[str] = []
     shards: list[Dependency] = []
+    robots = []
     shares_videos = False
     with IndexWriter(path) as writer:
         for part in map(IndexFile, parts):
@@ -248,11 +255,13 @@ def merge_parts(parts: Sequence[str], folder: str) -> str:
                 raise DatasetError(f"{part.path}: its classes differ from those of earlier shards.")
             classes = part.classes
             shards += part.dependencies
+            robots.append(part.robot)
             shares_videos |= part.shares_videos
             for row in range(len(part.samples)):
                 writer.add_sample(part.verified(part.samples[row]))
             for key, record in part.videos():
                 writer.add_video(key, part.verified(record))
         dependencies = [pack_dependency(each.path for each in shards), *shards]
-        writer.save(classes, dependencies, shares_videos=shares_videos)
+        notes = _robot_entry(joined(robots))
+        writer.save(classes, dependencies, shares_videos=shares_videos, notes=notes)
     return path

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from framefeed.datasets.dataset import Dataset, warn
 from framefeed.datasets.fingerprints import PROBES, Fingerprint
+from framefeed.datasets.formats.pack.packed_robot import PackedRobot
 from framefeed.datasets.metadata_columns import RowFunction, SavedColumns
 from framefeed.datasets.sample import IndexTables, Sample
 from framefeed.datasets.saved.dependencies import DependencyChangedError, DependencyTracker
@@ -123,7 +124,7 @@ def find_indexes(arguments: DatasetArguments, complaints: list[str]) -> Iterator
                 complaints.append(f"{redact(location)}: the saved index cannot be used: {error}.")
 
 
-class SavedDataset(Dataset):
+class SavedDataset(PackedRobot, Dataset):
     """The samples that an index lists. It pickles as the index's path.
 
     `reopen` is a picklable function that opens the same dataset where that index is absent.
@@ -140,7 +141,7 @@ class SavedDataset(Dataset):
         self.name = name
         self.classes = list(file.classes)
         self.recognised = file.recognised or _format_of(file)
-        self.shares_videos = file.shares_videos
+        self.shares_videos, self.robot = file.shares_videos, file.robot
         self.reads_to_make_samples = any(each.kind == "shard" for each in file.dependencies)
         self.index_tables = tables
         self._file = file

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from framefeed.datasets.dataset import Dataset, Selection
+from framefeed.datasets.dataset import Dataset
 from framefeed.datasets.episodes.episode import EpisodeRow
 from framefeed.datasets.formats.interface import Format, SourcePath
 from framefeed.datasets.formats.lerobot.episode_list import read_episodes
@@ -21,8 +21,6 @@ from framefeed.datasets.sample import Sample
 from framefeed.errors import DatasetError, OptionError, OptionTypeError, SourceError
 from framefeed.sources import locations, redact
 from framefeed.sources.remote.policy import UnreachableError
-
-_SHARED_WITH_SELECTIONS = ("fps", "features", "cameras", "stats", "tasks", "episodes")
 
 
 class RobotDataset(Dataset):
@@ -90,23 +88,8 @@ class RobotDataset(Dataset):
         row = EpisodeRow(episode, position - int(self._bounds[at]))
         return Sample.of_row(row, episode.videos, key=f"{episode.name}, row {row.position}")
 
-    def select(self, indices_or_mask: ArrayLike) -> Dataset:
-        return RowSelection(self, indices_or_mask)
-
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self):,} rows in {len(self._chosen):,} episodes>"
-
-
-class RowSelection(Selection):
-    """Some rows, with the `fps`, `features`, `stats` and so on of the dataset that they are of."""
-
-    def select(self, indices_or_mask: ArrayLike) -> Dataset:
-        return RowSelection(self, indices_or_mask)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _SHARED_WITH_SELECTIONS:
-            raise AttributeError(name)
-        return getattr(self._samples, name)
 
 
 def _chosen_cameras(info: RobotInfo, given: Iterable[str] | None) -> list[str]:

@@ -6,6 +6,7 @@ Both notes are JSON objects, and every entry but `version` may be absent.
 
     version      1
     classes      the name of each label
+    robot        see `packed_robot`
 
 `SAMPLE_NOTE` is a field:
 
@@ -49,6 +50,7 @@ ROW_NOTE_VERSION = 3
 _BY_CAMERA = dict[str, int | None]
 _TYPES = {
     "classes": list[str],
+    "robot": dict,
     "videos": dict[str, str | None],
     "fields": dict,
     "members": dict[str, str],

@@ -21,6 +21,7 @@ from framefeed.datasets.formats.pack.notes import (
 )
 from framefeed.datasets.formats.pack.packed_annotations import restore_annotations
 from framefeed.datasets.formats.pack.packed_episodes import restore_row
+from framefeed.datasets.formats.pack.packed_robot import PackedRobot, joined
 from framefeed.datasets.formats.pack.unfinished import warn_if_unfinished
 from framefeed.datasets.formats.shards import grouping
 from framefeed.datasets.formats.shards.fields import MemberFields, decode_field, read_member
@@ -35,7 +36,7 @@ from framefeed.sources.member import MemberSource
 _REMOTE_THREADS = 8
 
 
-class ShardDataset(Dataset):
+class ShardDataset(PackedRobot, Dataset):
     """The samples of some shards, in order. `threads` shards are scanned at a time."""
 
     reads_to_make_samples = True
@@ -57,15 +58,19 @@ class ShardDataset(Dataset):
         labels: dict[Any, int] = {}
         left_out: list[str] = []
         links: list[str] = []
+        robots = []
         with JobPool(threads=threads if min(threads, len(locations)) > 1 else 0) as pool:
             shards = pool.map(grouping.scan_shard, locations, ahead=2)  # listings are bulky
             for location, shard in zip(locations, shards, strict=True):
                 if shard.note is not None:
                     self.packed_samples[location] = len(shard.groups)
                 self._add(shard, fields, labels)
+                robots.append((shard.note or {}).get("robot"))
                 left_out += (f"{key!r} in {shard.source.name}" for key in shard.keys_without_video)
                 links += (f"{path!r} in {shard.source.name}" for path in shard.links)
         self.shares_videos = any(shard.shared for shard in self._shards)
+        if len(set(map(os.path.dirname, locations))) == 1:  # two packs have other statistics
+            self.robot = joined(robots)
         self._fields = list(fields)
         self._labels = self._numbered(list(labels))
         if not self._keys:
