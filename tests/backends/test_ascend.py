@@ -9,7 +9,7 @@ import pytest
 
 import framefeed as ff
 from framefeed.backends.ascend import memory, session
-from tests.backends.doubles import held
+from tests.backends.doubles import held, install_acl
 from tests.backends.fake_acl import NO_MEMORY, SYSTEM_ERROR
 from tests.backends.helpers import decoded, in_a_fork, made, packets_of
 from tests.support import CORPUS, barcode_video, decode_all, level_errors, read_barcodes
@@ -195,6 +195,21 @@ def test_a_failure_while_stopping_loses_neither_frames_nor_memory(acl):
     acl.failures = {"vdec_stop_recv_stream": SYSTEM_ERROR}
 
     assert with_decoder() == list(range(24))
+
+
+@pytest.mark.parametrize("failure", [SYSTEM_ERROR, KeyboardInterrupt()], ids=repr)
+def test_the_buffers_of_a_channel_that_cannot_be_destroyed_are_never_reused(monkeypatch, failure):
+    acl = install_acl(monkeypatch)  # not the fixture, which would complain of what is left
+    acl.holds_results = True
+    acl.failures = {("vdec_send_stream", 4): SYSTEM_ERROR, ("vdec_destroy_chn", 1): failure}
+    with pytest.raises((ff.BackendError, KeyboardInterrupt)):
+        with_decoder()
+    left = held(acl)
+
+    assert with_decoder() == list(range(24))
+
+    assert all(left) and held(acl) == left
+    assert acl.violations == []
 
 
 def test_a_failed_send_cannot_be_ignored(acl):

@@ -39,6 +39,7 @@ class Runtime:
         self._initialised = self._has_media = False
         self._channels: dict[int, int] = {}  # the device of each id in use
         self.memory: dict[int, DeviceMemory] = {}  # by device, once it has been entered
+        self.abandoned: list[Any] = []  # what a channel that is left over may still write to
 
     @property
     def forked(self) -> bool:
@@ -77,9 +78,10 @@ class Runtime:
                         return channel, 0
             return None, code
 
-    def destroy_channel(self, channel: int) -> None:
+    def destroy_channel(self, channel: int) -> bool:
+        """Whether it is gone. If not, the device refuses its id from then on."""
         try:
-            self.acl.himpi.vdec_destroy_chn(channel)
+            return not self.acl.himpi.vdec_destroy_chn(channel)
         finally:
             with self._lock:
                 del self._channels[channel]

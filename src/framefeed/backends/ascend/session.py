@@ -310,19 +310,24 @@ class Session:
     def close(self) -> None:
         """Stop, destroy, and only then give up what the device might still write to.
 
-        Return codes are ignored: nothing more could be done, and the first error says more.
+        A failure is not raised, as the first error says more. If the channel outlives it, its
+        buffers and tensors are never used again.
         """
         channel, self._channel = self._channel, None
         if channel is None or self._runtime.forked:
             return
         self._acl.rt.set_device(self._device)
+        is_destroyed = False
         try:
             try:
                 if self._receiving:
                     self._himpi.vdec_stop_recv_stream(channel)
             finally:
-                self._runtime.destroy_channel(channel)
+                is_destroyed = self._runtime.destroy_channel(channel)
         finally:
+            if not is_destroyed:
+                self._runtime.abandoned += self._sent.values()
+                self._borrowed.clear()
             self._sent.clear()
             while self._borrowed:
                 self._memory.give_back(self._borrowed.pop())
