@@ -19,6 +19,13 @@ def refusal(source):
     return str(raised.value).partition(": ")[2]
 
 
+def test_an_encrypted_hls_segment(tmp_path):
+    ffmpeg(f"{PATTERN} -hls_enc 1 -hls_enc_key {KEY[:16]}", tmp_path / "stream.m3u8")
+
+    assert "as those of an encrypted HLS segment do" in refusal(tmp_path / "stream0.ts")
+    assert "encrypted" not in refusal(b"0123456789abcdef" * 64)
+
+
 @pytest.mark.parametrize(("kind", "codec"), [("mp4", "libx264"), ("webm", "libvpx-vp9")])
 def test_the_parts_of_a_dash_stream(kind, codec, tmp_path):
     options = f"{PATTERN} -c:v {codec} -dash_segment_type {kind}"

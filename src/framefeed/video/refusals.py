@@ -20,6 +20,8 @@ _ASF_PROTECTION = [
     for each in ("2211b3fb-bd23-11d2-b4b7-00a0c955fc6e", "298ae614-2622-4c17-b935-dae07ee9289c")
 ]
 _HEADER_BYTES = 1 << 16
+_AES_BLOCK = 16
+_MOST_BYTE_VALUES = 140  # in a header; as many random bytes have about 165
 _MATROSKA_HEADER, _MATROSKA_CLUSTER = b"\x1a\x45\xdf\xa3", b"\x1f\x43\xb6\x75"
 _MATROSKA_STREAMED = b"\x18\x53\x80\x67\x01" + b"\xff" * 7  # a segment of unknown length
 _UNSUPPORTED = (av.error.PatchWelcomeError, av.error.ExperimentalError)
@@ -82,6 +84,11 @@ def why_unreadable(source: Source, head: bytes, error: av.FFmpegError) -> str:
         )
     if error.errno == errno.EINVAL:  # FFmpeg knows the format, but was not allowed to open it
         return f"not a video in a format that can be read; its format is not supported. {_CONVERT}"
+    if source.size % _AES_BLOCK == 0 and len(set(head)) > _MOST_BYTE_VALUES:
+        return (
+            "not a video in a format that can be read. Its bytes look random, as those of an "
+            "encrypted HLS segment do. Check the file, or use a copy that is not encrypted."
+        )
     return f"not a video in a format that can be read ({error.strerror}). Check the file."
 
 
