@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from framefeed.errors import OptionTypeError
 from framefeed.sources.guarded_stream import GuardedStream
 from framefeed.sources.local import BufferSource, FileObjectSource, FileSource, ObjectIdentity
-from framefeed.sources.remote import RemoteSource, glob_urls, is_url, is_url_pattern, redact
+from framefeed.sources.remote import RemoteSource, glob_urls, is_url, redact
 from framefeed.sources.source import Source
 
 SourceLike: TypeAlias = (

@@ -15,8 +15,9 @@ from typing import Any, TypeAlias
 from urllib.parse import quote, unquote, urlsplit
 
 from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
-from framefeed.sources import glob_urls, is_url, is_url_pattern, redact
+from framefeed.sources import glob_urls, is_url, redact
 from framefeed.sources.remote import hub
+from framefeed.sources.remote.listing import is_meant_as_pattern
 from framefeed.sources.remote.urls import is_http, is_hub
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -83,7 +84,7 @@ def as_patterns(source: PathLike | Iterable[PathLike]) -> str | list[str]:
 
 
 def expand(source: PathLike | Iterable[PathLike]) -> list[str]:
-    """The paths and URLs that patterns stand for. A local name that exists is no pattern."""
+    """The paths and URLs that patterns stand for. A name that exists is no pattern."""
     patterns = as_patterns(source)
     patterns = [patterns] if isinstance(patterns, str) else patterns
     return [location for pattern in patterns for location in _expand(pattern)]
@@ -122,7 +123,7 @@ def _expand_braces(pattern: str) -> Iterable[str]:
 
 
 def _matches(name: str) -> list[str]:
-    if not is_url_pattern(name) if is_url(name) else os.path.exists(name):
+    if not is_meant_as_pattern(name) if is_url(name) else os.path.exists(name):
         return [name]
     consulted(name)
     found = glob_urls(name) if is_url(name) else sorted(glob.glob(name, recursive=True))

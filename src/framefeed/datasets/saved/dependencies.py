@@ -20,8 +20,9 @@ from framefeed.datasets.saved.index_paths import resolved, within
 from framefeed.errors import SourceError, SourceNotFoundError
 from framefeed.sources import Source, as_source, glob_urls, is_url, locations, redact
 from framefeed.sources.locations import is_hidden_name, is_index_name
+from framefeed.sources.remote.listing import is_meant_as_pattern
 from framefeed.sources.remote.policy import UnreachableError
-from framefeed.sources.remote.urls import is_http, is_url_pattern
+from framefeed.sources.remote.urls import is_http
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -73,7 +74,7 @@ class DependencyTracker:
     def _record(self, location: str, is_shard: bool) -> Dependency:
         path = within(self._folder, location)
         if is_url(location):
-            is_pattern = is_url_pattern(location)
+            is_pattern = is_meant_as_pattern(location)
             # `within` would escape the wildcards of an HTTP URL.
             path = location.removeprefix(f"{self._folder}/") if is_pattern else path
         elif os.path.isdir(location):

@@ -2,4 +2,4 @@
 
 from framefeed.sources.remote.listing import glob_urls
 from framefeed.sources.remote.remote_source import RemoteSource
-from framefeed.sources.remote.urls import is_url, is_url_pattern, redact
+from framefeed.sources.remote.urls import is_url, redact

@@ -102,20 +102,9 @@ def web_file(url: str) -> web.WebFile:
     return web.WebFile(f"{resolver}/{quote(place.path)}", _headers)
 
 
-def matching(pattern: str) -> list[str]:
-    """The sorted URLs of the files that match a pattern."""
-    from fsspec.utils import glob_translate  # type: ignore[import-untyped]
-
-    fixed = re.split(r"[*?\[]", pattern, maxsplit=1)[0].rpartition("/")[0]
-    varying = pattern[len(fixed) + 1 :]
-    folder = HubPath.of(fixed)
-    matches = re.compile(glob_translate(varying)).match
-    names = _files_below(folder, fixed, recursive="/" in varying or "**" in varying)
-    return sorted(f"{fixed}/{name}" for name in names if matches(name))
-
-
-def _files_below(folder: HubPath, name: str, *, recursive: bool) -> list[str]:
+def files_below(name: str, *, recursive: bool = False) -> list[str]:
     """Paths from a folder on, perhaps more than were asked for."""
+    folder = HubPath.of(name)
     tree, prefix = folder.api(f"tree/{folder.commit()}"), f"{folder.path}/".lstrip("/")
     above = [prefix[:at] for at in range(len(prefix) + 1) if at == 0 or prefix[at - 1] == "/"]
     keys = [*((tree, each, True) for each in above), (tree, prefix, recursive)]

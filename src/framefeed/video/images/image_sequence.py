@@ -17,7 +17,7 @@ from framefeed._support.arguments import number
 from framefeed.errors import OptionError, OptionTypeError, SourceError, SourceNotFoundError
 from framefeed.limits import FRAME_COUNT
 from framefeed.sources import Source, as_source, is_url, locations, redact
-from framefeed.sources.remote.urls import is_url_pattern
+from framefeed.sources.remote.listing import is_meant_as_pattern
 from framefeed.sources.source import read_fully
 from framefeed.video.images.image_movie import movie_header
 from framefeed.video.images.still import first_still
@@ -85,7 +85,7 @@ class ImageSequence(Source):
         given = folder_or_images
         if isinstance(given, str | os.PathLike):
             path = locations.as_text(given, "The folder")
-            is_folder = not is_url_pattern(path) if is_url(path) else os.path.isdir(path)
+            is_folder = not is_meant_as_pattern(path) if is_url(path) else os.path.isdir(path)
             self._start(_name_of_folder(path) if is_folder else redact(path), fps)
             if is_folder:
                 self.folder = locations.absolute(path)
