@@ -2,6 +2,7 @@
 
 import random
 
+import av
 import numpy as np
 import pytest
 
@@ -74,6 +75,34 @@ def test_sound_stays_within_2_ms_of_the_picture(seed, tmp_path):
     with ff.VideoDecoder(path) as video, ff.open_dataset(tmp_path / "pack")[0].open() as packed:
         assert abs(seconds_late(video, fps)) <= 0.002
         assert abs(seconds_late(packed, fps)) <= 0.002
+
+
+def cut_by_pyav(path, start, target):
+    """Its FFmpeg is recent enough to add Opus's `CodecDelay` to the times that it writes."""
+    with av.open(path) as source, av.open(target, "w") as output:
+        streams = [output.add_stream_from_template(each, opaque=True) for each in source.streams]
+        source.seek(round(start * av.time_base))
+        for packet in (each for each in source.demux() if each.size):
+            packet.stream = streams[packet.stream.index]
+            packet.pts = packet.dts = packet.pts - round(start / packet.time_base)
+            output.mux(packet)
+    return target
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("container", ["webm", "mkv"])
+def test_opus_stays_within_2_ms_in_a_cut_of_a_cut(container, tmp_path):
+    pictures = write_video(tmp_path / "pictures.mp4", SECONDS * 25, codec="vp9", rate=25, gop=5)
+    path = ffmpeg(
+        f"-i {pictures} -f f32le -ar {RATE} -i - -c:v copy -c:a libopus -strict -2",
+        tmp_path / "whole.mp4",
+        SOUND.tobytes(),
+    )
+
+    for start in 0.53, 0.31, 0.27:
+        path = cut_by_pyav(path, start, tmp_path / f"{start}.{container}")
+        with ff.VideoDecoder(path) as video:
+            assert abs(seconds_late(video, 25)) <= 0.002
 
 
 def test_the_beep_starts_with_the_white_frame():
