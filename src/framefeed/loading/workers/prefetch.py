@@ -146,6 +146,7 @@ class Prefetcher:
         self.pool.cancel()
         while self._ahead:
             self._release(self._ahead.pop())
+        self.pool.exchange()  # which frees the regions of finished tasks, pages and all, for reuse
 
     def _release(self, pending: PendingBatch) -> None:
         """Give a batch up. Its regions are free once no worker can still write to them."""
