@@ -37,7 +37,7 @@ def test_it_is_still_read_without_indexing_or_decoding_the_source(tmp_path, monk
 
 
 def test_this_build_writes_the_same_entries(tmp_path):
-    """If the encoder's bytes change, old and new copies would mix. Raise `FORMAT_VERSION`."""
+    """If the encoder's bytes change, old and new copies would mix. Raise `naming._ENCODING`."""
     read(fresh := ff.Cache(tmp_path))
 
     kept, made = (

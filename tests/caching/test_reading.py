@@ -161,9 +161,9 @@ def test_only_the_needed_parts_of_a_long_video_are_converted(tmp_path, cache):
         starts = [path.stem.rpartition("-")[2] for path in entries(cache) if "-" in path.stem]
         return sorted(map(int, starts))
 
-    assert parts_after(300) == [297]
+    assert parts_after(300) == [294]
     # A second visit converts the rest of what lies between those two keyframes.
-    assert parts_after(240) == [231, 264, 297, 330, 363, 396]
+    assert parts_after(250) == [245, 294, 343, 392]
 
 
 @pytest.mark.filterwarnings("ignore:The loader has skipped")

@@ -43,7 +43,7 @@ def test_every_second_of_a_hard_video_has_38_db_as_the_ffmpeg_program_decodes_it
     command = "ffmpeg -v error -xerror -i - -fps_mode passthrough -f rawvideo -"
     raw = np.frombuffer(subprocess.check_output(command.split(), input=data), np.uint8)
     errors = np.square(raw.reshape(100, -1) - planes(source).reshape(100, -1)).mean(axis=1)
-    assert min(decibels(errors[start : start + 33]) for start in range(0, 100, 33)) >= 38
+    assert min(decibels(errors[start : start + 30]) for start in range(70)) >= 38
     assert report.psnr_db == pytest.approx(decibels(errors), abs=0.02)
 
 
@@ -75,10 +75,10 @@ def test_full_range_keeps_its_black_and_white_for_every_reader(tmp_path):
 
 
 def test_the_keyframes_of_the_source_are_not_copied(tmp_path):
-    data, _ = packed(barcode_video(40, options={"g": "3"}), tmp_path)
+    data, _ = packed(barcode_video(56, options={"g": "3"}), tmp_path)
 
     kinds = "".join(" IPB"[frame.pict_type] for frame in pictures(data))
-    assert kinds == "I" + "BBBBBBBP" * 4 + "IBBBBBP"
+    assert kinds == "I" + ("B" * 15 + "P") * 3 + "IBBBBBP"
 
 
 @pytest.mark.parametrize("group_frames", [1, 2, 9, 100])
@@ -117,3 +117,16 @@ def test_a_profile_must_be_known_and_needs_transcoding(tiny, tmp_path):
         ff.pack(tiny[0].parent, tmp_path, transcode=True, profile="quick")
     with pytest.raises(ff.OptionError, match="transcode=True"):
         ff.pack(tiny[0].parent, tmp_path, profile="fast")
+
+
+@pytest.mark.parametrize("size", [(120, 160), (121, 163)])
+def test_shrinking_agrees_with_swscale_in_every_plane(size):
+    rng = np.random.default_rng(0)
+    coarse = av.VideoFrame.from_ndarray(rng.integers(0, 256, (9, 12, 3), np.uint8), "rgb24")
+    given = coarse.reformat(size[1], size[0], "yuv420p", interpolation="BICUBIC")
+
+    data = encode_excerpt([given], Geometry(*size), (48, 64), group_frames=1)
+
+    wanted = given.reformat(64, 48, interpolation="BICUBIC").to_ndarray()
+    errors = np.square(planes(data)[0] - wanted)
+    assert min(decibels(errors[:48]), decibels(errors[48:60]), decibels(errors[60:])) >= 37

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from framefeed._support.job_pool import REMOTE_THREADS
 from framefeed.caching.naming import name_of_image
-from framefeed.packing.transcode.encoder import GROUP_FRAMES
+from framefeed.packing.transcode.mpeg2_encoder import Mpeg2Encoder
 from framefeed.packing.transcode.picture_conversion import packed_size
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.indexed_video import IndexedVideo
 
 _FEW_FRAMES = 3  # clips up to this long are read from a copy that has only keyframes
 _KEYFRAMES_IN_A_PART = 16
+_GROUP_FRAMES = Mpeg2Encoder.group_frames
 _MAX_REACH = 256  # frames to each side of a needed part
 
 
@@ -53,7 +54,7 @@ class Division:
         elif len(clip) <= _FEW_FRAMES:
             length, group_frames = _KEYFRAMES_IN_A_PART, 1
         else:
-            length, group_frames = GROUP_FRAMES, GROUP_FRAMES
+            length, group_frames = _GROUP_FRAMES, _GROUP_FRAMES
         starts = {frame - frame % length for frame in clip}
         return self._parts(starts, length, group_frames)
 
@@ -71,7 +72,7 @@ class Division:
         keyframes = self._video.index.entry_frames.data
         after = bisect_right(keyframes, part.start)
         end = keyframes[after] if after < len(keyframes) else len(self._video)
-        length = _KEYFRAMES_IN_A_PART if part.group_frames == 1 else GROUP_FRAMES
+        length = _KEYFRAMES_IN_A_PART if part.group_frames == 1 else _GROUP_FRAMES
         start = max(keyframes[after - 1], part.start - _MAX_REACH, 0)
         starts = range(start + -start % length, min(end, part.start + _MAX_REACH), length)
         return self._parts(starts, length, part.group_frames)

@@ -28,7 +28,7 @@ from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import VideoIndex
 
 FORMAT_VERSION = 1
-"""It must rise when the layout changes, or when the same frames would be encoded otherwise."""
+"""It must rise when the layout changes."""
 
 _MAGIC = b"FFC" + bytes([FORMAT_VERSION])
 _START = struct.Struct("<4sIQ")

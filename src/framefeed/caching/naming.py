@@ -18,7 +18,8 @@ from framefeed.sources import BufferSource, ObjectIdentity, Source
 from framefeed.video.images.image_sequence import ImageSequence
 from framefeed.video.index.revisions import REVISION
 
-BUILD = f"{platform.machine()} {av.__version__} {av.ffmpeg_version_info} {REVISION}"
+_ENCODING = 2  # it must rise whenever the same frames would be encoded otherwise
+BUILD = f"{platform.machine()} {av.__version__} {av.ffmpeg_version_info} {REVISION} {_ENCODING}"
 """Another build may index or encode the same frames otherwise, and so has entries of its own."""
 
 MAX_HASHED_BYTES = 64 << 20

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from av.video.plane import VideoPlane
 from numpy.typing import NDArray
 
 from framefeed.pixels import _kernel
@@ -23,6 +24,7 @@ from framefeed.pixels.pixel_formats import (
 from framefeed.pixels.tone_mapping import tone_tables
 
 _LEVEL_BITS = 15
+_GREY_BYTES = "gray", "uint8", (0.0,), (1.0,), "THWC"
 
 # Format, width, height, colour matrix, colour range, and whether it is interlaced.
 _FrameKind = tuple[str, int, int, int, int, bool]
@@ -100,13 +102,31 @@ class _RgbaWriter:
         if (alpha := alpha_plane(frame)) is None:
             planes[3] = self._opaque[0, 0]
         else:
-            name = "gray" if alpha.depth == 8 else f"gray{alpha.depth}le"
-            kind = name, frame.width, frame.height, UNSPECIFIED_MATRIX, FULL_RANGE, False
-            prepared = _prepare(kind, self._alpha, self._geometry._replace(hdr=None), 0, False)
-            assert prepared is not None
-            _kernel.run(prepared[0], planes[3], 0, alpha.samples, alpha.stride)
+            stored, geometry = (frame.height, frame.width), self._geometry._replace(hdr=None)
+            plan = _grey_plan(stored, alpha.depth, self._alpha, geometry)
+            _kernel.run(plan, planes[3], 0, alpha.samples, alpha.stride)
         for channel, plane in enumerate(planes):
             self._out[position, channel] = plane
+
+
+def resize_plane(plane: VideoPlane, height: int, width: int) -> NDArray[np.uint8]:
+    """One 8-bit plane of a picture at another size, by the bicubic filter."""
+    stored, resized = (plane.height, plane.width), np.empty((height, width), np.uint8)
+    pixels = Pixels((0, 0, *stored), (height, width), "bicubic", False, *_GREY_BYTES)
+    plan = _grey_plan(stored, 8, pixels, Geometry(*stored))
+    _kernel.run(plan, resized, 0, plane, plane.line_size)
+    return resized
+
+
+def _grey_plan(
+    stored: tuple[int, int], depth: int, pixels: Pixels, geometry: Geometry
+) -> _kernel.Plan:
+    """The plan that takes one plane, of this height and width, as a grey picture."""
+    name = "gray" if depth == 8 else f"gray{depth}le"
+    kind = name, stored[1], stored[0], UNSPECIFIED_MATRIX, FULL_RANGE, False
+    prepared = _prepare(kind, pixels, geometry, 0, False)
+    assert prepared is not None
+    return prepared[0]
 
 
 def alpha_options(pixels: Pixels) -> Pixels:

@@ -17,10 +17,7 @@ from av.video.stream import VideoStream
 from framefeed.packing.transcode.picture_conversion import PictureConverter
 from framefeed.packing.transcode.quality import QualityControl
 
-# Only every eighth frame is a reference, so a read decodes those and its own frames.
-B_FRAMES = 7
-GROUP_FRAMES = 33
-
+_MAX_FRAMES_JUDGED = 33
 _MAX_PSNR = 60.0  # a flat picture comes out exact, which would make any mean infinite
 
 
@@ -28,6 +25,10 @@ class Encoder(ABC):
     """A video stream of `output`. Each group has a codec context, and so a quality, of its own."""
 
     codec: ClassVar[str]
+    b_frames: ClassVar[int]
+    """How many frames lie between two references. A read decodes only those that it wants."""
+    group_frames: ClassVar[int]
+    """From one keyframe to the next, unless the caller says otherwise."""
     plain: ClassVar[bool] = False
     """Whether it takes only 4:2:0 pictures of limited range."""
 
@@ -38,10 +39,10 @@ class Encoder(ABC):
         rate: Fraction,
         aspect: Fraction | None,
         quality: QualityControl,
-        group_frames: int = GROUP_FRAMES,
+        group_frames: int | None = None,
     ) -> None:
         self._converter, self._aspect, self._quality = converter, aspect, quality
-        self._group_frames = group_frames
+        self._group_frames = group_frames or self.group_frames
         self._rate = min(max(rate, Fraction(1)), Fraction(1000)).limit_denominator(1001)
         self._error = self._frames = 0
         stream = output.add_stream(self.codec, self._rate)
@@ -60,17 +61,17 @@ class Encoder(ABC):
         while group := list(islice(frames, self._group_frames)):
             while True:
                 packets = self._encode(group)
-                error = self._squared_error(group, packets)
+                errors = self._squared_errors(group, packets)
                 packets = list(map(self._stored, packets))
                 size = sum(packet.size for packet in packets)
-                if self._quality.accepts(len(group), size, self._psnr(error, len(group))):
+                if self._quality.accepts(len(group), size, self._worst_psnr(errors)):
                     break
             # A B-frame is decoded after the frame that follows.
             delay = self._frames + len(group) > 1
             for number, packet in enumerate(packets, self._frames):
                 packet.stream, packet.dts = self._stream, number - delay
                 yield packet
-            self._error += error
+            self._error += sum(errors)
             self._frames += len(group)
 
     @abstractmethod
@@ -78,8 +79,8 @@ class Encoder(ABC):
         """The codec's options, at the present quality."""
 
     @abstractmethod
-    def _squared_error(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> int:
-        """Summed over all samples of the group."""
+    def _squared_errors(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> list[int]:
+        """For each frame, summed over its samples."""
 
     def _stored(self, packet: av.Packet[Any]) -> av.Packet[Any]:
         """A packet as it is to be written."""
@@ -106,6 +107,12 @@ class Encoder(ABC):
         context.color_primaries, context.color_trc = converter.primaries, converter.transfer
         if self._aspect:
             context.sample_aspect_ratio = self._aspect
+
+    def _worst_psnr(self, errors: list[int]) -> float:
+        """A long group is judged in pieces, or its easy frames could hide its hard ones."""
+        length = math.ceil(len(errors) / math.ceil(len(errors) / _MAX_FRAMES_JUDGED))
+        pieces = (errors[start : start + length] for start in range(0, len(errors), length))
+        return min(self._psnr(sum(piece), len(piece)) for piece in pieces)
 
     def _psnr(self, error: int, frames: int) -> float:
         planes = 3 if self._converter.format == "yuv444p" else 1.5

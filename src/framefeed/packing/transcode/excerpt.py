@@ -10,7 +10,6 @@ from itertools import chain
 import av
 from av import VideoFrame
 
-from framefeed.packing.transcode.encoder import GROUP_FRAMES
 from framefeed.packing.transcode.picture_conversion import PictureConverter, Size
 from framefeed.packing.transcode.profiles import encoder_for
 from framefeed.packing.transcode.quality import SteadyQuality
@@ -20,11 +19,7 @@ _RATE = Fraction(25)
 
 
 def encode_excerpt(
-    pictures: Iterable[VideoFrame],
-    geometry: Geometry,
-    size: Size,
-    *,
-    group_frames: int = GROUP_FRAMES,
+    pictures: Iterable[VideoFrame], geometry: Geometry, size: Size, *, group_frames: int
 ) -> bytes:
     """An MP4 whose n-th frame is the n-th picture, upright and at `size`, with at least 38 dB.
 

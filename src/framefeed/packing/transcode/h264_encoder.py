@@ -9,11 +9,12 @@ import av
 from av import VideoFrame
 
 from framefeed._support.pyav import packet_side_data
-from framefeed.packing.transcode.encoder import B_FRAMES, GROUP_FRAMES, Encoder
+from framefeed.packing.transcode.encoder import Encoder
 
 _PRESET = "faster"
+_B_FRAMES, _GROUP_FRAMES = 7, 33
 _X264 = (
-    f"keyint={GROUP_FRAMES}:scenecut=0:bframes={B_FRAMES}:b-adapt=0:b-pyramid=none:ref=1",
+    f"keyint={_GROUP_FRAMES}:scenecut=0:bframes={_B_FRAMES}:b-adapt=0:b-pyramid=none:ref=1",
     # Tools that cost the decoder far more time than they save bytes.
     "cabac=0:no-deblock=1:weightp=0:weightb=0",
     # The viewer is a model: spend bits on fidelity, not on what looks sharp.
@@ -32,6 +33,7 @@ class H264Encoder(Encoder):
     """The compact profile."""
 
     codec = "libx264"
+    b_frames, group_frames = _B_FRAMES, _GROUP_FRAMES
 
     def _options(self) -> dict[str, str]:
         return {
@@ -41,8 +43,8 @@ class H264Encoder(Encoder):
             "x264-params": ":".join(_X264),
         }
 
-    def _squared_error(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> int:
-        return sum(map(_reported_error, packets))
+    def _squared_errors(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> list[int]:
+        return list(map(_reported_error, packets))
 
     def _stored(self, packet: av.Packet[Any]) -> av.Packet[Any]:
         return _without_signature(packet) if packet.pts == self._frames else packet

@@ -7,7 +7,7 @@ from typing import Any
 import av
 from av import VideoCodecContext, VideoFrame
 
-from framefeed.packing.transcode.encoder import B_FRAMES, Encoder
+from framefeed.packing.transcode.encoder import Encoder
 from framefeed.packing.transcode.picture_conversion import Size, planes_of
 from framefeed.pixels import _kernel
 
@@ -28,6 +28,7 @@ class Mpeg2Encoder(Encoder):
     """The fast profile. A CRF stands for the quantiser that gives about the same PSNR."""
 
     codec = "mpeg2video"
+    b_frames, group_frames = 15, 49
     plain = True
 
     def _options(self) -> dict[str, str]:
@@ -35,7 +36,7 @@ class Mpeg2Encoder(Encoder):
         fixed = str(round(_LAMBDA_PER_QUANTISER * min(max(quantiser, 1), 31)))
         return {
             "g": str(_MAX_GROUP_FRAMES),  # only a group's first frame is a keyframe
-            "bf": str(B_FRAMES),
+            "bf": str(self.b_frames),
             "sc_threshold": "1000000000",
             "flags": "+cgop+bitexact",
             "seq_disp_ext": "always",  # every keyframe states the colours
@@ -56,13 +57,13 @@ class Mpeg2Encoder(Encoder):
             self._stream.codec_context.extradata = bytes(packet).partition(_GROUP_START)[0]
         return packet
 
-    def _squared_error(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> int:
+    def _squared_errors(self, group: list[VideoFrame], packets: list[av.Packet[Any]]) -> list[int]:
         """Measured by decoding, since FFmpeg's encoders can misjudge what they have written."""
         decoder = av.CodecContext.create(self.codec, "r")
         assert isinstance(decoder, VideoCodecContext)
         decoder.thread_count = 1
         decoded = (frame for packet in (*packets, None) for frame in decoder.decode(packet))
-        return sum(
+        return [
             sum(map(_kernel.squared_error, planes_of(given), planes_of(frame)))
             for given, frame in zip(group, decoded, strict=True)
-        )
+        ]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from framefeed._support.pyav import ONE_THREAD, scaler_matrices
 from framefeed.pixels import Geometry
+from framefeed.pixels.frame_writer import resize_plane
 from framefeed.pixels.pixel_formats import planar_format, to_planar
 
 Size: TypeAlias = tuple[int, int]  # height, width
@@ -90,7 +91,7 @@ class PictureConverter:
             self.matrix, self.range = first.colorspace if known else _UNSPECIFIED, _range(first)
         if plain:
             self.range = ColorRange.MPEG
-        self._geometry = geometry
+        self._geometry, self._plain = geometry, plain
         # x264 would write a picture's side data into the stream, so it always gets a bare copy.
         self._copies = not plain or bool(geometry.rotation or geometry.mirrored)
         self._scaler = VideoReformatter()
@@ -98,12 +99,25 @@ class PictureConverter:
     def convert(self, frame: VideoFrame) -> VideoFrame:
         """The picture for an encoder. It may be `frame` itself, if that needs no change."""
         frame, turns = _planar(frame), self._geometry.rotation // 90
-        height, width = self.size[::-1] if turns % 2 else self.size
-        source_matrix, target_matrix = scaler_matrices(
-            _SCALER_MATRICES.get(frame.colorspace, _BT601),
-            _SCALER_MATRICES.get(self.matrix, _BT601),
-        )
-        scaled = self._scaler.reformat(
+        scaled = self._scaled(frame, self.size[::-1] if turns % 2 else self.size)
+        if not self._copies:
+            scaled.pict_type = PictureType.NONE  # or the encoder would keep the source's
+            return scaled
+        upright = VideoFrame(self.size[1], self.size[0], self.format)
+        for target, plane in zip(planes_of(upright), planes_of(scaled), strict=True):
+            turned = np.rot90(plane, -turns)
+            target[...] = turned[:, ::-1] if self._geometry.mirrored else turned
+        return upright
+
+    def _scaled(self, frame: VideoFrame, size: Size) -> VideoFrame:
+        height, width = size
+        matrices = [_SCALER_MATRICES.get(each, _BT601) for each in (frame.colorspace, self.matrix)]
+        is_alike = frame.format.name == self.format and _range(frame) == self.range
+        # The kernel takes half of swscale's time, but a compact pack's bytes must stay as they are.
+        if self._plain and is_alike and matrices[0] == matrices[1]:
+            return frame if (frame.height, frame.width) == size else _resized(frame, size)
+        source_matrix, target_matrix = scaler_matrices(*matrices)
+        return self._scaler.reformat(
             frame,
             width,
             height,
@@ -115,14 +129,13 @@ class PictureConverter:
             interpolation=Interpolation.BICUBIC,
             **ONE_THREAD,
         )
-        if not self._copies:
-            scaled.pict_type = PictureType.NONE  # or the encoder would keep the source's
-            return scaled
-        upright = VideoFrame(self.size[1], self.size[0], self.format)
-        for target, plane in zip(planes_of(upright), planes_of(scaled), strict=True):
-            turned = np.rot90(plane, -turns)
-            target[...] = turned[:, ::-1] if self._geometry.mirrored else turned
-        return upright
+
+
+def _resized(frame: VideoFrame, size: Size) -> VideoFrame:
+    resized = VideoFrame(size[1], size[0], frame.format.name)
+    for target, plane in zip(planes_of(resized), frame.planes, strict=True):
+        target[...] = resize_plane(plane, *target.shape)
+    return resized
 
 
 def _planar(frame: VideoFrame) -> VideoFrame:

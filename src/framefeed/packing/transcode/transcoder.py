@@ -13,7 +13,7 @@ from av import VideoFrame, VideoStream
 from framefeed._support.pyav import colour_tags
 from framefeed.errors import VideoError
 from framefeed.packing.transcode.clock import FrameTimes
-from framefeed.packing.transcode.encoder import B_FRAMES
+from framefeed.packing.transcode.encoder import Encoder
 from framefeed.packing.transcode.picture_conversion import (
     BT709,
     ColourTags,
@@ -53,12 +53,13 @@ def transcode(
         VideoError: The video is damaged, or cannot be stored so.
         OSError: The file cannot be written.
     """
-    index = None
+    size = packed_size(video.geometry.height, video.geometry.width, short_side)
+    kind, index = encoder_for(profile, size), None
     while index is not video.index:  # decoding may prove an index wrong, and replace it
         index = video.index
-        clock = FrameTimes(video.name, index, B_FRAMES + 2)
+        clock = FrameTimes(video.name, index, kind.b_frames + 2)
         try:
-            result = _write(video, path, clock, short_side, crf, profile)
+            psnr, losses = _write(video, path, clock, size, kind, _quality(video, crf, profile))
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
@@ -72,22 +73,20 @@ def transcode(
                 f"{video.name}: its frame times do not survive in an MP4. Pack it without "
                 "transcoding."
             )
-    return result
+    return size, psnr, losses
 
 
 def _write(
     video: IndexedVideo,
     path: str,
     clock: FrameTimes,
-    short_side: int | None,
-    crf: float | None,
-    profile: Profile,
-) -> tuple[Size, float, list[str]]:
+    size: Size,
+    kind: type[Encoder],
+    quality: QualityControl,
+) -> tuple[float, list[str]]:
     info, count, times = video.index.info, len(video), video.timestamps
-    size = packed_size(video.geometry.height, video.geometry.width, short_side)
     pictures, geometry = source_pictures(video, range(count), size)
     first = next(pictures)
-    kind, quality = encoder_for(profile, size), _quality(video, crf, profile)
     timescale = str(clock.time_base.denominator)
     options = {
         # Other tools can then read it from a pipe, and MPEG-2's colours are known from the header.
@@ -111,7 +110,7 @@ def _write(
             output.mux(packet)
             sound.write_until(times[number])
         sound.write_until(math.inf)
-    return size, encoder.psnr, _losses(video) + sound.losses
+    return encoder.psnr, _losses(video) + sound.losses
 
 
 def _quality(video: IndexedVideo, crf: float | None, profile: Profile) -> QualityControl:
