@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from framefeed.datasets.formats.arrow.arrow_tables import ArrowFile, using_pyarrow
 from framefeed.datasets.formats.lerobot.info import understanding
-from framefeed.datasets.formats.lists.arrow_tables import ArrowFile, using_pyarrow
 from framefeed.errors import SourceNotFoundError
 from framefeed.sources import BufferSource, as_source
 

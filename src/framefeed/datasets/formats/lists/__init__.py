@@ -1,3 +1,3 @@
-"""Lists and tables that name videos: text tables, JSON, Parquet and tables in memory."""
+"""Lists in text, as rows: `path label` lines, CSV, TSV and JSON."""
 
 from framefeed.datasets.formats.lists.list_formats import HMDB_SPLITS, LISTS, open_lists

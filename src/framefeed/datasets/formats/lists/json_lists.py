@@ -8,24 +8,25 @@ from typing import Any
 
 from framefeed.datasets.formats.foreign import conversion_advice
 from framefeed.datasets.formats.rows.chunks import Chunk, Row, chunks_of
-from framefeed.datasets.formats.rows.roles import is_media, named
+from framefeed.datasets.formats.rows.roles import CHAT, IMAGE_NAMES, PATH_NAMES, is_media, named
 from framefeed.errors import DatasetError
 
 STARTS_AS_JSON = re.compile(r"""\s*(?:(?:#|//).*\n\s*)*(?:\{\s*["'}]|\[\s*["'{\[\]])""")
-_BETWEEN = re.compile(r"(?:[\s,\x1e]|(?:#|//).*)*")
-_MEDIA = re.compile(r'"(?:video|image)(?:s|_path|_file)?"\s*:')
-_CHAT = {"conversations", "messages"}
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e]|(?:#|//).*)*")
+_ARRAY_A_LINE = re.compile(r"\[.*\]\s*\n\s*\[")
+_MEDIA_KEY = re.compile(r'"(?:video|image)(?:s|_path|_file)?"\s*:')
 _decode = json.JSONDecoder().raw_decode
 
 
 def read_objects(text: str, name: str) -> Iterator[Chunk]:
-    values, unit = _values(text, name), "line"
-    values = chain(first := [*islice(values, 2)], values)
-    if len(first) == 1 and (inner := _unwrapped(first[0][1], name)) is not None:
-        values, unit = enumerate(inner, 1), "entry"
-    has_media = _MEDIA.search(text) is not None
-    rows = ((at, _as_row(each, f"{name}, {unit} {at}", has_media)) for at, each in values)
-    return chunks_of(rows, f"{name}, {unit}")
+    values, prefix = _values(text, name), f"{name}, line"
+    first = [*islice(values, 2)]
+    values = chain(first, values)
+    if len(first) == 1 and (inner := _rows_inside(first[0][1], name)) is not None:
+        values, prefix = enumerate(inner, 1), f"{name}, entry"
+    has_media = _MEDIA_KEY.search(text) is not None
+    rows = ((at, _as_row(value, f"{prefix} {at}", has_media)) for at, value in values)
+    return chunks_of(rows, prefix)
 
 
 def _as_row(value: Any, place: str, has_media: bool) -> Row:
@@ -35,18 +36,18 @@ def _as_row(value: Any, place: str, has_media: bool) -> Row:
         return {"path": value[0], "label": value[1]}
     if not isinstance(value, dict) or not value:
         raise DatasetError(f'{place}: {value!r:.80} is no sample. Write {{"path": "a.mp4"}}.')
-    is_chat = has_media and value.keys() & _CHAT and not value.keys() & {"video", "image"}
-    # The id of a conversation that has no video must not pass for a video's name.
-    return value | {"video": None} if is_chat and not named(value, "video", slice(6)) else value
+    if has_media and value.keys() & CHAT and not named(value, PATH_NAMES + IMAGE_NAMES):
+        return value | {"video": None}  # or the conversation's id would pass for a video's name
+    return value
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each value at the top, or in an array at the top, with the line on which it starts."""
 
     def skip(at: int) -> int:
-        return match.end() if (match := _BETWEEN.match(text, at)) else at
+        return match.end() if (match := _BETWEEN_VALUES.match(text, at)) else at
 
-    in_array = text[skip(0)] == "[" and not re.compile(r"\[.*\]\s*\n\s*\[").match(text, skip(0))
+    in_array = text[skip(0)] == "[" and not _ARRAY_A_LINE.match(text, skip(0))
     at, line, counted = skip(skip(0) + in_array), 1, 0
     try:
         while at < len(text) and not (in_array and text[at] == "]"):
@@ -54,15 +55,16 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
             value, at = _decode(text, at)
             yield line, value
             at = skip(at)
-        if in_array and (at == len(text) or skip(at + 1) < len(text)):
-            cause = "the array is not closed" if at == len(text) else "more text follows the array"
-            raise json.JSONDecodeError(cause, text, at)
+        if in_array and at == len(text):
+            raise json.JSONDecodeError("the array is not closed", text, at)
+        if in_array and skip(at + 1) < len(text):
+            raise json.JSONDecodeError("more text follows the array", text, at)
     except (ValueError, RecursionError) as error:
-        place, cause = getattr(error, "lineno", line), getattr(error, "msg", str(error))
-        raise DatasetError(f"{name}, line {place}: not valid JSON: {cause}. Repair it.") from None
+        line, cause = getattr(error, "lineno", line), getattr(error, "msg", str(error))
+        raise DatasetError(f"{name}, line {line}: not valid JSON: {cause}. Repair it.") from None
 
 
-def _unwrapped(value: Any, name: str) -> list[Any] | None:
+def _rows_inside(value: Any, name: str) -> list[Any] | None:
     """The rows in a file's only object, if it is not a row itself."""
     if not isinstance(value, dict) or not value:
         return None
@@ -71,14 +73,8 @@ def _unwrapped(value: Any, name: str) -> list[Any] | None:
         return None
     if arrays.keys() >= {"images", "annotations"}:
         raise DatasetError(f"{name}: {conversion_advice('COCO')}")
-    if arrays.keys() >= {"videos", "sentences"}:  # MSR-VTT: a row for each caption
-        try:
-            videos = {each["video_id"]: each for each in arrays["videos"]}
-            rows = [videos.get(each["video_id"], {}) | each for each in arrays["sentences"]]
-        except (TypeError, KeyError):
-            raise DatasetError(f"{name}: each video and sentence needs a video_id.") from None
-        captioned = {row["video_id"] for row in rows}
-        return rows + [each | {"sen_id": None} for n, each in videos.items() if n not in captioned]
+    if arrays.keys() >= {"videos", "sentences"}:
+        return _msr_vtt(arrays["videos"], arrays["sentences"], name)
     if all(map(is_media, value)):
         rows = [each if isinstance(each, dict) else {"label": each} for each in value.values()]
         return [{"path": path} | row for path, row in zip(value, rows, strict=True)]
@@ -87,5 +83,16 @@ def _unwrapped(value: Any, name: str) -> list[Any] | None:
         return [{"video_id": key} | each for key, each in by_id.items()]
     is_wrapper = arrays.keys() & {"data", "videos", "samples", "items", "annotations"}
     is_described = value.keys() & {"id", "label", "caption", "text", "question"}
-    is_row = value.keys() & _CHAT or (is_described and any(map(is_media, arrays.values())))
+    is_row = value.keys() & CHAT or (is_described and any(map(is_media, arrays.values())))
     return arrays.popitem()[1] if is_wrapper and len(arrays) == 1 and not is_row else None
+
+
+def _msr_vtt(videos: list[Row], sentences: list[Row], name: str) -> list[Row]:
+    """A row for each sentence, and for each video that has none."""
+    try:
+        by_id = {video["video_id"]: video for video in videos}
+        rows = [by_id.get(each["video_id"], {}) | each for each in sentences]
+    except (TypeError, KeyError):
+        raise DatasetError(f"{name}: each video and sentence needs a video_id.") from None
+    captioned = {row["video_id"] for row in rows}
+    return rows + [video | {"sen_id": None} for key, video in by_id.items() if key not in captioned]

@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain
 from typing import Any
 
+from framefeed.datasets.formats.arrow import arrow_tables
 from framefeed.datasets.formats.interface import Format, SourcePath
-from framefeed.datasets.formats.lists import arrow_tables
 from framefeed.datasets.formats.lists.json_lists import STARTS_AS_JSON, read_objects
+from framefeed.datasets.formats.lists.list_text import lines_of, read_text
 from framefeed.datasets.formats.lists.text_tables import read_table
-from framefeed.datasets.formats.rows.chunks import Row, chunks_of
+from framefeed.datasets.formats.rows.chunks import Chunk, Row, chunks_of
 from framefeed.datasets.formats.rows.finding import VideoFinder
-from framefeed.datasets.formats.rows.lines import read_text
-from framefeed.datasets.formats.rows.row_checking import RowSource, checked_columns
+from framefeed.datasets.formats.rows.roles import checked_columns
+from framefeed.datasets.formats.rows.row_checking import RowSource
 from framefeed.datasets.formats.rows.row_dataset import RowDataset
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url, locations
@@ -23,7 +25,7 @@ _HMDB_SPLITS = {"0": "unused", "1": "train", "2": "test"}
 
 
 def open_lists(
-    lists: Sequence[str] | Any,
+    lists: Any,
     name: str,
     *,
     root: str | None = None,
@@ -31,27 +33,25 @@ def open_lists(
     columns: Any = None,
     images: bool = False,
     folder: str = "",
-    subsets: Mapping[str, str] | None = None,
 ) -> RowDataset:
-    """The samples of some lists or of one table. A row may name a still, whatever `images` is.
+    """The samples of some lists, or of one table. A row may name a still, whatever `images` is.
 
-    Keys start from `folder`, if it is given. `subsets` has the subset of a list's every row.
+    Keys start from `folder`, if it is given.
     """
-    finders: dict[tuple[str, bool, bool], VideoFinder] = {}
+    finder_of = cache(VideoFinder)  # so that a folder is listed only once
 
     def opened(table: Any) -> RowSource:
         location = table if isinstance(table, str) else name
         base = locations.parent(location) if root is None else locations.absolute(root)
-        key = base, root is not None, is_url(location)
-        finder = finders.setdefault(key, VideoFinder(*key))
-        kind, chunks = _read(table, location, finder, columns)
-        return RowSource(location, kind, chunks, finder, (subsets or {}).get(location))
+        finder = finder_of(base, root is not None, is_url(location))
+        return RowSource(location, finder, *_read(table, location, finder, columns))
 
     tables = lists if isinstance(lists, list | tuple) else [lists]
-    return RowDataset(map(opened, tables), name, subset, columns, folder)
+    return RowDataset(map(opened, tables), name, subset, checked_columns(columns), folder)
 
 
-def _read(table: Any, name: str, finder: VideoFinder, columns: Any) -> tuple[str, Any]:
+def _read(table: Any, name: str, finder: VideoFinder, columns: Any) -> tuple[str, Iterator[Chunk]]:
+    """What kind of list it is, and its rows."""
     if arrow_tables.is_table(table):
         return "a table", arrow_tables.read_table_in_memory(table, name)
     if arrow_tables.is_parquet(name):
@@ -60,14 +60,15 @@ def _read(table: Any, name: str, finder: VideoFinder, columns: Any) -> tuple[str
     start = next(text, "") + next(text, "")
     if STARTS_AS_JSON.match(start):
         return "a JSON list", read_objects("".join([start, *text]), name)
+    chunks = read_table(lines_of(chain([start], text)), name, finder, dict(columns or {}))
     if (hmdb := _HMDB_NAME.fullmatch(locations.base_name(name))) and columns is None:
-        rows = read_table(chain([start], text), name, finder, {})
-        return "HMDB51's splits", chunks_of(_hmdb(rows, hmdb[1], finder), f"{name}, line")
-    return "a text list", read_table(chain([start], text), name, finder, checked_columns(columns))
+        return "HMDB51's splits", chunks_of(_hmdb(chunks, hmdb[1], finder.folder), f"{name}, line")
+    return "a text list", chunks
 
 
-def _hmdb(chunks: Any, label: str, finder: VideoFinder) -> Iterator[tuple[int, Row]]:
+def _hmdb(chunks: Iterable[Chunk], label: str, root: str) -> Iterator[tuple[int, Row]]:
     """The class is in the list's name, and the number on each line is the split."""
+    folder = f"{label}/" if is_url(root) or os.path.isdir(f"{root}/{label}") else ""
     for chunk in chunks:
         for number, row in zip(chunk.numbers, map(chunk.unpack, chunk.texts), strict=True):
             if (split := _HMDB_SPLITS.get(row.get("label", ""))) is None:
@@ -75,9 +76,7 @@ def _hmdb(chunks: Any, label: str, finder: VideoFinder) -> Iterator[tuple[int, R
                     f"{chunk.prefix} {number}: HMDB51's splits are 0, 1 or 2. If this is another "
                     "kind of list, pass columns={}."
                 )
-            is_nested = os.path.isdir(f"{finder.folder}/{label}") or is_url(finder.folder)
-            path = f"{label}/" * is_nested + row["path"]
-            yield number, {"path": path, "class_name": label, "split": split}
+            yield number, {"path": folder + row["path"], "class_name": label, "split": split}
 
 
 def _is_hmdb_folder(path: SourcePath) -> bool:
@@ -89,10 +88,11 @@ def _is_hmdb_folder(path: SourcePath) -> bool:
 
 
 def _open_hmdb_folder(folders: list[str], name: str, **options: Any) -> RowDataset:
-    lists = locations.files_below(base := locations.absolute(folders[0]))
-    if len({each[-5] for each in lists if each.endswith(".txt")}) > 1:
+    folder = locations.absolute(folders[0])
+    lists = [f"{folder}/{each}" for each in locations.files_below(folder) if each.endswith(".txt")]
+    if len({each.rpartition("_")[2] for each in lists}) > 1:
         raise DatasetError(f"{name}: it holds several splits. Open one, as {name}/*_split1.txt.")
-    return open_lists([f"{base}/{e}" for e in lists if e.endswith(".txt")], name, **options)
+    return open_lists(lists, name, **options)
 
 
 def _is_list(file: SourcePath) -> bool:

@@ -2,62 +2,64 @@
 
 import csv
 import re
-import threading
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, repeat, zip_longest
+from itertools import chain, islice, repeat, tee, zip_longest
+from typing import Any
 
 from framefeed.datasets.dataset import warn
-from framefeed.datasets.formats.lists.layout import BLANKS, TableLayout, find_layout
+from framefeed.datasets.formats.folder import counted
+from framefeed.datasets.formats.foreign import conversion_advice
+from framefeed.datasets.formats.lists.header import find_header, layout_below
+from framefeed.datasets.formats.lists.headerless import PATH_END, find_columns
+from framefeed.datasets.formats.lists.layout import (
+    BLANKS,
+    TableLayout,
+    cells_of_any_size,
+    is_comment,
+    is_empty,
+    unwrapped,
+)
 from framefeed.datasets.formats.rows.chunks import CHUNK_ROWS, Chunk, Row
 from framefeed.datasets.formats.rows.finding import VideoFinder
-from framefeed.datasets.formats.rows.roles import Roles, column_of, is_media, named, plain
+from framefeed.datasets.formats.rows.roles import Roles, find_label, is_media, plain
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
-_RULE = r"[-=+|:,;\"\s]*"  # a blank row, or a line under a header as Markdown and databases print
-_IS_ODD = re.compile(rf"\n(?:[ \t]*#|{_RULE}\n)").search
-_limit_lock = threading.RLock()
+_HEAD_ROWS = 200
+_SINGLE_QUOTES = re.compile(r"'(?!\w)")  # as they close a cell, and not as in `it's`
+_MOT = re.compile(r"(-?[\d.]+, ?){8,9}-?[\d.]+\s*")
 
 
 def read_table(
-    text: Iterable[str], name: str, finder: VideoFinder, given: Roles
+    lines: Iterator[str], name: str, finder: VideoFinder, given: Roles
 ) -> Iterator[Chunk]:
-    lines, head, filled = chain.from_iterable(_lines(text)), [], 0
-    while filled < 200 and (line := next(lines, "")):
+    head, filled = [], 0
+    while filled < _HEAD_ROWS and (line := next(lines, "")):
         head.append(line)
-        filled += line.strip()[:1] not in ("", "#")
-    with _cells_of_any_size():
-        layout = find_layout(head, name, finder, given)
-    reader = _TableReader(layout, chain(head[layout.start :], lines), name, finder, given)
-    while True:
-        with _cells_of_any_size():
-            rows, numbers = reader.read()
-        if not rows:
-            return
-        cells = chain(zip_longest(*rows, fillvalue=""), repeat(("",) * len(rows)))
-        columns = {key: each for key, each in zip(layout.names, cells, strict=False) if key}
-        yield Chunk(columns, [*map("\0".join, rows)], reader.unpack, f"{name}, line", numbers)
+        filled += not (line.isspace() or is_comment(line))
+    with cells_of_any_size():
+        layout = _find_layout(head, name, finder, given)
+    rows = _TableReader(layout, name, finder, given).rows(chain(head[layout.start :], lines))
+    unpack = partial(_unpack, layout.names)
+    while numbered := dict(islice(rows, CHUNK_ROWS)):
+        numbers, cells = [*numbered], numbered.values()
+        filled_up = chain(zip_longest(*cells, fillvalue=""), repeat([""] * len(cells)))
+        columns = {key: each for key, each in zip(layout.names, filled_up, strict=False) if key}
+        yield Chunk(columns, [*map("\0".join, cells)], unpack, f"{name}, line", numbers)
 
 
-def _lines(pieces: Iterable[str]) -> Iterator[list[str]]:
-    rest = ""
-    for piece in chain(pieces, ["\n"]):
-        whole, end, rest = (rest + piece).rpartition("\n")
-        yield (whole + end).replace("\n", "\n\0").split("\0")[:-1]
-
-
-@contextmanager
-def _cells_of_any_size() -> Iterator[None]:
-    """The limit is the whole process's, so it is lifted only while some rows are read."""
-    with _limit_lock:
-        before = csv.field_size_limit(2**31 - 1)
-        try:
-            yield
-        finally:
-            csv.field_size_limit(before)
+def _find_layout(head: list[str], name: str, finder: VideoFinder, given: Roles) -> TableLayout:
+    lines = {at: line for at, line in enumerate(head) if not is_empty(line)}
+    if not lines:
+        raise DatasetError(f"{name}: no video, as the list is empty. Check the path.")
+    if not given and all(map(_MOT.fullmatch, lines.values())):
+        raise DatasetError(f"{name}: {conversion_advice('MOT')}")
+    paths = (at for at, line in lines.items() if PATH_END.search(line) and not is_comment(line))
+    if header := find_header(lines, next(paths, None), given):
+        return layout_below(header, head, name, given)
+    return find_columns(lines, name, finder, given)
 
 
 def _unpack(names: list[str], text: str) -> Row:
@@ -65,141 +67,135 @@ def _unpack(names: list[str], text: str) -> Row:
 
 
 class _TableReader:
-    def __init__(
-        self,
-        layout: TableLayout,
-        lines: Iterator[str],
-        name: str,
-        finder: VideoFinder,
-        given: Roles,
-    ) -> None:
-        self._layout, self._lines, self._name, self._finder = layout, lines, name, finder
-        self._done, self._has_warned = layout.start, False
-        self._waiting: deque[str] = deque()
-        self.unpack = partial(_unpack, names := layout.names)
-        label = column_of(names, given.get("label", next(iter(named(names, "label")), None)))
-        self._label = names.index(label) if label in names else -1
-        self._roles = {layout.video, self._label} - {-1}
-        self._header = [plain(each) for each in names if each]
-        # A first column without a name is a row number, as pandas writes it.
-        self._empty = [at for at, e in enumerate(names) if not e and (at or not layout.header)]
+    def __init__(self, layout: TableLayout, name: str, finder: VideoFinder, given: Roles) -> None:
+        self._layout, self._name, self._finder = layout, name, finder
+        label = find_label(layout.names, given)
+        self._label = layout.names.index(label) if label else layout.video
+        self._header = [plain(each) for each in layout.names if each]
+        # Under a header, a first column without a name is a row number, as pandas writes it.
+        unnamed = [at for at, each in enumerate(layout.names) if not each]
+        self._unnamed = [at for at in unnamed if at or not layout.has_header]
+        self._number, self._has_warned = 0, False
 
-    def read(self) -> tuple[list[list[str]], Sequence[int]]:
-        """The next rows and their lines; none only at the end."""
-        rows: list[list[str]] = []
-        numbers: list[int] = []
-        while not rows and (lines := [*islice(self._lines, CHUNK_ROWS)]):
-            if rows := self._regular(lines):
-                self._done += len(rows)
-                return rows, range(self._done - len(rows) + 1, self._done + 1)
-            self._waiting.extend(lines)
-            while self._waiting:
-                number, line = self._done + 1, self._waiting[0]
-                place = f"{self._name}, line {number}"
-                if cells := self._checked(self._next_row(place), line, place):
-                    rows.append(cells)
-                    numbers.append(number)
-        return rows, numbers
+    def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+        """The line number and the cells of each sample."""
+        video, width = self._layout.video, len(self._layout.names)
+        is_path_after_words = video and self._layout.separator == BLANKS
+        lines = tee(lines, 1)[0]  # so that `_read_quoted` can look ahead
+        numbered = enumerate(lines, self._layout.start + 1)
+        current: list[str] = []
+        parser = self._layout.rows(iter(current.pop, None), strict=True)
+        for number, line in numbered:
+            self._number = number
+            current.append(line)
+            try:
+                cells = next(parser)
+            except (csv.Error, IndexError):  # the line is no whole row of CSV
+                cells, more = self._read_quoted(line, tee(lines)[1])
+                for _ in range(more):
+                    next(numbered)
+            if '="' in line or ("'" in line and _SINGLE_QUOTES.search(line)):
+                cells = self._unwrapped(cells, line)
+            path = cells[video] if video < len(cells) else ""
+            if "." not in path and self._is_filler(cells):
+                continue
+            if "#" in line and self._is_comment(cells, path.strip(), line):
+                continue
+            if len(cells) != width or self._unnamed:
+                self._check_length(cells, line)
+            if is_path_after_words and " " in path and '"' not in line:
+                cells[video - 1 : video + 1] = self._divided(cells[video - 1], path, line)
+            yield number, cells
 
-    def _regular(self, lines: list[str]) -> list[list[str]]:
-        """The rows, if it shows at a glance that each line is a whole one and no more."""
-        layout, text, rows = self._layout, "".join(["\n", *lines]), []
-        if _IS_ODD(text) or '="' in text or re.search(r"\.\w+'", lines[0]):
-            return []
-        if layout.header and layout.header.lower() in text.lower():
-            return []
-        if layout.separator == BLANKS:
-            rows = [] if '"' in text or "'" in text else [*map(str.split, lines)]
-        elif layout.separator != "::":
-            with suppress(csv.Error):
-                rows = [*csv.reader(lines, strict=True, **layout.dialect)]
-        if len(rows) != len(lines) or set(map(len, rows)) != {len(layout.names)}:
-            return []
-        return [] if any(row[at] for at in self._empty for row in rows) else rows
-
-    def _next_row(self, place: str) -> list[str]:
-        """Quotes count as in CSV where they are well formed and swallow no row."""
-        layout, taken = self._layout, [self._waiting.popleft()]
-
-        def fed() -> Iterator[str]:
-            while taken[-1]:
-                yield taken[-1].replace(layout.separator, layout.dialect["delimiter"])
-                taken.append(self._waiting.popleft() if self._waiting else next(self._lines, ""))
-
-        self._done += 1
-        if layout.separator == BLANKS or '"' not in taken[0]:
-            return layout.split(taken[0])
-        with suppress(csv.Error):
-            cells = next(csv.reader(fed(), strict=True, **layout.dialect))
-            is_whole = not any("\n" in "".join(cells[at:][:1]) for at in self._roles)
-            if is_whole and not any(map(self._is_row, taken[1:])):
-                self._done += len(taken) - 1
-                return [cell.strip() for cell in cells]
-            if layout.separator == "\t" and not self._has_warned:
-                self._has_warned = True
-                warn(
-                    f"{place}: its quote is read as text, but it could open a cell that ends on "
-                    f"line {self._done + len(taken) - 1}. If it does, save the list as JSON Lines."
-                )
-        self._waiting.extendleft(filter(None, taken[:0:-1]))
-        if layout.separator == "\t" or taken[0].lstrip().startswith("#"):
-            return [cell.strip() for cell in taken[0].split(layout.separator)]
-        if not taken[1:]:
-            return layout.split(taken[0])
+    def _read_quoted(self, line: str, ahead: Iterator[str]) -> tuple[list[str], int]:
+        """A row's cells, and how many more lines it has. Its quotes may swallow no other row."""
+        layout, again, cells = self._layout, tee(ahead)[1], []
+        parser: Any = layout.rows(chain([line], ahead, [""]), strict=True)
+        with cells_of_any_size(), suppress(csv.Error):
+            cells = next(parser)
+        more = [*islice(again, parser.line_num - 1)]
+        one_line = [cell for at, cell in enumerate(cells) if at in (layout.video, self._label)]
+        if cells and "\n" not in "".join(one_line) and not any(map(self._is_row, more)):
+            return cells, len(more)
+        if cells and layout.separator == "\t" and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self._place}: its quote is read as text, but it could open a cell that ends on "
+                f"line {self._number + len(more)}. If it does, save the list as JSON Lines."
+            )
+        if layout.separator == "\t" or is_comment(line):
+            return [cell.strip() for cell in line.split(layout.separator)], 0
+        if parser.line_num == 1:  # the quote is closed, but text follows it
+            return layout.split(line), 0
         raise DatasetError(
-            f"{place}: a quote is not closed on this line, so {taken[0].strip()!r:.80} runs into "
+            f"{self._place}: a quote is not closed on this line, so {line.strip()!r:.80} runs into "
             'the next. Close it, or write a quote inside quotes as "".'
         )
 
     def _is_row(self, line: str) -> bool:
         """Whether a later line of a quoted cell would be a row of its own."""
-        cells = [cell.strip() for cell in line.split(self._layout.separator)]
-        is_after_quote = '"' in "".join(cells[: self._layout.video + 1])
-        is_full = len(cells) >= len(self._layout.names) and not is_after_quote
-        return is_full and self._is_video(cells[self._layout.video])
+        cells, video = line.split(self._layout.separator), self._layout.video
+        is_full = len(cells) >= len(self._layout.names) and '"' not in "".join(cells[: video + 1])
+        return is_full and self._is_video(cells[video].strip())
 
     def _is_video(self, cell: str) -> bool:
         return is_media(cell) or bool(self._layout.has_ids and cell and self._finder.matches(cell))
 
-    def _checked(self, cells: list[str], line: str, place: str) -> list[str]:
-        """The cells of a sample. Blank rows, comments and repeated headers have none."""
-        layout, names, at = self._layout, self._layout.names, self._layout.video
-        # Spreadsheets are made to keep a cell as text with `="007"`, and Python prints `'a'`.
-        wrapped = (
-            r"""="([^"]+)"|'([^']*)'""" if "".join(cells[at:][:1])[:1] == "'" else '="([^"]+)"()'
-        )
-        found = [cell in line and re.fullmatch(wrapped, cell) for cell in cells]
-        cells = [m[1] or m[2] or "" if m else cell for m, cell in zip(found, cells, strict=True)]
-        path, line = "".join(cells[at:][:1]), line.strip()
-        is_header = not is_media(path) and [plain(each) for each in cells if each] == self._header
-        if is_header or re.fullmatch(_RULE, "".join(cells)):
-            return []
-        if line[:1] == "#" and cells[0] != "#NAME?":  # a spreadsheet's take on an id like -abc
-            is_sample = self._is_video(path) and (len(cells) == len(names) or not at)
-            is_sample = is_sample if at or layout.has_ids else self._finder.exists(path)
-            if not is_sample or (self._label == 0 and line[1:2] in " #"):
-                return []
-            if self._label == 0:
-                raise DatasetError(
-                    f"{place}: {line!r:.80} could be a comment or a sample. Put a space after the "
-                    "#, or quotes around the cell."
-                )
-        is_extra = any(cells[len(names) :]) or any(cells[e] for e in self._empty if e < len(cells))
-        if is_extra or len(cells) <= max(at, self._label):
-            between = "blanks" if layout.separator == BLANKS else repr(layout.separator)
+    def _unwrapped(self, cells: list[str], line: str) -> list[str]:
+        """A field keeps its single quotes, unless the video has them too."""
+        cells = [cell.strip() for cell in cells]
+        is_printed = "".join(cells[self._layout.video :]).startswith("'")
+        for at, cell in enumerate(cells):
+            if (is_printed or at == self._label or cell.startswith("=")) and cell in line:
+                cells[at] = unwrapped(cell)
+        return cells
+
+    def _is_filler(self, cells: list[str]) -> bool:
+        """Whether a row is empty or repeats the header."""
+        return is_empty("".join(cells)) or [*filter(None, map(plain, cells))] == self._header
+
+    def _is_comment(self, cells: list[str], path: str, line: str) -> bool:
+        """A line that starts with `#` is one, unless it is a whole row or the path of a file."""
+        layout = self._layout
+        if not is_comment(line) or cells[0] == "#NAME?":  # a spreadsheet's take on an id like -abc
+            return False
+        if layout.video == 0:
+            return not (self._finder.matches if layout.has_ids else self._finder.exists)(path)
+        if len(cells) != len(layout.names) or not self._is_video(path):
+            return True
+        if self._label == 0 and line.strip()[1:2] not in " #":
             raise DatasetError(
-                f"{place}: {line!r:.120} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the "
-                f"list has {', '.join(filter(None, names))} with {between} between. Complete or "
-                "remove the line, or quote a value that holds the separator."
+                f"{self._place}: {line.strip()!r:.80} could be a comment or a sample. Put a space "
+                "after the #, or quotes around the cell."
             )
-        # In `big dog a b.mp4`, only the file that exists tells where the path begins.
-        is_unclear = at and layout.separator == BLANKS and " " in path and '"' not in line
-        while is_unclear and not is_url(self._finder.folder) and not self._finder.exists(cells[at]):
-            word, _, cells[at] = cells[at].partition(" ")
-            cells[at - 1] += f" {word}"
-            if not cells[at]:
+        return self._label == 0
+
+    def _check_length(self, cells: list[str], line: str) -> None:
+        """A row may lack its last fields, and may have empty cells where there is no column."""
+        layout, width = self._layout, len(self._layout.names)
+        extra = [cell for at, cell in enumerate(cells) if at >= width or at in self._unnamed]
+        if len(cells) > max(layout.video, self._label) and not "".join(extra).strip():
+            return
+        between = "blanks" if layout.separator == BLANKS else repr(layout.separator)
+        raise DatasetError(
+            f"{self._place}: {line.strip()!r:.120} has {counted(len(cells), 'cell')}, but the list "
+            f"has {', '.join(filter(None, layout.names))} with {between} between. Complete or "
+            "remove the line, or quote a value that holds the separator."
+        )
+
+    def _divided(self, before: str, path: str, line: str) -> tuple[str, str]:
+        """In `big dog a b.mp4`, only the file that exists tells where the path begins."""
+        while not is_url(self._finder.folder) and not self._finder.exists(path):
+            word, _, path = path.partition(" ")
+            before += f" {word}"
+            if not path:
                 raise DatasetError(
-                    f"{place}: no ending of {line!r:.120} is a file in {self._finder.folder}, so "
-                    "it is unclear where the path begins. Quote it, or pass its folder as root."
+                    f"{self._place}: no ending of {line.strip()!r:.120} is a file in "
+                    f"{self._finder.folder}, so it is unclear where the path begins. Quote it, or "
+                    "pass its folder as root."
                 )
-        return cells[: len(names)]
+        return before, path
+
+    @property
+    def _place(self) -> str:
+        return f"{self._name}, line {self._number}"

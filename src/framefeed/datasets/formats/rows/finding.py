@@ -46,17 +46,13 @@ class VideoFinder:
         """Whether it shows at a glance that all are paths of videos that `refusal` allows."""
         try:
             text = "\0".join(["", *paths, ""])
-        except TypeError:
+        except TypeError:  # not all are text
             return False
-        urls = sum(text.count(f"\0{each}://") for each in ("http", "https", "s3") if ":" in text)
-        is_doubtful = self._is_list_remote and bool(re.search(r"\0\s*[/\\~]|%", text))
-        is_doubtful = (
-            is_doubtful
-            or "../" in text
-            or "..\\" in text
-            or (":" in text and text.count(":") != urls)
-        )
-        if is_doubtful or text.count("\0") != len(paths) + 1:
+        for scheme in ("http", "https", "s3") if ":" in text else ():
+            text = text.replace(f"\0{scheme}://", "\0")
+        if any(mark in text for mark in (":", "../", "..\\")) or text.count("\0") > len(paths) + 1:
+            return False
+        if self._is_list_remote and re.search(r"\0\s*[/\\~]|%", text):
             return False
         return text.count(".mp4\0") == len(paths) or len(_ENDINGS.findall(text)) == len(paths)
 

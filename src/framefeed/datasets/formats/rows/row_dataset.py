@@ -4,72 +4,84 @@ import json
 import os
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import compress
+from operator import add
 from typing import Any
 
 from framefeed.datasets.dataset import Dataset
-from framefeed.datasets.formats.rows.roles import SPANS, is_media
-from framefeed.datasets.formats.rows.row_checking import RowChecker, RowGroup, RowSource, videos_of
-from framefeed.datasets.formats.rows.span_cells import span_of
+from framefeed.datasets.formats.rows.chunks import Row
+from framefeed.datasets.formats.rows.finding import VideoFinder
+from framefeed.datasets.formats.rows.labels import Labels
+from framefeed.datasets.formats.rows.roles import SPANS, Roles, is_media
+from framefeed.datasets.formats.rows.row_checking import RowChecker, RowSource, videos_of
+from framefeed.datasets.formats.rows.row_report import RowReport
+from framefeed.datasets.formats.rows.span_cells import span_columns, span_of
 from framefeed.datasets.sample import Sample
 from framefeed.datasets.string_table import Texts
 from framefeed.sources import Source, locations, redact
+
+_decode = json.JSONDecoder().raw_decode
 
 
 class RowDataset(Dataset):
     """A sample for each row of some sources, in order. Keys start from `folder` if it is given."""
 
     def __init__(
-        self, sources: Iterable[RowSource], name: str, subset: Any, columns: Any, folder: str = ""
+        self, sources: Iterable[RowSource], name: str, subset: Any, given: Roles, folder: str
     ) -> None:
         self.name, self._folder = name, folder
-        self._rows, self._codes, self._starts = Texts(), array("i"), array("q")
-        self._runs: list[RowGroup] = []
-        checker = RowChecker(name, subset, columns)
+        self._rows = Texts()  # as JSON the videos that were looked up, and then the row
+        self._codes = array("i")
+        # What adjacent rows share, and the position of the first of them.
+        self._runs: list[tuple[Roles, Callable[[str], Row], VideoFinder]] = []
+        self._starts = array("q")
+        report, labels, first_list = RowReport(name, subset, given), Labels(), ""
         for source in sources:
-            for run, texts, codes in checker.read(source):
-                if self._runs[-1:] != [run]:
+            first_list = first_list or source.name
+            for chunk, roles, found in RowChecker(source, report).chunks():
+                codes = labels.add(chunk, roles["label"])  # all rows, so that subsets share classes
+                if any(found) and self._runs[-1:] != [run := (roles, chunk.unpack, source.finder)]:
                     self._runs.append(run)
-                    self._starts.append(len(self._rows))
-                self._rows.extend(texts)
-                self._codes.fromlist(codes)
-        self.recognised = checker.report(len(self))
-        self._labels, self.classes = checker.labels.resolve(checker.folder)
-        self.shares_videos = any(run.roles.get(role) for run in self._runs for role in SPANS)
+                    self._starts.append(len(self))
+                self._rows.extend([*compress(map(add, found, chunk.texts), found)])
+                self._codes.fromlist([*compress(codes, found)])
+        self.recognised = report.finish(len(self))
+        self._labels, self.classes = labels.resolve(locations.parent(first_list))
+        self.shares_videos = any(roles.get(role) for roles, _, _ in self._runs for role in SPANS)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def _sample(self, position: int) -> Sample:
-        roles, unpack, finder, subset, has_found = self._runs[
-            bisect_right(self._starts, position) - 1
-        ]
-        found, text = self._rows[position].split("\0", 1) if has_found else ("", "")
-        row = unpack(text or self._rows[position])
-        column, videos = videos_of(row, roles)
-        looked_up, keys = json.loads(found) if found else {}, []
-        for camera, video in videos.items():
-            if isinstance(video, Source):
-                keys.append(os.path.splitext(video.name)[0])
-            elif camera in looked_up:
-                videos[camera], key = looked_up[camera]
-                keys.append(os.path.splitext(key)[0] if videos[camera].endswith(f"/{key}") else key)
-            else:
-                videos[camera] = finder.locate(video)
-                key = locations.relative(videos[camera], self._folder or finder.folder)
-                key = redact(key.partition("?")[0]) if "://" in key else key
-                keys.append(key.rpartition(".")[0] if is_media(key) else key)
-        used = {*column, None if roles["label"] == "template" else roles["label"]}
-        cells = [row.get(roles.get(role, "")) for role in SPANS]
-        sample = Sample(
+        roles, unpack, finder = self._runs[bisect_right(self._starts, position) - 1]
+        looked_up, end = _decode(text := self._rows[position])
+        row = unpack(text[end:])
+        columns, names = videos_of(row, roles)
+        videos, keys = {}, {}
+        for camera, name in names.items():
+            videos[camera], keys[camera] = looked_up.get(camera) or self._located(name, finder)
+        # A template is Something-Something's label, and a field too.
+        used = {*columns, None if roles["label"] == "template" else roles["label"]}
+        start, end, in_frames = span_columns(roles)
+        span = span_of(row.get(start), row.get(end), in_frames)
+        return Sample(
             videos if len(videos) > 1 else videos.popitem()[1],
-            key=keys[0],
+            key=next(iter(keys.values())),
             label=self._labels[self._codes[position]],
             fields={name: _loaded(value) for name, value in row.items() if name not in used},
-            time_range=span_of(cells[0], cells[1], False),
-            frame_range=span_of(cells[2], cells[3], True),
+            time_range=None if in_frames else span,
+            frame_range=span if in_frames else None,
         )
-        return sample if subset is None else sample.replace(subset=subset)
+
+    def _located(self, video: str | Source, finder: VideoFinder) -> tuple[str | Source, str]:
+        """A video that needed no looking up, and its key."""
+        if isinstance(video, Source):
+            return video, os.path.splitext(video.name)[0]
+        location = finder.locate(video)
+        key = locations.relative(location, self._folder or finder.folder)
+        key = redact(key.partition("?")[0]) if "://" in key else key
+        return location, key.rpartition(".")[0] if is_media(key) else key
 
 
 def _loaded(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Parquet files and tables in memory, as rows."""
