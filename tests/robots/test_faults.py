@@ -122,6 +122,19 @@ def test_a_short_episode_never_gets_the_next_ones_frames(tmp_path):
         helpers.read_all(dataset.select([3]), ff.Window({CAMERA: [0, 1 / 30]}))
 
 
+def test_snap_loses_no_row_to_a_missing_frame_that_it_does_not_need(tmp_path):
+    video(1, 14, 15)(record(tmp_path))  # the last row of an episode has no frame
+    dataset = ff.open_dataset(tmp_path)
+    options = {"workers": 0, "shuffle": False, "batch_size": len(dataset), "on_error": "skip"}
+
+    (plain,), (moved,) = (
+        ff.Loader(dataset, ff.Segments(2, snap=snap), **options) for snap in (None, 1)
+    )
+
+    assert moved.sample_indices.tolist() == plain.sample_indices.tolist() != ALL
+    assert (moved.frame_indices[CAMERA] != plain.frame_indices[CAMERA]).any()
+
+
 def test_a_batch_whose_rows_are_all_skipped_keeps_its_keys(tmp_path):
     video(2, 4, 30)(record(tmp_path))
     dataset = ff.open_dataset(tmp_path).select([0, -1])

@@ -24,6 +24,8 @@ from framefeed.loading.samplers import (
     candidates_around,
 )
 from framefeed.loading.window import Window
+from framefeed.video.decoding.snapping import Floats
+from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
 
 _OWN_ROW = np.zeros(1, np.int64)
@@ -68,6 +70,12 @@ class _RowCandidates(Candidates):
         if MISSING in frames.ravel().tolist():
             raise self.error_at(int(chosen[frames == MISSING][0]))
         return frames
+
+    def snapped(self, chosen: Indices, index: VideoIndex, moves: list[Floats]) -> Indices:
+        if self.sampler.snap and not moves and np.any(self.frames == MISSING):
+            moves.append(np.zeros(1))  # a missing frame has no cost to compare, so no camera moves
+            return chosen
+        return super().snapped(chosen, index, moves)
 
 
 class RowReading:
