@@ -14,6 +14,7 @@ import framefeed as ff
 from framefeed.backends import BACKENDS
 from tests.caching.helpers import entries, run
 from tests.loading.helpers import contents, one, shown
+from tests.pictures.making import with_clap
 from tests.seams.toy_backend import ToyBackend
 from tests.support import (
     CLICK_TOLERANCE,
@@ -232,6 +233,21 @@ def test_a_copy_with_mapped_tones_is_kept_apart(cache):
         assert (
             np.abs(one(video, tone_map=tone_map, cache=cache).frames - plain[tone_map]).mean() < 4
         )
+
+
+@pytest.mark.parametrize("transfer", ["bt709", "arib-std-b67"])
+@pytest.mark.parametrize("is_cropped", [False, True])
+def test_colours_keep_their_shade_of_grey(tmp_path, cache, transfer, is_cropped):
+    path = write_video(
+        tmp_path / "a.mp4", 4, options={"colorspace": "bt709", "color_trc": transfer}
+    )
+    if is_cropped:
+        with_clap(path, 140, 250)
+    options = {"color": "gray", "tone_map": True, "transform": [ff.Resize((48, 64))]}
+
+    plain, copy = (one(path, cache=each, **options).frames.astype(int) for each in (None, cache))
+
+    assert np.abs(copy - plain)[..., 36, 4::8, :].max() <= 4  # the middle of each coloured patch
 
 
 def test_square_pixels_have_the_shape_that_a_player_shows(cache):
