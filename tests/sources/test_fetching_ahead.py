@@ -104,7 +104,7 @@ def test_later_batches_are_asked_for_before_the_first_is_answered(served, monkey
 
     def send_later(handler, path):
         asked.add(path)
-        if len(asked) >= 3:
+        if len(asked) == COUNT:
             enough.set()
         assert enough.wait(30)
         send(handler, path)

@@ -23,7 +23,7 @@ from framefeed.sources.remote.fetched import BlockPool, CannotFetchAheadError, F
 
 MAX_REQUESTS = 32  # a thread makes one at a time
 MAX_BYTES = 128 << 20
-_LEAST_DEPTH, _FIRST_DEPTH, _MOST_DEPTH = 4, 16, 128
+_LEAST_DEPTH, _FIRST_DEPTH, _MOST_DEPTH = 4, 32, 128
 _MARGIN = 2  # a sample is begun this many times as early as it would just be in time
 _SMOOTHING = 0.1
 _GAP_WITH_CACHE = 16 << 10  # the packets between two checked ranges may never be needed
@@ -99,6 +99,10 @@ class FetchAhead:
                 coming.done.set()
                 return
         self._queue.append(coming)
+
+    def has_arrived(self, draws: Iterable[Draw], seconds: float) -> bool:
+        """Whether the bytes of some samples are here. It waits so long for each."""
+        return all(each.done.wait(seconds) for each in map(self._coming.get, draws) if each)
 
     def drop(self, draws: Iterable[Draw] | None = None) -> None:
         """Give up some expected samples, or all."""

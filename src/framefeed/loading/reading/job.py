@@ -138,11 +138,12 @@ class ReadingJob:
 
     def run(self, task: Task, memory: Memory) -> Answer:
         """Read samples into their batch's memory."""
-        started, allocate = perf_counter(), _TaskMemory(task, memory).allocate
+        allocate = _TaskMemory(task, memory).allocate
         rows = [(draw, partial(allocate, number)) for number, draw in enumerate(task.draws)]
         with self.ahead.reading(task.draws) as made:
+            started = perf_counter()  # a wait for bytes says nothing of how long a task should be
             seconds_allowed = task.seconds * (_PATIENCE_WHEN_FETCHED if made else 1)
-            results = self._attempt(rows, perf_counter() + seconds_allowed, made)
+            results = self._attempt(rows, started + seconds_allowed, made)
         if made:
             self.ahead.result_bytes = sum(each.nbytes for each in results[0].frames.values())
             self._read_again(rows, results)

@@ -12,7 +12,9 @@ from framefeed.loading.reading.fetch_ahead import FetchAhead
 from framefeed.loading.reading.job import Task
 from framefeed.loading.workers import messages
 
-_MOST_TAKEN_AT_ONCE = 3  # so that neighbouring batches go to different workers
+# A worker takes a few tasks and pauses, so that neighbouring batches go to different workers.
+_MOST_TAKEN_AT_ONCE = 3
+_PAUSE_SECONDS = 0.002
 
 
 class ClaimedTask(NamedTuple):
@@ -42,6 +44,9 @@ def claim_tasks(files: messages.WorkerFiles, ahead: FetchAhead) -> Iterator[Clai
             box, length = messages.TICKET.unpack(ticket)
             claimed.append(ClaimedTask(box, *messages.collect(files.boxes, box, length)))
             ahead.expect(claimed[-1].task.draws)
+        else:
+            if not ahead.has_arrived(claimed[0].task.draws, _PAUSE_SECONDS):
+                continue  # there is nothing to decode yet, so start more requests
         if claimed:
             yield claimed.popleft()
         else:

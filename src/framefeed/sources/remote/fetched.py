@@ -92,9 +92,10 @@ class BlockPool:
         """Blocks that cover sorted spans: those of others, and new ones for the caller to fetch."""
         with self._lock:
             blocks, since = list(self._blocks), self._fresh_since()
-            near = [each for each in blocks if each.url == url and each.asked > since]
+            first, last = (spans[0][0], spans[-1][1]) if spans else (0, 0)
+            near = [each for each in blocks if first < each.stop and each.start < last]
             shared = []
-            for block in near:
+            for block in (each for each in near if each.url == url and each.asked > since):
                 if (rest := _outside(spans, block)) != spans:
                     shared.append(block)
                     spans = rest
