@@ -108,6 +108,7 @@ CLIPS = ["-abcDEF_123_000010_000020", "zyxwvutsrqp_001417_001427"]
     [
         KINETICS,
         KINETICS.partition("\n")[2],
+        KINETICS.replace("1417", "1.417E+03"),
         "Kinetics, second copy\n\n" + KINETICS.replace(",", ";").replace("10;", "10.0;"),
         "Split\tTime End\tTIME_START\tYouTube ID\tLabel\n"
         "train\t20\t10\t-abcDEF_123\tplaying guitar\n"

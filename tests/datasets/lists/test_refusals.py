@@ -48,6 +48,10 @@ CASES = {
         "label,youtube_id,time_start,time_end\na,b,0.5,10\n",
         r"line 2.*whole seconds",
     ),
+    "a total below Kinetics": (
+        "label,youtube_id,time_start,time_end\nTotal,,10,20\n",
+        r"line 2.*names no video",
+    ),
     "broken JSON": ('{"path": "cat/a.mp4"}\n{"path": cat}\n', r"line 2: not valid JSON"),
     "a cut array": ('[\n{"path": "cat/a.mp4"},\n', r"line 3.*not closed"),
     "deep JSON": ("[" * 100_000, r"line 1: not valid JSON"),

@@ -5,32 +5,32 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
+from framefeed.datasets.formats.foreign import conversion_advice
 from framefeed.datasets.formats.lists.layout import (
     BLANKS,
+    PATH_END,
     SEPARATORS,
     TableLayout,
     is_comment,
+    is_empty,
     unwrapped,
 )
 from framefeed.datasets.formats.rows.finding import VideoFinder
-from framefeed.datasets.formats.rows.roles import MEDIA_ENDING, Roles, is_media
+from framefeed.datasets.formats.rows.roles import Roles, is_media
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url
 
-_SEPARATOR = r"[\t,;|]|::(?!\w+://)"
-PATH_END = re.compile(
-    rf"""(?<=\S){MEDIA_ENDING}(?:\?[^\s,;|"']*)?["']?(?:\s*?({_SEPARATOR})|\s|$)""", re.IGNORECASE
-)
-"""The end of a video's path in a line, and the separator after it."""
+_MOT = re.compile(r"(-?[\d.]+, ?){8,9}-?[\d.]+\s*")
 _FILE_NAME = re.compile(r".*[^\s.]\.[A-Za-z]\w{1,3}")
 _ALIGNED_WITH_TABS = re.compile(r"[^\t]+\t\t+[^\t]+\n")
 _KINETICS = ["label", "youtube_id", "time_start", "time_end", "split"]
 
 
-def find_columns(
-    lines: dict[int, str], name: str, finder: VideoFinder, given: Roles
-) -> TableLayout:
-    """The layout of some lines by position. The column with the most videos is the video's."""
+def find_columns(head: list[str], name: str, finder: VideoFinder, given: Roles) -> TableLayout:
+    """The layout of a list's first lines. The column with the most videos is the video's."""
+    lines = {at: line for at, line in enumerate(head) if not is_empty(line)}
+    if not given and all(map(_MOT.fullmatch, lines.values())):
+        raise DatasetError(f"{name}: {conversion_advice('MOT')}")
     data = [at for at, line in lines.items() if not is_comment(line)]
     with_paths = [at for at in data if PATH_END.search(lines[at])]
     layout = _find_separator([lines[at] for at in with_paths or data], finder)

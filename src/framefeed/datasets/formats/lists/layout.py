@@ -1,18 +1,21 @@
 """How the lines of a text table divide into cells."""
 
-import csv
 import re
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from importlib.util import find_spec, module_from_spec
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from framefeed.datasets.formats.rows.roles import MEDIA_ENDING
 
 SEPARATORS = ("\t", ",", ";", "|", "::")
 BLANKS = " "
 """Stands for any run of spaces and tabs, where there is no other separator."""
+_SEPARATOR = r"[\t,;|]|::(?!\w+://)"
+PATH_END = re.compile(
+    rf"""(?<=\S){MEDIA_ENDING}(?:\?[^\s,;|"']*)?["']?(?:\s*?({_SEPARATOR})|\s|$)""", re.IGNORECASE
+)
+"""The end of a video's path in a line, and the separator after it."""
 
 _EMPTY = re.compile(r'[-=+|:,;"\s]*')
 _QUOTED = """"([^"]*)"|'([^']*)'"""
@@ -20,7 +23,11 @@ _WORD = re.compile(rf"(?:{_QUOTED}|(\S+))(?:\s+|$)")
 _PATH = re.compile(rf"(?:{_QUOTED}|(.*?\S{MEDIA_ENDING}(?:\?\S*)?|\S+))(?:\s+|$)", re.IGNORECASE)
 _REST = re.compile(rf"(?:{_QUOTED}|(.+))$")
 _WRAPPED = re.compile("""="([^"]+)"|'([^']*)'""")
-_limit_lock = threading.RLock()
+
+# The limit on a cell's size is shared by all who import `csv`, so it is lifted in a copy.
+_spec: Any = find_spec("_csv")
+_spec.loader.exec_module(own_csv := module_from_spec(_spec))
+own_csv.field_size_limit(2**31 - 1)
 
 
 class TableLayout(NamedTuple):
@@ -34,17 +41,16 @@ class TableLayout(NamedTuple):
     has_ids: bool = False
     """Whether it names its videos without extensions."""
 
-    def rows(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[list[str]]:
-        """The cells of each row. If `strict`, a misplaced quote raises `csv.Error`."""
+    def rows(self, lines: Iterable[str], *, strict: bool = False) -> Any:
+        """Iterates over each row's cells. If `strict`, a misplaced quote raises `own_csv.Error`."""
         if (delimiter := self.separator) == BLANKS:
             return map(self._words, lines)
         if delimiter == "::":  # `csv` takes only one character
             delimiter, lines = "\x1f", map(methodcaller("replace", "::", "\x1f"), lines)
-        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        return own_csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def split(self, line: str) -> list[str]:
-        with cells_of_any_size():
-            return [cell.strip() for cell in next(self.rows([line]))]
+        return [cell.strip() for cell in next(self.rows([line]))]
 
     def _words(self, line: str) -> list[str]:
         """Only the video and the last cell may hold blanks, unless they are in quotes."""
@@ -71,14 +77,3 @@ def unwrapped(cell: str) -> str:
     """Spreadsheets are made to keep a cell as text with `="007"`, and Python prints `'a'`."""
     inside = _WRAPPED.fullmatch(cell)
     return inside[inside.lastindex or 0] if inside else cell
-
-
-@contextmanager
-def cells_of_any_size() -> Iterator[None]:
-    """The limit of `csv` is the whole process's, so it is lifted only while some rows are read."""
-    with _limit_lock:
-        before = csv.field_size_limit(2**31 - 1)
-        try:
-            yield
-        finally:
-            csv.field_size_limit(before)

@@ -15,8 +15,9 @@ from framefeed.datasets.formats.lists.text_tables import read_table
 from framefeed.datasets.formats.rows.chunks import Chunk, Row, chunks_of
 from framefeed.datasets.formats.rows.finding import VideoFinder
 from framefeed.datasets.formats.rows.roles import checked_columns
-from framefeed.datasets.formats.rows.row_checking import RowSource
+from framefeed.datasets.formats.rows.row_checking import RowChecker
 from framefeed.datasets.formats.rows.row_dataset import RowDataset
+from framefeed.datasets.formats.rows.row_report import RowReport
 from framefeed.errors import DatasetError
 from framefeed.sources import is_url, locations
 
@@ -39,15 +40,16 @@ def open_lists(
     Keys start from `folder`, if it is given.
     """
     finder_of = cache(VideoFinder)  # so that a folder is listed only once
+    report = RowReport(name, subset, checked_columns(columns))
 
-    def opened(table: Any) -> RowSource:
+    def opened(table: Any) -> RowChecker:
         location = table if isinstance(table, str) else name
         base = locations.parent(location) if root is None else locations.absolute(root)
         finder = finder_of(base, root is not None, is_url(location))
-        return RowSource(location, finder, *_read(table, location, finder, columns))
+        return RowChecker(location, finder, report, *_read(table, location, finder, columns))
 
     tables = lists if isinstance(lists, list | tuple) else [lists]
-    return RowDataset(map(opened, tables), name, subset, checked_columns(columns), folder)
+    return RowDataset(map(opened, tables), report, folder)
 
 
 def _read(table: Any, name: str, finder: VideoFinder, columns: Any) -> tuple[str, Iterator[Chunk]]:

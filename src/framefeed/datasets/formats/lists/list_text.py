@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -35,7 +36,7 @@ def lines_of(pieces: Iterable[str]) -> Iterator[str]:
     rest = ""
     for piece in chain(pieces, ["\n"]):
         whole, ending, rest = (rest + piece).rpartition("\n")
-        yield from io.StringIO(whole + ending)
+        yield from re.findall(".*\n", whole + ending)
 
 
 def _decoded(location: str) -> Iterator[str]:
@@ -56,8 +57,9 @@ def _encoding(start: bytes, location: str) -> str:
         raise DatasetError(f"{location}: {cause} {conversion_advice('zip')}")
     if start.startswith((b"<?xml", b"<annotations")):
         raise DatasetError(f"{location}: {conversion_advice('CVAT XML')}")
-    encoding = encoding_of(start)
-    if encoding is None and (0 in start[:5] or not start[:5].isascii()):
+    is_ascii = start[:5].isascii() and 0 not in start[:5]
+    encoding = None if is_ascii and 0 not in start else encoding_of(start)  # which takes a while
+    if encoding is None and not is_ascii:
         raise DatasetError(
             f"{location}: not a list, a tar shard or a video of a known extension; it starts with "
             f"{start[:16]!r}. Check the path."
@@ -73,7 +75,7 @@ def _read_bytes(location: str) -> Iterator[bytes]:
         if source.read(0, 2) == b"\x1f\x8b":
             file = gzip.GzipFile(fileobj=file)
         try:
-            while piece := file.read(1 << 20 if file.tell() else 4 << 10):
+            while piece := file.read(4 << 20 if file.tell() else 4 << 10):
                 LIST_BYTES.check(file.tell(), location, "the list")
                 yield piece
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:

@@ -1,24 +1,21 @@
 """Lists that are text tables: `path label` lines, CSV and TSV."""
 
-import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, repeat, tee, zip_longest
-from typing import Any
 
 from framefeed.datasets.dataset import warn
 from framefeed.datasets.formats.folder import counted
-from framefeed.datasets.formats.foreign import conversion_advice
-from framefeed.datasets.formats.lists.header import find_header, layout_below
-from framefeed.datasets.formats.lists.headerless import PATH_END, find_columns
+from framefeed.datasets.formats.lists.header import find_header
+from framefeed.datasets.formats.lists.headerless import find_columns
 from framefeed.datasets.formats.lists.layout import (
     BLANKS,
     TableLayout,
-    cells_of_any_size,
     is_comment,
     is_empty,
+    own_csv,
     unwrapped,
 )
 from framefeed.datasets.formats.rows.chunks import CHUNK_ROWS, Chunk, Row
@@ -29,7 +26,6 @@ from framefeed.sources import is_url
 
 _HEAD_ROWS = 200
 _SINGLE_QUOTES = re.compile(r"'(?!\w)")  # as they close a cell, and not as in `it's`
-_MOT = re.compile(r"(-?[\d.]+, ?){8,9}-?[\d.]+\s*")
 
 
 def read_table(
@@ -39,27 +35,16 @@ def read_table(
     while filled < _HEAD_ROWS and (line := next(lines, "")):
         head.append(line)
         filled += not (line.isspace() or is_comment(line))
-    with cells_of_any_size():
-        layout = _find_layout(head, name, finder, given)
+    if all(map(is_empty, head)):
+        raise DatasetError(f"{name}: no video, as the list is empty. Check the path.")
+    layout = find_header(head, name, given) or find_columns(head, name, finder, given)
     rows = _TableReader(layout, name, finder, given).rows(chain(head[layout.start :], lines))
     unpack = partial(_unpack, layout.names)
-    while numbered := dict(islice(rows, CHUNK_ROWS)):
-        numbers, cells = [*numbered], numbered.values()
+    while by_line := dict(islice(rows, CHUNK_ROWS)):
+        cells = by_line.values()
         filled_up = chain(zip_longest(*cells, fillvalue=""), repeat([""] * len(cells)))
         columns = {key: each for key, each in zip(layout.names, filled_up, strict=False) if key}
-        yield Chunk(columns, [*map("\0".join, cells)], unpack, f"{name}, line", numbers)
-
-
-def _find_layout(head: list[str], name: str, finder: VideoFinder, given: Roles) -> TableLayout:
-    lines = {at: line for at, line in enumerate(head) if not is_empty(line)}
-    if not lines:
-        raise DatasetError(f"{name}: no video, as the list is empty. Check the path.")
-    if not given and all(map(_MOT.fullmatch, lines.values())):
-        raise DatasetError(f"{name}: {conversion_advice('MOT')}")
-    paths = (at for at, line in lines.items() if PATH_END.search(line) and not is_comment(line))
-    if header := find_header(lines, next(paths, None), given):
-        return layout_below(header, head, name, given)
-    return find_columns(lines, name, finder, given)
+        yield Chunk(columns, [*map("\0".join, cells)], unpack, f"{name}, line", [*by_line])
 
 
 def _unpack(names: list[str], text: str) -> Row:
@@ -69,13 +54,14 @@ def _unpack(names: list[str], text: str) -> Row:
 class _TableReader:
     def __init__(self, layout: TableLayout, name: str, finder: VideoFinder, given: Roles) -> None:
         self._layout, self._name, self._finder = layout, name, finder
+        self._exists = finder.matches if layout.has_ids else finder.exists
         label = find_label(layout.names, given)
         self._label = layout.names.index(label) if label else layout.video
         self._header = [plain(each) for each in layout.names if each]
         # Under a header, a first column without a name is a row number, as pandas writes it.
         unnamed = [at for at, each in enumerate(layout.names) if not each]
         self._unnamed = [at for at in unnamed if at or not layout.has_header]
-        self._number, self._has_warned = 0, False
+        self._has_warned = False
 
     def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
         """The line number and the cells of each sample."""
@@ -86,32 +72,31 @@ class _TableReader:
         current: list[str] = []
         parser = self._layout.rows(iter(current.pop, None), strict=True)
         for number, line in numbered:
-            self._number = number
             current.append(line)
             try:
                 cells = next(parser)
-            except (csv.Error, IndexError):  # the line is no whole row of CSV
-                cells, more = self._read_quoted(line, tee(lines)[1])
+            except (own_csv.Error, IndexError):  # the line is no whole row of CSV
+                cells, more = self._read_quoted(number, line, tee(lines)[1])
                 for _ in range(more):
                     next(numbered)
-            if '="' in line or ("'" in line and _SINGLE_QUOTES.search(line)):
+            if ("=" in line and '="' in line) or ("'" in line and _SINGLE_QUOTES.search(line)):
                 cells = self._unwrapped(cells, line)
             path = cells[video] if video < len(cells) else ""
             if "." not in path and self._is_filler(cells):
                 continue
-            if "#" in line and self._is_comment(cells, path.strip(), line):
+            if "#" in line and self._is_comment(number, line, cells, path.strip()):
                 continue
             if len(cells) != width or self._unnamed:
-                self._check_length(cells, line)
+                self._check_length(number, line, cells)
             if is_path_after_words and " " in path and '"' not in line:
-                cells[video - 1 : video + 1] = self._divided(cells[video - 1], path, line)
+                self._find_path(number, line, cells)
             yield number, cells
 
-    def _read_quoted(self, line: str, ahead: Iterator[str]) -> tuple[list[str], int]:
+    def _read_quoted(self, number: int, line: str, ahead: Iterator[str]) -> tuple[list[str], int]:
         """A row's cells, and how many more lines it has. Its quotes may swallow no other row."""
         layout, again, cells = self._layout, tee(ahead)[1], []
-        parser: Any = layout.rows(chain([line], ahead, [""]), strict=True)
-        with cells_of_any_size(), suppress(csv.Error):
+        parser = layout.rows(chain([line], ahead, [""]), strict=True)
+        with suppress(own_csv.Error):
             cells = next(parser)
         more = [*islice(again, parser.line_num - 1)]
         one_line = [cell for at, cell in enumerate(cells) if at in (layout.video, self._label)]
@@ -120,17 +105,15 @@ class _TableReader:
         if cells and layout.separator == "\t" and not self._has_warned:
             self._has_warned = True
             warn(
-                f"{self._place}: its quote is read as text, but it could open a cell that ends on "
-                f"line {self._number + len(more)}. If it does, save the list as JSON Lines."
+                f"{self._name}, line {number}: its quote is read as text, but it could open a cell "
+                f"that ends on line {number + len(more)}. If it does, save the list as JSON Lines."
             )
         if layout.separator == "\t" or is_comment(line):
             return [cell.strip() for cell in line.split(layout.separator)], 0
         if parser.line_num == 1:  # the quote is closed, but text follows it
             return layout.split(line), 0
-        raise DatasetError(
-            f"{self._place}: a quote is not closed on this line, so {line.strip()!r:.80} runs into "
-            'the next. Close it, or write a quote inside quotes as "".'
-        )
+        cause = 'runs on, as a quote is not closed. Close it, or write a quote in quotes as ""'
+        raise self._error(number, line, cause)
 
     def _is_row(self, line: str) -> bool:
         """Whether a later line of a quoted cell would be a row of its own."""
@@ -139,7 +122,7 @@ class _TableReader:
         return is_full and self._is_video(cells[video].strip())
 
     def _is_video(self, cell: str) -> bool:
-        return is_media(cell) or bool(self._layout.has_ids and cell and self._finder.matches(cell))
+        return is_media(cell) or bool(self._layout.has_ids and cell and self._exists(cell))
 
     def _unwrapped(self, cells: list[str], line: str) -> list[str]:
         """A field keeps its single quotes, unless the video has them too."""
@@ -154,48 +137,39 @@ class _TableReader:
         """Whether a row is empty or repeats the header."""
         return is_empty("".join(cells)) or [*filter(None, map(plain, cells))] == self._header
 
-    def _is_comment(self, cells: list[str], path: str, line: str) -> bool:
+    def _is_comment(self, number: int, line: str, cells: list[str], path: str) -> bool:
         """A line that starts with `#` is one, unless it is a whole row or the path of a file."""
-        layout = self._layout
         if not is_comment(line) or cells[0] == "#NAME?":  # a spreadsheet's take on an id like -abc
             return False
-        if layout.video == 0:
-            return not (self._finder.matches if layout.has_ids else self._finder.exists)(path)
-        if len(cells) != len(layout.names) or not self._is_video(path):
+        if self._layout.video == 0:
+            return not self._exists(path)
+        if len(cells) != len(self._layout.names) or not self._is_video(path):
             return True
         if self._label == 0 and line.strip()[1:2] not in " #":
-            raise DatasetError(
-                f"{self._place}: {line.strip()!r:.80} could be a comment or a sample. Put a space "
-                "after the #, or quotes around the cell."
-            )
+            cause = "could be a comment or a sample. Put a space after the #, or quote the cell"
+            raise self._error(number, line, cause)
         return self._label == 0
 
-    def _check_length(self, cells: list[str], line: str) -> None:
+    def _check_length(self, number: int, line: str, cells: list[str]) -> None:
         """A row may lack its last fields, and may have empty cells where there is no column."""
         layout, width = self._layout, len(self._layout.names)
         extra = [cell for at, cell in enumerate(cells) if at >= width or at in self._unnamed]
-        if len(cells) > max(layout.video, self._label) and not "".join(extra).strip():
-            return
-        between = "blanks" if layout.separator == BLANKS else repr(layout.separator)
-        raise DatasetError(
-            f"{self._place}: {line.strip()!r:.120} has {counted(len(cells), 'cell')}, but the list "
-            f"has {', '.join(filter(None, layout.names))} with {between} between. Complete or "
-            "remove the line, or quote a value that holds the separator."
-        )
+        if len(cells) <= max(layout.video, self._label) or "".join(extra).strip():
+            between = "blanks" if layout.separator == BLANKS else repr(layout.separator)
+            names, has = ", ".join(filter(None, layout.names)), counted(len(cells), "cell")
+            cause = f"has {has}, but the list has {names} with {between} between. Complete or "
+            cause += "remove the line, or quote a value that holds the separator"
+            raise self._error(number, line, cause)
 
-    def _divided(self, before: str, path: str, line: str) -> tuple[str, str]:
+    def _find_path(self, number: int, line: str, cells: list[str]) -> None:
         """In `big dog a b.mp4`, only the file that exists tells where the path begins."""
-        while not is_url(self._finder.folder) and not self._finder.exists(path):
-            word, _, path = path.partition(" ")
-            before += f" {word}"
-            if not path:
-                raise DatasetError(
-                    f"{self._place}: no ending of {line.strip()!r:.120} is a file in "
-                    f"{self._finder.folder}, so it is unclear where the path begins. Quote it, or "
-                    "pass its folder as root."
-                )
-        return before, path
+        folder, video = self._finder.folder, self._layout.video
+        while not is_url(folder) and not self._exists(cells[video]):
+            word, _, cells[video] = cells[video].partition(" ")
+            cells[video - 1] += f" {word}"
+            if not cells[video]:
+                cause = f"ends in no file of {folder}, so it is unclear where the path begins"
+                raise self._error(number, line, f"{cause}. Quote it, or pass its folder as root")
 
-    @property
-    def _place(self) -> str:
-        return f"{self._name}, line {self._number}"
+    def _error(self, number: int, line: str, cause: str) -> DatasetError:
+        return DatasetError(f"{self._name}, line {number}: {line.strip()!r:.120} {cause}.")

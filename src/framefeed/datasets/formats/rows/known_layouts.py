@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from framefeed.datasets.formats.rows.chunks import Chunk, Row, chunks_of
 from framefeed.datasets.formats.rows.roles import SPANS, Roles, is_media, plain
+from framefeed.datasets.formats.rows.span_cells import as_number
 from framefeed.errors import DatasetError
 
 
@@ -34,10 +35,10 @@ def _kinetics(row: Row) -> Iterator[Row]:
     keys = {plain(key): key for key in row}
     name, start, end = keys["youtubeid"], keys["timestart"], keys["timeend"]
     for key in start, end:
-        if not (whole := re.fullmatch(r"(\d+)([.,]0*)?", str(row[key]))):
+        if (seconds := as_number(row[key])) is None or seconds % 1:
             raise ValueError("a Kinetics file is named by whole seconds")
-        row[key] = int(whole[1])
-    yield row | {"path": f"{row[name]}_{row[start]:06d}_{row[end]:06d}"}
+        row[key] = int(seconds)
+    yield row | {"path": row[name] and f"{row[name]}_{row[start]:06d}_{row[end]:06d}"}
 
 
 def _segments(row: Row) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from framefeed.datasets.formats.rows.chunks import Chunk, Row
 from framefeed.datasets.formats.rows.finding import VideoFinder
@@ -15,29 +15,24 @@ from framefeed.errors import DatasetError
 from framefeed.sources import Source, is_url, locations
 
 
-class RowSource(NamedTuple):
-    """One list or table."""
-
-    name: str
-    finder: VideoFinder
-    kind: str
-    chunks: Iterable[Chunk]
-
-
 class RowChecker:
-    def __init__(self, source: RowSource, report: RowReport) -> None:
-        self._source, self._finder, self._report = source, source.finder, report
-        self._list_name = locations.base_name(source.name).partition(".")[0]
+    """Checks one list. `kind` says what sort of list it is, such as "a JSON list"."""
+
+    def __init__(
+        self, name: str, finder: VideoFinder, report: RowReport, kind: str, chunks: Iterable[Chunk]
+    ) -> None:
+        self.name, self.finder, self._report = name, finder, report
+        self._kind, self._chunks = kind, chunks
+        self._list_name = locations.base_name(name).partition(".")[0]
         self._paths: list[tuple[str, str]] = []  # places and paths, spread through the list
         self._missing: tuple[str, str] | None = None  # the first name that no video has
         self._has_found = False
 
-    def chunks(self) -> Iterator[tuple[Chunk, Roles, list[str]]]:
+    def __iter__(self) -> Iterator[tuple[Chunk, Roles, list[str]]]:
         """Each chunk, its roles, and what `_look_up` says of each row."""
-        kind = self._source.kind
-        for whole in self._source.chunks:
+        for whole in self._chunks:
             layout = layout_of(whole, self._report.given)
-            self._report.kinds[f"{kind} ({layout.name})" if layout.name else kind] = None
+            self._report.kinds[self._kind + (layout.name and f" ({layout.name})")] = None
             for chunk in layout.plain_chunks(whole):
                 roles = self._roles(chunk, layout.roles)
                 rows = self._in_subset(chunk, roles)
@@ -52,7 +47,7 @@ class RowChecker:
             if span_columns(report.given)[2]:  # frames replace a layout's times
                 defaults = defaults | {"start": None, "end": None}
             roles, doubts = find_roles(chunk.columns, defaults | report.given, chunk.place(0))
-            if not self._finder.is_root:  # only files under root win over a URL
+            if not self.finder.is_root:  # only files under root win over a URL
                 roles.pop("id", None)
             report.roles[names], report.doubts = roles, doubts | report.doubts
         return report.roles[names]
@@ -82,19 +77,18 @@ class RowChecker:
 
     def _with_videos(self, chunk: Chunk, roles: Roles, rows: Sequence[int]) -> list[str]:
         cells = chunk.columns.get(roles["video"], ()) if isinstance(roles["video"], str) else ()
-        if cells and not roles.get("id") and self._finder.are_plain(cells):
-            probes = rows[: 1 if self._paths else 3]
-            self._paths += [(chunk.place(at), cells[at].strip()) for at in probes]
-            if len(rows) == len(cells):
-                return ["{}"] * len(rows)
-            found = dict.fromkeys(rows, "{}")
-        else:
-            found = {at: self._look_up(chunk, roles, at) for at in rows}
-        return [found.get(at, "") for at in range(len(chunk.texts))]
+        is_plain = cells and not roles.get("id") and self.finder.are_plain(cells)
+        found = [""] * len(chunk.texts)
+        for at in rows:
+            found[at] = "{}"
+        # Plain paths need no look, except for a few that are to test the root.
+        for at in rows[: 1 if self._paths else 3] if is_plain else rows:
+            found[at] = self._look_up(chunk, roles, at, is_probe=at == rows[0])
+        return found
 
-    def _look_up(self, chunk: Chunk, roles: Roles, at: int) -> str:
+    def _look_up(self, chunk: Chunk, roles: Roles, at: int, *, is_probe: bool) -> str:
         """As JSON, the location and key of each video that has only a name. Empty drops the row."""
-        finder, place, found = self._finder, chunk.place(at), {}
+        finder, place, found = self.finder, chunk.place(at), {}
         row = {name: cells[at] for name, cells in chunk.columns.items()}
         columns, videos = videos_of(row, roles)
         if not videos and row.keys() & CHAT:
@@ -117,7 +111,7 @@ class RowChecker:
             if refusal := finder.refusal(name):
                 raise DatasetError(f"{place}: {name!r:.200} {refusal}.")
             if is_media(name) or is_url(name):
-                if at == 0 or len(self._paths) < 3:
+                if is_probe or len(self._paths) < 3:
                     self._paths.append((place, name))
             elif video := finder.search(name, hints, place):
                 found[camera] = video, _key(name, video)
@@ -133,7 +127,7 @@ class RowChecker:
         """Some videos may be gone, but not all. Among paths, a name without a file is a mistake."""
         local = [(place, path) for place, path in self._paths if not is_url(path)]
         probes = local[:3] + local[3 :: len(local) // 16 + 1]
-        if probes and not any(self._finder.exists(path) for _, path in probes):
+        if probes and not any(self.finder.exists(path) for _, path in probes):
             raise self._not_found(*probes[0], "no such file, nor do the others tried exist")
         if self._missing and self._paths:
             raise self._not_found(*self._missing, "not the name of a video. Correct the line")
@@ -141,7 +135,7 @@ class RowChecker:
             raise self._not_found(*self._missing, "no video has this name, or any other listed")
 
     def _not_found(self, place: str, path: str, cause: str) -> DatasetError:
-        folder, advice = self._finder.folder, "The paths' folder can be passed as root"
+        folder, advice = self.finder.folder, "The paths' folder can be passed as root"
         for other in os.path.dirname(folder), os.path.join(folder, "videos"), os.getcwd():
             if not is_url(folder) and VideoFinder(other).exists(path):
                 advice = f"It is in {other}, so pass root={other!r}"

@@ -14,7 +14,7 @@ from framefeed.datasets.formats.rows.chunks import Row
 from framefeed.datasets.formats.rows.finding import VideoFinder
 from framefeed.datasets.formats.rows.labels import Labels
 from framefeed.datasets.formats.rows.roles import SPANS, Roles, is_media
-from framefeed.datasets.formats.rows.row_checking import RowChecker, RowSource, videos_of
+from framefeed.datasets.formats.rows.row_checking import RowChecker, videos_of
 from framefeed.datasets.formats.rows.row_report import RowReport
 from framefeed.datasets.formats.rows.span_cells import span_columns, span_of
 from framefeed.datasets.sample import Sample
@@ -25,23 +25,21 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class RowDataset(Dataset):
-    """A sample for each row of some sources, in order. Keys start from `folder` if it is given."""
+    """A sample for each row of some lists, in order. Keys start from `folder` if it is given."""
 
-    def __init__(
-        self, sources: Iterable[RowSource], name: str, subset: Any, given: Roles, folder: str
-    ) -> None:
-        self.name, self._folder = name, folder
+    def __init__(self, lists: Iterable[RowChecker], report: RowReport, folder: str) -> None:
+        self.name, self._folder = report.name, folder
         self._rows = Texts()  # as JSON the videos that were looked up, and then the row
         self._codes = array("i")
         # What adjacent rows share, and the position of the first of them.
         self._runs: list[tuple[Roles, Callable[[str], Row], VideoFinder]] = []
         self._starts = array("q")
-        report, labels, first_list = RowReport(name, subset, given), Labels(), ""
-        for source in sources:
-            first_list = first_list or source.name
-            for chunk, roles, found in RowChecker(source, report).chunks():
+        labels, first_list = Labels(), ""
+        for checker in lists:
+            first_list = first_list or checker.name
+            for chunk, roles, found in checker:
                 codes = labels.add(chunk, roles["label"])  # all rows, so that subsets share classes
-                if any(found) and self._runs[-1:] != [run := (roles, chunk.unpack, source.finder)]:
+                if any(found) and self._runs[-1:] != [run := (roles, chunk.unpack, checker.finder)]:
                     self._runs.append(run)
                     self._starts.append(len(self))
                 self._rows.extend([*compress(map(add, found, chunk.texts), found)])

@@ -10,7 +10,7 @@ from framefeed.errors import DatasetError, OptionError
 
 class RowReport:
     def __init__(self, name: str, subset: str | None, given: Roles) -> None:
-        self._name, self.subset, self.given = name, subset, given
+        self.name, self.subset, self.given = name, subset, given
         self.kinds: dict[str, None] = {}
         self.roles: dict[tuple[str, ...], Roles] = {}  # by the names of the columns
         self.doubts: Roles = {}
@@ -30,19 +30,19 @@ class RowReport:
         for role, column in self.given.items():
             if every and column is not None and role not in used:
                 names = [*dict.fromkeys(name for names in self.roles for name in names)]
-                raise OptionError(f"{self._name}: no column {column!r}. Choose one of {names}.")
+                raise OptionError(f"{self.name}: no column {column!r}. Choose one of {names}.")
         if not count:
-            raise DatasetError(f"{self._name}: {self._why_empty()}.")
+            raise DatasetError(f"{self.name}: {self._why_empty()}.")
         left_out = sum(n for what, n in self._counts.items() if what.endswith("left out"))
         for what, n in self._counts.items():
             example = self._examples[what]
-            warn(f"{self._name}: {n:,} of {count + left_out:,} {what}, such as {example}.")
+            warn(f"{self.name}: {n:,} of {count + left_out:,} {what}, such as {example}.")
         if "id" in used:
             used["video"] = f"{used.pop('id')} or else {used['video']}"
         roles = ", ".join(f"{role}={column}" for role, column in used.items())
         roles += "" if "label" in used else ", no label"
         if self.doubts:
-            warn(f"{self._name}: it is read with {roles}, but {self._advice()}")
+            warn(f"{self.name}: it is read with {roles}, but {self._advice()}")
         return f"{' and '.join(self.kinds)}: {roles}; {counted(left_out, 'row')} left out"
 
     def _why_empty(self) -> str:

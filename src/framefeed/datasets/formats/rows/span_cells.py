@@ -18,7 +18,7 @@ def span_columns(roles: Roles) -> tuple[Any, Any, bool]:
 
 def span_of(start: Any, end: Any, in_frames: bool) -> Any:
     """Two cells as a range, or None if both are empty. Raises ValueError."""
-    first, last = _number(start), _number(end)
+    first, last = as_number(start), as_number(end)
     if first is None and last is None:
         return None
     first, shortest = first or 0.0, 1 if in_frames else 0
@@ -29,7 +29,7 @@ def span_of(start: Any, end: Any, in_frames: bool) -> Any:
     return (int(first), last and int(last)) if in_frames else (first, last)
 
 
-def _number(cell: Any) -> float | None:
+def as_number(cell: Any) -> float | None:
     if cell is None or not (text := str(cell).strip()):
         return None
     try:
