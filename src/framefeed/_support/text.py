@@ -42,3 +42,11 @@ def decode_text(data: bytes, name: str) -> str:
         "wrong there, save it as UTF-8."
     )
     return text
+
+
+def decode_likely_utf8(data: bytes, name: str) -> str:
+    """`decode_text`, without the time that detection takes if the bytes are valid UTF-8."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return decode_text(data, name)

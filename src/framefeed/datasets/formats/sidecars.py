@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import closing
 from typing import Any
 
-from framefeed._support.text import decode_text
+from framefeed._support.text import decode_likely_utf8
 from framefeed.datasets.dataset import warn
 from framefeed.datasets.formats.shards.fields import FIELD_BYTES
 from framefeed.errors import DatasetError, SourceError
@@ -72,7 +72,7 @@ def _read_field(field: str, location: str) -> Any:
         warn(f"fields[{field!r}] is None. {error}")
         return None
     try:
-        text = _text(data, source.name)
+        text = decode_likely_utf8(data, source.name)
     except DatasetError as error:
         warn(f"{error} Until then, fields[{field!r}] has escapes such as \\xff for those bytes.")
         return data.decode("utf-8", "backslashreplace")
@@ -81,10 +81,3 @@ def _read_field(field: str, location: str) -> Any:
     except (ValueError, RecursionError) as error:
         warn(f"{source.name}: not valid JSON: {error}. Until it is, fields['json'] is its text.")
         return text
-
-
-def _text(data: bytes, name: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return decode_text(data, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -37,7 +37,10 @@ def read_episodes(info: RobotInfo, columns: Sequence[str] | None) -> TableColumn
             )
         table = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         for key in ("episode_index", "length"):
-            table[key] = table[key].astype(np.int64)
+            try:
+                table[key] = table[key].astype(np.int64)
+            except (TypeError, ValueError, OverflowError):
+                raise ValueError(f"an episode's {key} is missing or not a number") from None
         numbers, order = np.unique(table["episode_index"], return_index=True)
         if len(numbers) < len(table["length"]) or table["length"].min() < 0:
             raise ValueError("an episode is listed twice, or has a negative length")
@@ -84,9 +87,17 @@ def read_texts(info: RobotInfo, noun: str) -> dict[int, str]:
     index = f"{noun}_index"
     if not info.shares_files:
         with understanding(location := info.inside(f"meta/{noun}s.jsonl")):
-            return dict(sorted((int(line[index]), line[noun]) for line in json_lines(location)))
+            return _by_index(noun, ((line[index], line[noun]) for line in json_lines(location)))
     with open_parquet(info.inside(f"meta/{noun}s.parquet")) as file:
         table: dict[str, list[Any]] = file.read(use_threads=False).to_pydict()
         # The text is the index of a pandas frame, which older writers left without a name.
         texts = table[noun] if noun in table else table["__index_level_0__"]
-        return dict(sorted(zip(map(int, table[index]), texts, strict=True)))
+        return _by_index(noun, zip(table[index], texts, strict=True))
+
+
+def _by_index(noun: str, pairs: Iterable[tuple[Any, str]]) -> dict[int, str]:
+    texts: dict[int, str] = {}
+    for index, text in pairs:
+        if (first := texts.setdefault(int(index), text)) != text:
+            raise ValueError(f"the {noun}_index {index} is both {first!r:.80} and {text!r:.80}")
+    return dict(sorted(texts.items()))

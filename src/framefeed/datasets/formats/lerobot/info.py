@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager
 from string import Formatter
 from typing import Any
 
+from framefeed._support.text import decode_likely_utf8
 from framefeed.datasets.episodes.depth_coding import DEPTH_UNITS, DepthCoding
 from framefeed.datasets.saved.index_paths import leaves_folder
 from framefeed.errors import DatasetError, FramefeedError
@@ -39,8 +41,21 @@ def read_file(location: str) -> bytes:
         return source.read(0, source.size)
 
 
+def _read_text(location: str) -> str:
+    return decode_likely_utf8(read_file(location), redact(location))
+
+
+def read_json(location: str) -> Any:
+    return json.loads(_read_text(location))
+
+
 def json_lines(location: str) -> Iterator[Any]:
-    return (json.loads(line) for line in read_file(location).splitlines() if line.strip())
+    for number, line in enumerate(io.StringIO(_read_text(location), newline=None), 1):
+        try:
+            if line.strip():
+                yield json.loads(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number} is not one JSON value ({error.msg})") from None
 
 
 class RobotInfo:
@@ -50,7 +65,7 @@ class RobotInfo:
         self.root = root
         self.location = locations.join(root, INFO_PATH)
         with understanding(self.location):
-            self.stated: dict[str, Any] = json.loads(read_file(self.location))
+            self.stated: dict[str, Any] = read_json(self.location)
             self._parse(self.stated)
 
     def _parse(self, stated: dict[str, Any]) -> None:
@@ -65,8 +80,8 @@ class RobotInfo:
         """Whether a file may hold several episodes."""
         self.fps: float = stated["fps"]
         self.chunk_size = int(stated.get("chunks_size") or 1000)
-        if not 0 < self.fps < math.inf:
-            raise ValueError(f"fps is {self.fps}")
+        if not (isinstance(self.fps, int | float) and 0 < self.fps < math.inf):
+            raise ValueError(f"fps is {self.fps!r}, not a positive number")
         self.features: dict[str, dict[str, Any]] = stated["features"]
         for feature in self.features.values():
             feature["shape"] = tuple(feature["shape"])

@@ -141,7 +141,7 @@ def _is_lerobot(path: SourcePath) -> bool:
         raise
     except SourceError:  # a private bucket says "denied" of a missing file
         return False
-    return b'"codebase_version"' in content
+    return b'"codebase_version"' in content.replace(b"\0", b"")  # it may be UTF-16
 
 
 def _open(folders: Sequence[str], name: str, **options: Any) -> Dataset:
