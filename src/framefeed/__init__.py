@@ -69,7 +69,7 @@ from framefeed.loading import (
     Window,
     WorkerError,
 )
-from framefeed.packing.manifest import ManifestError, PackError
+from framefeed.packing.manifest import PackError
 from framefeed.packing.packer import PackWarning
 from framefeed.pixels.options import PixelOptions
 from framefeed.sources.remote.policy import RateLimitError, UnreachableError
@@ -141,7 +141,6 @@ __all__ = [
     "LeftOut",
     "LimitError",
     "Loader",
-    "ManifestError",
     "Mask",
     "Media",
     "MissingKeyError",

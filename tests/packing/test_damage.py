@@ -97,7 +97,7 @@ def test_any_json_in_the_manifest_is_understood_or_a_dataset_error(tiny, tmp_pat
         except ff.DatasetError as error:
             refused += 1
             assert MANIFEST in str(error)
-            with pytest.raises(ff.DatasetError, match=MANIFEST):
+            with pytest.raises(ff.PackError, match=MANIFEST):
                 ff.pack(samples, tmp_path, workers=0)
 
     assert refused > 150

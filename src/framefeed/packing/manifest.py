@@ -22,10 +22,6 @@ class PackError(FramefeedError, OSError):
     """A pack cannot be written to its folder."""
 
 
-class ManifestError(PackError, DatasetError):
-    """The manifest in a folder cannot be read, so nothing may be packed there."""
-
-
 @dataclass
 class ShardRecord:
     """What the manifest says of one shard. The fields are the keys of its JSON."""
@@ -65,7 +61,7 @@ class Manifest:
         try:
             content = parse_manifest(path.read_bytes(), str(path))
         except DatasetError as error:
-            raise ManifestError(str(error)) from None
+            raise PackError(str(error)) from None
         records = {each["name"]: each for each in (*content["shards"], *_journalled(journal))}
         shards = [ShardRecord(**record) for record in records.values()]
         return cls(content["settings"], content["classes"], shards)
