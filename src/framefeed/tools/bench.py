@@ -28,7 +28,7 @@ from framefeed.loading import (
 )
 from framefeed.loading.order.ranks import default_workers
 from framefeed.packing.packer import PackWarning
-from framefeed.tools.cache_trial import LEAST_SPEED_UP, CacheGain, try_caching
+from framefeed.tools.cache_trial import CacheGain, TrialGain, epochs_to_pay_off, try_caching
 from framefeed.tools.inputs import Data, ReportingLoader, as_dataset
 from framefeed.tools.pack import pack
 from framefeed.tools.progress import Progress, no_progress
@@ -40,20 +40,8 @@ _SAMPLER = RandomClip(16, stride=4)
 _TRANSFORM = (RandomResizedCrop(224), RandomHorizontalFlip())
 
 
-@dataclass(frozen=True)
-class PackingGain:
+class PackingGain(TrialGain):
     """What `pack(transcode=True)` would gain, measured on one core with a few videos."""
-
-    num_videos: int
-    short_side: int
-    speed_up: float
-    """How many times as fast the same clips load from the pack."""
-    size_ratio: float
-    """The bytes of the pack over those of its sources."""
-    seconds_per_video: float
-    """The CPU time that packing one video takes."""
-    epochs_to_pay_off: float | None
-    """The epochs, of one clip from each video, that win that time back. None if no number does."""
 
 
 @dataclass(frozen=True)
@@ -251,7 +239,7 @@ def _try_packing(
             raise DatasetError(made.left_out[0].reason)
         before, after = _seconds_per_clip([samples, open_dataset(out)], seconds, options, progress)
     size_ratio = made.packed_bytes / made.source_bytes
-    pays_off = packing / (before - after) if before / after >= LEAST_SPEED_UP else None
+    pays_off = epochs_to_pay_off(packing, before, after)
     gain = PackingGain(len(samples), short_side, before / after, size_ratio, packing, pays_off)
     return gain, made.warnings
 

@@ -19,28 +19,37 @@ from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.sample_reader import Request, SampleReader
 from framefeed.tools.progress import Progress
 
-LEAST_SPEED_UP = 1.1  # less is within the noise of so short a trial
+_LEAST_SPEED_UP = 1.1  # less is within the noise of so short a trial
 _EPOCHS = 3
 _STAGE = "Comparing with a cache"
 
 
 @dataclass(frozen=True)
-class CacheGain:
+class TrialGain:
+    """What reading from a cache or a pack would gain over reading the sources."""
+
+    num_videos: int
+    short_side: int
+    speed_up: float
+    """How many times as fast the same clips load."""
+    size_ratio: float
+    """The bytes of the cache or pack over those of its sources."""
+    seconds_per_video: float
+    """The time that converting one video takes."""
+    epochs_to_pay_off: float | None
+    """The epochs, of one clip from each video, that win that time back. None if no number does."""
+
+
+class CacheGain(TrialGain):
     """What `Loader(..., cache=)` would gain, measured on one core with a few videos.
 
     The costs are those of whole videos, scaled up from the parts that the trial converted.
     """
 
-    num_videos: int
-    short_side: int
-    speed_up: float
-    """How many times as fast the same clips load once the cache holds them."""
-    size_ratio: float
-    """The bytes of the cache over those of its sources."""
-    seconds_per_video: float
-    """The time that converting one video takes."""
-    epochs_to_pay_off: float | None
-    """The epochs, of one clip from each video, that win that time back. None if no number does."""
+
+def epochs_to_pay_off(cost: float, before: float, after: float) -> float | None:
+    """For seconds that are spent once, and the seconds of a clip before and after that."""
+    return cost / (before - after) if before / after >= _LEAST_SPEED_UP else None
 
 
 def try_caching(
@@ -79,12 +88,11 @@ def try_caching(
             progress(_STAGE, min(without + within, seconds), seconds)
 
     frames, source_bytes = _totals(samples)
-    scale, speed_up = frames / converted, without / within
+    scale, clips = frames / converted, epochs * len(samples)
     converting = scale * filling / len(samples)
-    saved = (without - within) / epochs / len(samples)
-    pays_off = converting / saved if speed_up >= LEAST_SPEED_UP else None
+    pays_off = epochs_to_pay_off(converting, without / clips, within / clips)
     size_ratio = scale * stored / source_bytes
-    return CacheGain(len(samples), short_side, speed_up, size_ratio, converting, pays_off)
+    return CacheGain(len(samples), short_side, without / within, size_ratio, converting, pays_off)
 
 
 def _seconds_to_read(
