@@ -3,9 +3,11 @@
 import errno
 import fcntl
 import os
+import pickle
 import random
 import shutil
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -112,6 +114,28 @@ def test_a_full_disk_costs_only_time(dataset, cache, expected, monkeypatch):
     assert len(warnings) == 1 and bytes_in(cache.folder) == 0
 
 
+@pytest.mark.parametrize("max_bytes", [None, 10**9])
+def test_a_read_only_folder_serves_what_it_holds(dataset, warm, expected, max_bytes, monkeypatch):
+    """Permissions would not stop root, so the calls fail as they do on a read-only mount."""
+
+    def refuse(*arguments, **options):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    def open_to_read(path, flags, *rest, opening=os.open, **options):
+        return (refuse if flags & os.O_ACCMODE else opening)(path, flags, *rest, **options)
+
+    cache = ff.Cache(warm.folder, short_side=72, max_bytes=max_bytes)
+    for path in list(warm.folder.rglob(f"{entries(warm)[0].name[:32]}*")):  # those of one video
+        path.unlink()
+    monkeypatch.setattr(os, "open", open_to_read)
+    for owner, name in (os, "utime"), (os, "mkdir"), (os, "unlink"), (Path, "write_bytes"):
+        monkeypatch.setattr(owner, name, refuse)
+
+    with pytest.warns(UserWarning, match="cannot be written .Read-only") as warnings:
+        assert run(dataset, cache, epochs=2) == (expected, (8, 4))
+    assert len(warnings) == 1
+
+
 def test_the_folder_may_be_deleted_during_a_run(dataset, cache):
     loader = ff.Loader(dataset[:3], ff.RandomClip(4), workers=0, cache=cache)
     for batch in loader:
@@ -210,6 +234,36 @@ def test_a_writer_that_is_suspended_or_killed_holds_nobody_up(
     os.utime(left, (0, 0))
     run(dataset[:1], cache)
     assert not left.exists()
+
+
+TWO_EPOCHS = """
+    import pickle, sys
+    import framefeed as ff
+    from tests.caching.helpers import run
+
+    cache = ff.Cache(sys.argv[1], short_side=72, max_bytes=int(sys.argv[2]))
+    dataset = list(ff.open_dataset(sys.argv[3])) * 2
+    print("ready", flush=True)
+    input()
+    print(pickle.dumps(run(dataset, cache, epochs=2)[0]).hex())
+"""
+
+
+@pytest.mark.slow
+def test_runs_that_evict_each_others_copies_get_the_same_batches(dataset, filled, cache, tmp_path):
+    limit = bytes_in(filled[0]) // 2
+    arguments = tmp_path, TWO_EPOCHS, cache.folder, str(limit), Path(dataset[0].video).parent
+    with ExitStack() as stack:
+        runs = []
+        for _ in range(2):
+            runs.append(stack.enter_context(start_script(*arguments)))
+            runs[-1].stdout.readline()
+        for each in runs:
+            print(file=each.stdin, flush=True)
+        found = [pickle.loads(bytes.fromhex(each.stdout.readline())) for each in runs]
+
+    assert found == [filled[1]] * 2
+    assert 0 < bytes_in(cache.folder) <= limit
 
 
 def test_what_another_process_converts_meanwhile_is_not_converted_again(

@@ -28,6 +28,8 @@ from tests.support import (
     render,
     write_video,
 )
+from tests.support.reference import level_errors
+from tests.support.writing import turned
 
 
 def but_frames(batch):
@@ -94,6 +96,16 @@ def test_a_painted_box_lies_under_its_annotation(tmp_path, short_side):
         rows, columns = np.nonzero(batch.frames[0, 0, ..., 0] > 127)
         found = columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1
         assert (box.x, box.y, box.w, box.h) == pytest.approx(found, abs=1.1)
+
+
+@pytest.mark.parametrize(("degrees", "mirrored"), [(90, False), (180, True), (270, True)])
+def test_a_turned_video_of_an_odd_size_is_upright(cache, degrees, mirrored):
+    video = turned(barcode_video(4, codec="vp9", size=(97, 131)), degrees, mirrored)
+    expected = np.array([np.rot90(render(n, (97, 131)), degrees // 90) for n in range(4)])
+
+    frames = one(video, cache=cache).frames[0]
+
+    assert level_errors(frames, expected[:, :, ::-1] if mirrored else expected).mean() < 10
 
 
 def test_crops_of_a_turned_video_are_the_sources(cache):

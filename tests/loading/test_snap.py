@@ -1,6 +1,8 @@
 """`snap`: frames move a little, to where fewer packets are decoded."""
 
 import itertools
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import framefeed as ff
 from framefeed.video.decoder import video_of
 from framefeed.video.decoding import planner
 from tests.loading.helpers import contents, one, shown
-from tests.support import CORPUS, read_barcodes, write_video
+from tests.sources.remote_servers import web  # noqa: F401
+from tests.support import CORPUS, TIME_TOLERANCE, read_barcodes, write_video
 
 FILES = ["hevc_cra_rasl.mp4", "h264_intra_refresh.mp4", "h264_single_keyframe.mp4", "av1.mp4"]
 
@@ -123,6 +126,54 @@ def test_cameras_stay_in_step(path, tmp_path, kind):
     }
     assert shifts["faster"] == pytest.approx(shifts["first"], abs=0.02)
     assert (moved.frame_indices["faster"] != plain.frame_indices["faster"]).any()
+
+
+SNAPPING = [ff.RandomClip(3, 2, snap=0.6), ff.UniformFrames(3, snap=0.6), ff.Segments(3, snap=0.6)]
+
+
+@pytest.mark.parametrize("sampler", SNAPPING, ids=repr)
+def test_a_time_range_of_a_variable_rate_is_kept_to(sampler):
+    record = CORPUS["variable_rate.mp4"]
+    start, stop = record.times[7] - 0.002, record.times[-7] - 0.002
+    samples = [ff.Sample(record.path, time_range=(start, stop))] * 12
+    plain, moved = (
+        next(iter(ff.Loader(samples, each, batch_size=12, workers=0)))
+        for each in (replace(sampler, snap=None), sampler)
+    )
+    times = np.take(record.times, moved.frame_indices)
+
+    assert shown(moved.frames) == np.take(record.barcodes, moved.frame_indices).tolist()
+    np.testing.assert_allclose(moved.timestamps, times, rtol=0, atol=TIME_TOLERANCE)
+    assert start <= times.min() and times.max() < stop
+    assert 0 < abs(moved.timestamps - plain.timestamps)[:, 0].max() <= 0.6 + 1e-6
+
+
+def test_the_sound_is_that_of_the_moved_clip(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 100, gop=25, clicks=[0.1, 1.1, 2.1, 3.1])
+    sampler = ff.RandomClip(5, snap=1)
+    for batch in ff.Loader([ff.Sample(path)] * 6, sampler, workers=0, audio=True):
+        first_loud = np.argmax(abs(batch.audio[0, 0]) > 0.3)
+        assert shown(batch.frames)[0][0] % 25 == 0
+        assert first_loud / 48_000 == pytest.approx(0.1, abs=0.002)
+
+
+@pytest.mark.parametrize("anchor", [53, 60])  # a keyframe is within the clip's reach, or is not
+def test_a_moved_clip_keeps_its_annotated_frame(path, anchor):
+    sample = ff.Sample(path, anchor=anchor, annotations=[ff.Bbox(1, 2, 3, 4)])
+    for batch in ff.Loader([sample] * 6, ff.RandomClip(8, snap=5), workers=0):
+        (codes,) = shown(batch.frames)
+        assert [len(each) for each in batch.annotations[0]] == [code == anchor for code in codes]
+        assert anchor in codes and (codes[0] == 50) == (anchor == 53)
+
+
+def test_the_same_frames_are_chosen_from_a_url_and_from_a_pack(path, web):  # noqa: F811
+    shutil.copy(path, web.root / "a.mp4")
+    ff.pack([ff.Sample(path)], web.root / "pack", workers=0)
+    packs = [ff.open_dataset(f"{root}/pack")[0] for root in (web.root, web.url)]
+    for sampler in SNAPPING:
+        expected = one(path, sampler).frame_indices.tolist()
+        for sample in f"{web.url}/a.mp4", *packs:
+            assert shown(one(sample, sampler).frames) == expected
 
 
 @pytest.mark.parametrize("snap", [-1, float("nan"), "1"])
