@@ -19,6 +19,7 @@ from framefeed.datasets.saved.checksums import as_spans
 from framefeed.datasets.saved.index_file import SavedTables
 from framefeed.datasets.saved.records import VideoRecord
 from framefeed.loading.reading.clip_audio import read_audio
+from framefeed.loading.reading.clip_frames import FrameChoice
 from framefeed.loading.reading.result import Name
 from framefeed.loading.reading.sample_reader import Request, SampleReader
 from framefeed.sources import Source, is_url
@@ -27,7 +28,6 @@ from framefeed.sources.source import Span
 from framefeed.video.cache import IndexCache
 from framefeed.video.decoding import planner
 from framefeed.video.decoding.feeds import open_feed
-from framefeed.video.decoding.snapping import Floats
 from framefeed.video.index.building import build_index
 from framefeed.video.index.tables import VideoIndex
 from framefeed.video.indexed_video import IndexedVideo
@@ -74,21 +74,21 @@ class Rehearsal:
         sample = copy.copy(request.sample)
         if isinstance(sample.fields, MemberFields | SidecarFields):
             dict(sample.fields)  # they keep what they have read
-        found, moves = _FoundIndexes(sample.index_tables), list[Floats]()
+        found, choice = _FoundIndexes(sample.index_tables), self._reader.choice_for(request)
         for name in sample.video_names:
             with closing(sample.open_source(name)) as source:
                 if source.is_remote and source.compression:
                     raise CannotFetchAheadError
                 if source.is_remote:
-                    index = self._fetch_video(request, name, source, moves)
+                    index = self._fetch_video(request, name, source, choice)
                     found.by_key[_key(source)] = index
         sample.index_tables = found
         return sample
 
     def _fetch_video(
-        self, request: Request, name: Name, source: Source, moves: list[Floats]
+        self, request: Request, name: Name, source: Source, choice: FrameChoice
     ) -> VideoIndex:
-        fetch_clips = partial(self._fetch_clips, request, name, source, moves)
+        fetch_clips = partial(self._fetch_clips, request, name, source, choice)
         guess = None
         # The answer to a request for packets tells the version too, which saves asking for it. But
         # what a cache lacks depends on the version.
@@ -126,13 +126,13 @@ class Rehearsal:
         request: Request,
         name: Name,
         source: Source,
-        moves: list[Floats],
+        choice: FrameChoice,
         index: VideoIndex,
         more: list[Span],
     ) -> None:
         reader = self._reader
         video = IndexedVideo(source, index, backend="cpu", threads=1, display=reader.display)
-        if (chosen := reader.foresee(request, name, video, moves)) is None:
+        if (chosen := choice.foresee(name, video, request.draw.rng())) is None:
             return
         if reader.copies is None:
             frames = np.unique(chosen).tolist()

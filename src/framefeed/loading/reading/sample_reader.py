@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
@@ -20,19 +19,19 @@ from framefeed.caching import Cache, CopyReader
 from framefeed.datasets import Sample
 from framefeed.datasets.dataset import describe
 from framefeed.datasets.sample import for_video
-from framefeed.errors import OptionError, OptionTypeError
+from framefeed.errors import OptionError
 from framefeed.limits import RESULT_BYTES
 from framefeed.loading.buckets import Bucket
 from framefeed.loading.order.steps import Draw
 from framefeed.loading.reading.camera_steps import CameraSteps, VideoSteps
 from framefeed.loading.reading.clip_annotations import (
     annotated_views,
-    candidate_frames,
     output_annotations,
 )
 from framefeed.loading.reading.clip_audio import AudioLike, audio_options, read_audio
 from framefeed.loading.reading.clip_depth import fill_depth
-from framefeed.loading.reading.episode_rows import RowReading, check_window
+from framefeed.loading.reading.clip_frames import FrameChoice
+from framefeed.loading.reading.episode_rows import check_window
 from framefeed.loading.reading.result import (
     Arrays,
     Name,
@@ -43,11 +42,8 @@ from framefeed.loading.reading.result import (
 )
 from framefeed.loading.reading.sharing import sharing_groups
 from framefeed.loading.samplers import (
-    Candidates,
     ClipSampler,
-    Sampler,
     SamplerLike,
-    Span,
     as_sampler,
 )
 from framefeed.loading.transforms import View
@@ -56,7 +52,6 @@ from framefeed.pixels import Pixels
 from framefeed.pixels.options import Color, DType, Layout
 from framefeed.video.cache import BorrowedVideo, VideoCache
 from framefeed.video.decoding.clips import Clip
-from framefeed.video.decoding.snapping import Floats
 from framefeed.video.display import Display
 from framefeed.video.indexed_video import IndexedVideo
 
@@ -269,16 +264,16 @@ class SampleReader:
         result.key, result.label, result.may_skip = sample.key, sample.label, False
         self._check_keys(sample)
         result.may_skip = True
-        if (row := self._row_of(request)) is None:
+        choice = self.choice_for(request)
+        if (row := choice.row) is None:
             result.fields = dict(sample.fields)
         else:
             result.fields, result.single_frames = row.fields(sample.fields), row.single_frames()
         parts, views, shapes = [], {}, {}
-        moves: list[Floats] = []  # of each camera's frames, by `snap`
         for name, rng in zip(sample.video_names, self._generators(draw), strict=False):
             video = self._open(sample, name, videos)
             part = _VideoClips(name, video, rng, self.steps.of(sample, name), [])
-            views[name] = self._choose(request, part, row, result, moves)
+            views[name] = self._choose(choice, request.bucket, part, result)
             dtype = part.steps.after.decoded.dtype
             *leading, length = result.frame_indices[name].shape
             shape = (*leading, *part.pixels_of(views[name][0]).shape(length))
@@ -289,9 +284,10 @@ class SampleReader:
             parts.append(part)
             self._lap("sample")
         if self._annotations and parts:
-            chosen, sampler = result.frame_indices, self._sampler_of(request)
             drawn = {it.name: annotated_views(sample, it.video, views[it.name]) for it in parts}
-            result.annotations = output_annotations(sample, chosen, drawn, sampler)
+            result.annotations = output_annotations(
+                sample, result.frame_indices, drawn, choice.sampler
+            )
             if self.steps.has_functions:
                 self._check_annotations(sample, result, parts)
         stored = [each for part in parts if isinstance(each := part.video.source.identity, str)]
@@ -332,18 +328,12 @@ class SampleReader:
             raise
 
     def _choose(
-        self,
-        request: Request,
-        part: _VideoClips,
-        row: RowReading | None,
-        result: SampleResult,
-        moves: list[Floats],
+        self, choice: FrameChoice, bucket: Bucket | None, part: _VideoClips, result: SampleResult
     ) -> list[View]:
         """Note in `result` which frames are read, and draw how each view of them is cut."""
         name, video, rng, steps, _ = part
-        candidates, wanted = self._wanted(request, row, name, video, rng, moves)
-        span, bucket = candidates.span, request.bucket
-        cover = bucket.size if bucket else None
+        candidates, wanted = choice.wanted(name, video, rng)
+        span, cover = candidates.span, bucket.size if bucket else None
         clips = 1 if wanted.ndim == 1 else len(wanted)
         length = wanted.shape[-1]
         views = [
@@ -361,39 +351,9 @@ class SampleReader:
             bucket.check_filled(video.name, result.is_padding[name])
         return views
 
-    def _sampler_of(self, request: Request) -> Sampler:
-        return request.bucket.sampler if request.bucket else self._sampler
-
-    def _row_of(self, request: Request) -> RowReading | None:
-        row = request.sample.row
-        return None if row is None else RowReading(row, self._sampler_of(request))
-
-    def _wanted(
-        self,
-        request: Request,
-        row: RowReading | None,
-        name: Name,
-        video: IndexedVideo,
-        rng: Generator,
-        moves: list[Floats],
-    ) -> tuple[Candidates, NDArray[np.int64]]:
-        sample, sampler = request.sample, self._sampler_of(request)
-        if row is not None:
-            candidates = row.candidates(str(name), video)
-        else:
-            sampler = sampler.for_video(name) if isinstance(sampler, Window) else sampler
-            candidates = candidate_frames(sample, sampler, video, *_span(sample, name, video))
-        return candidates, candidates.snapped(candidates.choose(rng), video.index, moves)
-
-    def foresee(
-        self, request: Request, name: Name, video: IndexedVideo, moves: list[Floats]
-    ) -> NDArray[np.int64] | None:
-        """The frames that will be read, or None if the user's code chooses. Any thread may ask."""
-        if not _is_built_in(self._sampler):
-            return None
-        row, rng = self._row_of(request), request.draw.rng()
-        candidates, wanted = self._wanted(request, row, name, video, rng, moves)
-        return candidates.indices(wanted.clip(0, len(candidates.span.timestamps) - 1))
+    def choice_for(self, request: Request) -> FrameChoice:
+        sampler = request.bucket.sampler if request.bucket else self._sampler
+        return FrameChoice(request.sample, sampler)
 
     def _decode(
         self, video: IndexedVideo, parts: dict[int, list[_VideoClips]], results: list[SampleResult]
@@ -458,24 +418,5 @@ class SampleReader:
         return views
 
 
-def _is_built_in(sampler: object) -> bool:
-    kind = type(sampler)
-    return kind.__module__.startswith("framefeed.") and kind.__name__ != "_Function"
-
-
 def _is_whole(sample: Sample) -> bool:
     return sample.anchor is None and sample.frame_range is None and sample.time_range is None
-
-
-def _span(sample: Sample, name: Name, video: IndexedVideo) -> tuple[int, Span]:
-    """The first frame of the sample's range, and the range as far as the video has it."""
-    times, duration = video.timestamps, video.metadata.duration_seconds
-    frames = sample.frames_in(name, times, duration)
-    start, stop = frames.start, frames.stop
-    end_seconds = float(times[stop]) if stop < len(times) else duration
-    anchor = for_video(sample.anchor, name)
-    try:
-        anchor = None if anchor is None else operator.index(anchor) - start
-    except TypeError:
-        raise OptionTypeError(f"{video.name}: anchor={anchor!r} must be a frame index.") from None
-    return start, Span(video.name, times[start:stop], end_seconds, anchor)
