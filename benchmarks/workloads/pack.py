@@ -91,6 +91,7 @@ def pack_fast(bench: Bench) -> Iterator[Result]:
     originals = [video for video, _ in sources]
     samples = _samples(originals)
     jobs = {profile: [partial(_transcode, samples, profile)] for profile in _PROFILES}
+    jobs[FLOOR] = [partial(_decode, originals)]
     packing = race(jobs, min(bench.rounds, _MAX_PACKING_ROUNDS))
     compact, fast = (_unpacked(samples, profile) for profile in _PROFILES)
 
@@ -110,7 +111,10 @@ def pack_fast(bench: Bench) -> Iterator[Result]:
 
     task = "CPU time to write the fast pack over the compact one, with decoding the sources"
     cost = packing["fast"] / packing["compact"]
-    yield Result("pack, fast, writing", task, cost, 0.25, at_most=True, milliseconds=packing)
+    floor = packing[FLOOR] / packing["compact"]
+    notes = [f"a bare decode of the sources, with no resizing or encoding, would give {floor:.2f}"]
+    name = "pack, fast, writing"
+    yield Result(name, task, cost, 0.25, at_most=True, milliseconds=packing, notes=notes)
 
     size = fast.report.packed_bytes / compact.report.packed_bytes
     task = "Bytes of the fast pack over the compact one's"
@@ -138,6 +142,14 @@ def _transcode(samples: list[ff.Sample], profile: str, *, again: bool = True) ->
         shutil.rmtree(_FOLDER / profile, ignore_errors=True)
     out = _FOLDER / profile / "once"
     return ff.pack(samples, out, transcode=True, profile=profile, short_side=_SHORT_SIDE, workers=0)
+
+
+def _decode(videos: list[Path]) -> None:
+    for video in videos:
+        with av.open(video) as container:
+            container.streams.video[0].thread_count = 1
+            for _ in container.decode(video=0):
+                pass
 
 
 def _unpacked(samples: list[ff.Sample], profile: str) -> _Pack:
