@@ -11,6 +11,7 @@ from PIL import Image
 
 import framefeed as ff
 from framefeed.packing.transcode.excerpt import encode_excerpt
+from framefeed.packing.transcode.mpeg2_encoder import Mpeg2Encoder
 from framefeed.pixels import Geometry
 from tests.packing.helpers import members, stamps
 from tests.packing.test_quality import decibels, footage
@@ -130,3 +131,19 @@ def test_shrinking_agrees_with_swscale_in_every_plane(size):
     wanted = given.reformat(64, 48, interpolation="BICUBIC").to_ndarray()
     errors = np.square(planes(data)[0] - wanted)
     assert min(decibels(errors[:48]), decibels(errors[48:60]), decibels(errors[60:])) >= 37
+
+
+def test_a_hard_excerpt_is_encoded_only_once(monkeypatch):
+    rng, lengths, encode = np.random.default_rng(0), [], Mpeg2Encoder._encode
+    noise = rng.integers(100, 150, (33, 96, 64), np.uint8)
+    given = [av.VideoFrame.from_ndarray(each, "yuv420p") for each in noise]
+    monkeypatch.setattr(
+        Mpeg2Encoder,
+        "_encode",
+        lambda self, group: lengths.append(len(group)) or encode(self, group),
+    )
+
+    data = encode_excerpt(given, Geometry(64, 64), (64, 64), group_frames=33)
+
+    assert lengths == [3, 33]
+    assert decibels(np.square(planes(data) - noise)) >= 38

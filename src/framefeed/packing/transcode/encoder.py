@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -59,6 +60,8 @@ class Encoder(ABC):
         """Their times are frame numbers, so that pauses and repeats do not sway the encoder."""
         frames = map(self._converter.convert, pictures)
         while group := list(islice(frames, self._group_frames)):
+            if not self._frames and len(group) > self.b_frames + 1:
+                self._quality.begin(partial(self._estimated_psnr, group))
             while True:
                 packets = self._encode(group)
                 errors = self._squared_errors(group, packets)
@@ -107,6 +110,12 @@ class Encoder(ABC):
         context.color_primaries, context.color_trc = converter.primaries, converter.transfer
         if self._aspect:
             context.sample_aspect_ratio = self._aspect
+
+    def _estimated_psnr(self, group: list[VideoFrame]) -> float:
+        """That of the middle frame, as a B-frame that is as far from its references as any."""
+        middle, reach = len(group) // 2, (self.b_frames + 1) // 2
+        trial = [group[middle - reach], group[middle], group[middle + reach]]
+        return self._psnr(self._squared_errors(trial, self._encode(trial))[1], 1)
 
     def _worst_psnr(self, errors: list[int]) -> float:
         """A long group is judged in pieces, or its easy frames could hide its hard ones."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Protocol
 
 _MIN_PSNR = 38.05  # of every group, whatever that costs
 _LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
 _GOOD_PSNR = 40.0  # aimed at where they are not
 _STEADY_PSNR = 39.0  # aimed at where time counts: scenes must change much for a group to be redone
+_ESTIMATE_EXCESS = 0.3  # dB by which a trial flatters its group on real footage, give or take 0.4
 _GROWTH = 1.1  # of the video's bytes, which leaves room for sound, tar headers and hard videos
 _MIN_BUDGET = 16_000  # less is not worth any quality
 _MIN_SHARE = 0.8  # of the even budget, so that a video's end does not pay for all of its start
@@ -25,10 +28,14 @@ class QualityControl(Protocol):
 
     crf: float
 
+    def begin(self, estimate: Callable[[], float]) -> None:
+        """Before the first group. `estimate` tries a few of its frames at `crf`, for a PSNR."""
+
+    @abstractmethod
     def accepts(self, frames: int, size: int, psnr: float) -> bool: ...
 
 
-class FixedQuality:
+class FixedQuality(QualityControl):
     """One CRF for every group, whatever comes of it."""
 
     def __init__(self, crf: float) -> None:
@@ -38,20 +45,26 @@ class FixedQuality:
         return True
 
 
-class SteadyQuality:
+class SteadyQuality(QualityControl):
     """Keeps the PSNR above the floor, and seldom encodes a group twice. Bytes do not count."""
 
     def __init__(self) -> None:
         self.crf = _USUAL_CRF
 
+    def begin(self, estimate: Callable[[], float]) -> None:
+        self._aim(estimate() - _ESTIMATE_EXCESS)
+
     def accepts(self, frames: int, size: int, psnr: float) -> bool:
         tried = self.crf
-        crf = tried + (psnr - _STEADY_PSNR) / _DECIBELS_PER_CRF
-        self.crf = max(round(4 * min(crf, _WORST_STEADY_CRF)) / 4, _BEST_CRF)
+        self._aim(psnr)
         return psnr >= _MIN_PSNR or tried == _BEST_CRF
 
+    def _aim(self, psnr: float) -> None:
+        crf = self.crf + (psnr - _STEADY_PSNR) / _DECIBELS_PER_CRF
+        self.crf = max(round(4 * min(crf, _WORST_STEADY_CRF)) / 4, _BEST_CRF)
 
-class RateControl:
+
+class RateControl(QualityControl):
     """Keeps the PSNR above a floor and, as far as that allows, the bytes near the source's."""
 
     def __init__(self, source_bytes: int, num_frames: int) -> None:
