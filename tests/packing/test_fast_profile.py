@@ -15,7 +15,8 @@ from framefeed.packing.transcode.mpeg2_encoder import Mpeg2Encoder
 from framefeed.pixels import Geometry
 from tests.packing.helpers import members, stamps
 from tests.packing.test_quality import decibels, footage
-from tests.support import barcode_video, decode_all, read_barcodes
+from tests.pictures.making import with_clap
+from tests.support import barcode_video, decode_all, read_barcodes, write_video
 from tests.support.commands import run_command
 
 FAST = {"transcode": True, "profile": "fast", "workers": 0}
@@ -147,3 +148,16 @@ def test_a_hard_excerpt_is_encoded_only_once(monkeypatch):
 
     assert lengths == [3, 33]
     assert decibels(np.square(planes(data) - noise)) >= 38
+
+
+@pytest.mark.parametrize("profile", ["compact", "fast"])
+def test_a_video_that_its_container_crops_keeps_its_matrix(tmp_path, profile):
+    path = with_clap(write_video(tmp_path / "a.mp4", 4, options={"colorspace": "bt709"}), 140, 250)
+
+    ff.pack([ff.Sample(path, key="a")], tmp_path / "out", **FAST | {"profile": profile})
+
+    data = members(tmp_path / "out")["a.mp4"]
+    assert pictures(data)[0].colorspace == pictures(path.read_bytes())[0].colorspace == 1
+    for color in "rgb", "gray":
+        given, stored = (ff.VideoDecoder(it).get_frames_at([0], color=color) for it in (path, data))
+        assert np.abs(given.astype(int) - stored)[0, 105, 15::31].max() <= 5  # each coloured patch

@@ -35,9 +35,6 @@ def can_copy(video: IndexedVideo, pixels: Pixels) -> bool:
     """Whether opaque pictures of 8 bits hold what these options ask of the video."""
     if pixels.dtype == "uint16" or pixels.color == "rgba":
         return False
-    # Such a copy is made from RGB with another matrix, so its luma is not the source's.
-    if pixels.color == "gray" and (video.geometry.margins or video.geometry.hdr):
-        return False
     # Depth maps and thermal pictures hold measurements, in which a small error is a wrong value.
     is_gray = (video.metadata.pixel_format or "").startswith(("gray", "ya"))
     return video.metadata.bit_depth <= (8 if is_gray else _DEEPEST_COLOUR)

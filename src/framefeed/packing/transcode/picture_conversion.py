@@ -29,11 +29,9 @@ class ColourTags(NamedTuple):
 
     primaries: int = _UNSPECIFIED
     transfer: int = _UNSPECIFIED
-    matrix: int = _BT601
-    """That for RGB pictures. Others keep their own."""
 
 
-UNTAGGED, BT709 = ColourTags(), ColourTags(1, 1, 1)
+UNTAGGED, BT709 = ColourTags(), ColourTags(1, 1)
 
 
 def packed_size(height: int, width: int, short_side: int | None) -> Size:
@@ -83,9 +81,9 @@ class PictureConverter:
         self.size = size
         self.format = "yuv444p" if (size[0] % 2 or size[1] % 2) and not plain else "yuv420p"
         self.primaries, self.transfer = tags.primaries, tags.transfer
-        first = _planar(first)
+        marked, first = first.colorspace, _planar(first)
         if first.format.is_rgb:
-            self.matrix, self.range = tags.matrix, ColorRange.MPEG
+            self.matrix, self.range = _SCALER_MATRICES.get(marked, _BT601), ColorRange.MPEG
         else:
             known = first.colorspace not in _NOT_YUV_MATRICES
             self.matrix, self.range = first.colorspace if known else _UNSPECIFIED, _range(first)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from av import VideoFrame
 
 from framefeed.packing.transcode.picture_conversion import Size
-from framefeed.pixels import Geometry
+from framefeed.pixels import Geometry, Pixels
+from framefeed.pixels.colour import BT709
 from framefeed.video.indexed_video import IndexedVideo
 
 _FRAMES_AT_ONCE = 8
@@ -21,8 +22,16 @@ def source_pictures(
         return _as_decoded(video, frames), video.geometry
     # Tones are mapped before the loss, which the mapping would magnify.
     pixels = video.pixels(size=size, interpolation="bicubic")
-    shown = (video.read([frame], pixels, read_on=True)[0] for frame in frames)
-    return (VideoFrame.from_ndarray(each, "rgb24") for each in shown), Geometry(*size)
+    return _as_shown(video, frames, pixels), Geometry(*size)
+
+
+def _as_shown(video: IndexedVideo, frames: range, pixels: Pixels) -> Iterator[VideoFrame]:
+    """RGB pictures, marked with the matrix by which their luma would be the source's."""
+    matrix = BT709 if video.geometry.hdr else next(_as_decoded(video, frames[:1])).colorspace
+    for frame in frames:
+        picture = VideoFrame.from_ndarray(video.read([frame], pixels, read_on=True)[0], "rgb24")
+        picture.colorspace = matrix
+        yield picture
 
 
 def _as_decoded(video: IndexedVideo, frames: range) -> Iterator[VideoFrame]:
