@@ -1,4 +1,4 @@
-"""A remote name with brackets, such as `dog [x]`, is a pattern only if nothing has that name."""
+"""A name with brackets, such as `dog [x]`, is a pattern only if nothing has that name."""
 
 import shutil
 
@@ -71,3 +71,17 @@ def test_an_index_of_such_a_folder_notices_a_new_file(files, upload, tmp_path):
 
     with pytest.warns(UserWarning, match="has changed"):
         assert shown(f"{url}/dog [x]") == [0, 9, 1]
+
+
+def test_wildcards_below_such_a_local_folder_find_its_own_files(files, tmp_path):
+    root = shutil.copytree(files, tmp_path / "copy")
+    pattern = f"{root}/dog [x]/**/*.mp4"
+    assert shown(pattern) == [0, 1]
+    assert shown(f"{root}/dog [w-x]/a/*.mp4") == [2]
+    assert ff.index(pattern, workers=0).num_videos == 2
+    assert shown(pattern) == [0, 1]
+
+    write_video(root / "dog [x]" / "a" / "9.mp4", 2, first=9)
+
+    with pytest.warns(UserWarning, match="has changed"):
+        assert shown(pattern) == [0, 9, 1]

@@ -122,11 +122,19 @@ def _expand_braces(pattern: str) -> Iterable[str]:
         raise OptionError(f"{pattern}: the braces do not match. Write {{000..099}}.") from None
 
 
+def glob_paths(pattern: str, root: str | None = None) -> list[str]:
+    """The local matches. Brackets are no wildcards in a folder that exists, such as `dog [x]`."""
+    folder = re.split(r"[*?]", pattern, maxsplit=1)[0].rpartition("/")[0]
+    if os.path.isdir(os.path.join(root or "", folder)):
+        pattern = glob.escape(folder) + pattern[len(folder) :]
+    return glob.glob(pattern, root_dir=root, recursive=True)
+
+
 def _matches(name: str) -> list[str]:
     if not is_meant_as_pattern(name) if is_url(name) else os.path.exists(name):
         return [name]
     consulted(name)
-    found = glob_urls(name) if is_url(name) else sorted(glob.glob(name, recursive=True))
+    found = glob_urls(name) if is_url(name) else sorted(glob_paths(name))
     # Wildcards skip what a folder does, unless the pattern itself has such a name.
     meant = [part for part in name.split("/") if is_hidden_name(part) or is_index_name(part)]
     found = [path for path in found if not _has_stray_part(path, meant)]

@@ -165,7 +165,7 @@ class DependencyTracker:
             urls = glob_urls(pattern if is_url(pattern) else f"{self._folder}/{pattern}")
             self.matches.update(urls)
             return [locations.relative(url, self._folder) for url in urls]
-        paths = glob.glob(pattern, root_dir=self._folder, recursive=True)
+        paths = locations.glob_paths(pattern, self._folder)
         self.matches.update(os.path.join(self._folder, path) for path in paths)
         return paths
 
