@@ -32,6 +32,7 @@ RANK = """
         return steps, len(batches), read
 
     early = [kind(samples, **options) for kind in (ff.Loader, DataLoader)]
+    len(early[0])  # as for a schedule of learning rates, so it has planned from its own table
     timeout = datetime.timedelta(seconds=100)
     dist.init_process_group("gloo", rendezvous, timeout, world_size=2, rank=rank)
     print(json.dumps([run(loader) for loader in early]))

@@ -68,7 +68,7 @@ class BucketTable:
         name = f"buckets/{zlib.crc32(repr(about).encode())}"
         with suppress(RuntimeError):  # the process that serves the store has ended
             if (first := first_offer(job, name, own)) != own:
-                table = copy.copy(self)
+                table = copy.copy(self)  # which leaves the queues behind, as pickling does
                 table.numbers = np.frombuffer(first, self.numbers.dtype)
                 for derived in ("recipe", "checksum", "unplaced"):
                     vars(table).pop(derived, None)
