@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
 
 _MIN_PSNR = 38.05  # of every group, whatever that costs
 _LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
@@ -23,13 +22,14 @@ _DECIBELS_PER_CRF = 0.63
 _CRF_PER_DOUBLING = 5.7
 
 
-class QualityControl(Protocol):
+class QualityControl(ABC):
     """Encode a group at `crf` and pass the result to `accepts`, until that is true."""
 
     crf: float
 
     def begin(self, estimate: Callable[[], float]) -> None:
         """Before the first group. `estimate` tries a few of its frames at `crf`, for a PSNR."""
+        return  # most have no use for a trial
 
     @abstractmethod
     def accepts(self, frames: int, size: int, psnr: float) -> bool: ...
