@@ -9,7 +9,8 @@ from collections.abc import Callable
 _MIN_PSNR = 38.05  # of every group, whatever that costs
 _LOW_PSNR = 38.3  # aimed at where bytes are short; a little higher, so that few groups are redone
 _GOOD_PSNR = 40.0  # aimed at where they are not
-_STEADY_PSNR = 39.0  # aimed at where time counts: scenes must change much for a group to be redone
+_MIN_STEADY_PSNR = 38.4  # still 38 against a source that another library has resized
+_STEADY_PSNR = 39.2  # aimed at where time counts: scenes must change much for a group to be redone
 _ESTIMATE_EXCESS = 0.3  # dB by which a trial flatters its group on real footage, give or take 0.4
 _GROWTH = 1.1  # of the video's bytes, which leaves room for sound, tar headers and hard videos
 _MIN_BUDGET = 16_000  # less is not worth any quality
@@ -57,7 +58,7 @@ class SteadyQuality(QualityControl):
     def accepts(self, frames: int, size: int, psnr: float) -> bool:
         tried = self.crf
         self._aim(psnr)
-        return psnr >= _MIN_PSNR or tried == _BEST_CRF
+        return psnr >= _MIN_STEADY_PSNR or tried == _BEST_CRF
 
     def _aim(self, psnr: float) -> None:
         crf = self.crf + (psnr - _STEADY_PSNR) / _DECIBELS_PER_CRF
