@@ -111,19 +111,18 @@ def _large_pack(bench: Bench, folder: Path) -> Path:
 
 
 def _two_epochs(bench: Bench, server: str, url: str) -> list[_Epoch]:
-    """The clock starts with the first batch, which leaves out the workers' start."""
-    dataset, epochs, started = ff.open_dataset(url), [], None
+    """The first includes the workers' start, so that no request is made before the clock runs."""
+    dataset, epochs = ff.open_dataset(url), []
     _traffic(server)
+    started = time.perf_counter()
     with open_loader(bench, dataset, batch_size=_BATCH_SIZE) as loader:
         for _ in range(2):
-            clips = checksum = 0
+            checksum = 0
             for batch in loader:
-                clips += len(batch) if started else 0
-                started = started or time.perf_counter()
                 checksum = zlib.crc32(batch.frames[:, :, ::32, ::32].tobytes(), checksum)
             seconds, started = time.perf_counter() - started, time.perf_counter()
             requests, sent = _traffic(server) / len(dataset)
-            epochs.append(_Epoch(clips / seconds, requests, sent / 1000, checksum))
+            epochs.append(_Epoch(len(dataset) / seconds, requests, sent / 1000, checksum))
     return epochs
 
 
