@@ -22,7 +22,6 @@ from framefeed.datasets.formats.pack.contents import MANIFEST_NAME
 from framefeed.datasets.formats.pack.unfinished import UNFINISHED_PACK
 from framefeed.datasets.formats.shards.grouping import is_shard_name
 from framefeed.datasets.saved.index_file import IndexFile
-from framefeed.datasets.saved.records import VideoRecord
 from framefeed.errors import DatasetError
 from framefeed.packing.files import pieces, write_whole
 from framefeed.packing.manifest import Manifest, PackError, ShardRecord, journal_line
@@ -133,12 +132,6 @@ class PackFolder:
     def is_of_first_release(self) -> bool:
         """Whether that release finished the pack, as its index shows."""
         return self.is_finished and self._index_file().is_of_first_release
-
-    @property
-    def has_sound(self) -> bool:
-        """Whether any video of a finished pack has."""
-        records = (VideoRecord.parse(data) for _, data in self._index_file().videos())
-        return any(record and record.video_index().info.has_audio for record in records)
 
     def _index_file(self) -> IndexFile:
         return IndexFile(os.fspath(self.path / saved.INDEX_NAME))

@@ -58,7 +58,6 @@ class Packer:
                 self._missing[number] = own
             start += record.units
         self._new = groups[start:]
-        self._needs_index = may_be_mistimed and folder.has_sound  # or its readers stay warned
         self.kept_shards = len(folder.manifest.shards) - len(self._missing)
         self.unrecorded: list[tuple[int, str | None, str]] = []
         """Samples left out after the last shard. The next run tries them again."""
@@ -66,7 +65,7 @@ class Packer:
     def run(self, shard_bytes: int, workers: int, executor: Executor | None) -> None:
         """Finish the pack. One that is finished and up to date is not touched."""
         folder = self._folder
-        if folder.is_finished and not (self._missing or self._new or self._needs_index):
+        if folder.is_finished and not (self._missing or self._new):
             return
         folder.begin(self._missing)
         with JobPool(executor, processes=workers) as pool:

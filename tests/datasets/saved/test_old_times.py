@@ -13,6 +13,7 @@ import pytest
 
 import framefeed as ff
 from framefeed._support.warning import warn_once
+from framefeed.datasets.saved import INDEX_NAME
 from framefeed.video.index import revisions
 from tests.datasets.saved.helpers import index
 
@@ -100,14 +101,21 @@ def test_what_was_not_transcoded_does_not_warn(name, recwarn):
 
 
 @pytest.mark.slow
-def test_packing_again_ends_the_warning_although_no_shard_was_wrong(tmp_path, recwarn):
+def test_a_pack_with_right_times_is_untouched_until_its_index_is_deleted(tmp_path, recwarn):
     pack = shutil.copytree(SAMPLES / "transcoded", tmp_path / "pack")
     paths = sorted(path for path in (SAMPLES / "videos").iterdir() if path.stem in EXPECTED)
     samples = [ff.Sample(path.read_bytes(), key=path.stem) for path in paths]
+    options = {"transcode": True, "shard_bytes": 1, "workers": 0}
+    before = {path: path.stat().st_mtime_ns for path in pack.iterdir()}
 
     with patch("framefeed.packing.packer.were_mistimed", return_value=False):
-        assert ff.pack(samples, pack, transcode=True, shard_bytes=1, workers=0).kept_shards == 4
+        ff.pack(samples, pack, **options)
+    assert {path: path.stat().st_mtime_ns for path in pack.iterdir()} == before
+    (message,) = warnings_of_sound(pack, recwarn)
+    assert f"delete {INDEX_NAME}" in message
 
+    (pack / INDEX_NAME).unlink()
+    assert ff.pack(samples, pack, **options).kept_shards == 4
     assert not warnings_of_sound(pack, recwarn)
 
 

@@ -42,7 +42,9 @@ _PIECE_BYTES = 16 << 20
 _MISTIMED = (
     "the first release of framefeed transcoded this pack. Its sound is up to a frame late where a "
     "source was an MP4 cut between two frames, and misplaced where that had wrong timestamps. Run "
-    "the same `framefeed pack` command again, which rewrites only the shards with such videos."
+    "the same `framefeed pack` command again, which rewrites only the shards with such videos. If "
+    f"it rewrites none, the sound is right: delete {INDEX_NAME} and run it once more to end this "
+    "warning."
 )
 
 
