@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from framefeed.datasets.formats.rows.roles import Columns
 
 Row = dict[str, Any]
-CHUNK_ROWS = 512  # so few that they are gone before the garbage collector looks at them
+CHUNK_ROWS = 256  # a row is two objects, and 700 new ones would start the garbage collector
 
 
 class Chunk(NamedTuple):
