@@ -26,6 +26,7 @@ WORKERS = 2
 _BATCH_SIZE = 2  # small, so that a short epoch ends with both workers busy
 _SHORT_SIDE, _CROP = 256, 224
 _ROUNDS_PER_ROUND = 3  # for jobs as short as a batch from a pack
+_HEAT_CLIPS, _HEAT_ROUNDS = 16, 3  # with a clip or two, luck would choose the rival
 _IDLE_SECONDS = 0.015  # of CPU time in a tenth of a second
 
 
@@ -95,9 +96,9 @@ def compare_loaders(
 
 
 def fastest_rival(requests: Sequence[Request], notes: list[str]) -> str:
-    """Judged by the first and the last of requests that are sorted by recipe."""
-    heat = [requests[0], requests[-1]]
-    times = race(finalists(heat, len(heat), notes), rounds=1)
+    """Judged by an even spread of requests that are sorted by recipe, so that it has their mix."""
+    heat = requests[:: max(len(requests) // _HEAT_CLIPS, 1)]
+    times = race(finalists(heat, len(heat), notes), _HEAT_ROUNDS)
     return min(times, key=times.__getitem__)
 
 
