@@ -109,7 +109,8 @@ class PictureConverter:
 
     def _scaled(self, frame: VideoFrame, size: Size) -> VideoFrame:
         height, width = size
-        matrices = [_SCALER_MATRICES.get(each, _BT601) for each in (frame.colorspace, self.matrix)]
+        own = _UNSPECIFIED if frame.format.is_rgb else frame.colorspace  # RGB's mark is the target
+        matrices = [_SCALER_MATRICES.get(each, _BT601) for each in (own, self.matrix)]
         is_alike = frame.format.name == self.format and _range(frame) == self.range
         # The kernel takes half of swscale's time, but a compact pack's bytes must stay as they are.
         if self._plain and is_alike and matrices[0] == matrices[1]:
